@@ -1,0 +1,35 @@
+"""The exceptions that mltool raises on bad input."""
+
+from __future__ import annotations
+
+
+class MltoolError(Exception):
+    """The base of every error that bad input causes. Its text names the cause and, where there is one, the cure."""
+
+
+class ModelError(MltoolError):
+    """A model file, or one tensor in it, cannot be read."""
+
+    def __init__(self, cause: str, path: str | None = None) -> None:
+        super().__init__(cause if path is None else f"{path}: {cause}")
+        self.cause = cause
+        self.path = path
+
+    def at(self, path: str | None, name: str | None = None) -> ModelError:
+        """This error with its place, unless it has one already."""
+        if self.path is not None:
+            return self
+        return ModelError(self.cause if name is None else f"{name}: {self.cause}", path)
+
+
+class PatternError(MltoolError):
+    """A pattern cannot be read. Its text has a caret under the place."""
+
+    def __init__(self, cause: str, excerpt: tuple[str, ...] = ()) -> None:
+        super().__init__("\n  ".join([cause, *excerpt]))
+        self.cause = cause
+        self.excerpt = excerpt
+
+
+class OptionError(MltoolError, ValueError):
+    """An argument has a value that makes no sense."""

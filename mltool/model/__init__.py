@@ -1,0 +1,1 @@
+"""Models, graphs, nodes and tensors, whatever format they came from."""

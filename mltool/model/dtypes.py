@@ -1,0 +1,123 @@
+"""The table of element types."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Literal
+
+from mltool.lazy import np
+
+Kind = Literal["bool", "int", "float", "complex", "string", "opaque", "block"]
+
+BY_NAME: dict[str, DType] = {}
+
+
+class DType(str):
+    """An element type. It is its own name, and also equals the numpy dtype of that name."""
+
+    kind: Kind
+    bits: float
+    from_ml_dtypes: bool
+
+    def __new__(cls, name: str, kind: Kind, bits: float = 0, from_ml_dtypes: bool = False) -> DType:
+        self = super().__new__(cls, name)
+        self.kind, self.bits, self.from_ml_dtypes = kind, bits, from_ml_dtypes
+        return self
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return str.__eq__(self, other)
+        return isinstance(other, type | np.dtype) and str.__eq__(self, np.dtype(other).name)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The dtype of the arrays that reading gives: a whole byte for narrower types, `bytes` objects for strings."""
+        if self.from_ml_dtypes:
+            import ml_dtypes
+
+            narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self))
+            return narrow
+        return np.dtype({"string": "O", "opaque": "O", "block": "float32"}.get(self.kind, str(self)))
+
+    @cached_property
+    def is_real(self) -> bool:
+        return self.kind in ("int", "float", "block")
+
+    @cached_property
+    def is_inexact(self) -> bool:
+        return self.kind in ("float", "complex", "block")
+
+    @cached_property
+    def item_size(self) -> int:
+        return max(1, int(self.bits) // 8)
+
+    @cached_property
+    def widened(self) -> np.dtype[Any]:
+        """The smallest of numpy's fast types that holds every value."""
+        if self.kind == "float" and self.bits < 32:
+            return np.dtype("float32")
+        return np.dtype("int8") if self.from_ml_dtypes else self.numpy
+
+    @cached_property
+    def float_info(self) -> np.finfo[Any]:
+        if self.from_ml_dtypes:
+            import ml_dtypes
+
+            info: np.finfo[Any] = ml_dtypes.finfo(self.numpy)
+            return info
+        return np.finfo(self.numpy)
+
+    def size_of(self, elements: int) -> int:
+        """The bytes that `elements` values take when packed densely."""
+        return -(-elements * round(self.bits * 256) // (8 * 256))
+
+
+def _define(name: str, kind: Kind, bits: int = 0, *, narrow: bool = False) -> DType:
+    BY_NAME[name] = DType(name, kind, bits, narrow)
+    return BY_NAME[name]
+
+
+BOOL = _define("bool", "bool", 8)
+INT2 = _define("int2", "int", 2, narrow=True)
+INT4 = _define("int4", "int", 4, narrow=True)
+INT8 = _define("int8", "int", 8)
+INT16 = _define("int16", "int", 16)
+INT32 = _define("int32", "int", 32)
+INT64 = _define("int64", "int", 64)
+UINT2 = _define("uint2", "int", 2, narrow=True)
+UINT4 = _define("uint4", "int", 4, narrow=True)
+UINT8 = _define("uint8", "int", 8)
+UINT16 = _define("uint16", "int", 16)
+UINT32 = _define("uint32", "int", 32)
+UINT64 = _define("uint64", "int", 64)
+FLOAT4_E2M1FN = _define("float4_e2m1fn", "float", 4, narrow=True)
+FLOAT6_E2M3FN = _define("float6_e2m3fn", "float", 6, narrow=True)
+FLOAT6_E3M2FN = _define("float6_e3m2fn", "float", 6, narrow=True)
+FLOAT8_E4M3B11FNUZ = _define("float8_e4m3b11fnuz", "float", 8, narrow=True)
+FLOAT8_E4M3FN = _define("float8_e4m3fn", "float", 8, narrow=True)
+FLOAT8_E4M3FNUZ = _define("float8_e4m3fnuz", "float", 8, narrow=True)
+FLOAT8_E5M2 = _define("float8_e5m2", "float", 8, narrow=True)
+FLOAT8_E5M2FNUZ = _define("float8_e5m2fnuz", "float", 8, narrow=True)
+FLOAT8_E8M0FNU = _define("float8_e8m0fnu", "float", 8, narrow=True)
+BFLOAT16 = _define("bfloat16", "float", 16, narrow=True)
+FLOAT16 = _define("float16", "float", 16)
+FLOAT32 = _define("float32", "float", 32)
+FLOAT64 = _define("float64", "float", 64)
+COMPLEX64 = _define("complex64", "complex", 64)
+COMPLEX128 = _define("complex128", "complex", 128)
+STRING = _define("string", "string")
+RESOURCE = _define("resource", "opaque")
+VARIANT = _define("variant", "opaque")
+
+
+def unknown(code: object) -> DType:
+    """The dtype of a tensor whose type code is not in any table. Its values cannot be read."""
+    return DType(f"unknown({code})", "opaque")

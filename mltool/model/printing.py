@@ -1,0 +1,80 @@
+"""Values as text."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from mltool import limits
+from mltool.lazy import Array, np
+from mltool.model import dtypes
+from mltool.model.boxes import Shape, strides_of
+from mltool.model.dtypes import DType
+from mltool.wording import printable
+
+DEFAULT_MAX_VALUES = 30
+
+_BYTE_ESCAPES = {0xDC00 + byte: f"\\x{byte:02x}" for byte in range(128, 256)}
+_ESCAPES = {ord("\\"): "\\\\", ord('"'): '\\"', **_BYTE_ESCAPES}
+
+
+def python_values(values: Array, dtype: DType) -> list[Any]:
+    """Each element as the bool, int, float, complex or bytes that equals it."""
+    with np.errstate(invalid="ignore"):
+        items: list[Any] = values.astype(dtype.widened).tolist() if len(values) else []
+    return items
+
+
+def quoted(text: bytes | str) -> str:
+    if isinstance(text, bytes):
+        text = text.decode("utf-8", "surrogateescape")
+    return '"' + printable(text.translate(_ESCAPES)) + '"'
+
+
+def float_text(value: float, dtype: DType) -> str:
+    """The fewest digits that give `value` back in `dtype`."""
+    if dtype is dtypes.FLOAT64 or not math.isfinite(value):
+        return repr(value)
+    if not dtype.from_ml_dtypes:
+        return repr(float(np.format_float_scientific(dtype.numpy.type(value), unique=True)))
+    # Types without infinities turn anything larger into their largest number, which must not read as that number.
+    largest = float(dtype.float_info.max)
+    candidates = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    return repr(next(text for text in candidates if abs(text) <= largest and float(dtype.numpy.type(text)) == value))
+
+
+def value_text(value: object, dtype: DType) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return float_text(value, dtype if dtype.is_inexact else dtypes.FLOAT64)
+    if isinstance(value, complex):
+        part = dtypes.FLOAT32 if dtype is dtypes.COMPLEX64 else dtypes.FLOAT64
+        imaginary = float_text(value.imag, part)
+        return f"{float_text(value.real, part)}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
+    return quoted(value) if isinstance(value, bytes | str) else str(value)
+
+
+def debug_string(first_values: Array | None, dtype: DType, shape: Shape) -> str:
+    """A tensor's first values in nested brackets. `...` appears once, exactly when some are left out."""
+    if first_values is None:
+        return f"<{dtype}>"
+    if 0 in shape:
+        return "[]"
+    texts = [value_text(value, dtype) for value in python_values(first_values, dtype)]
+    if not shape:
+        return texts[0] if texts else "..."
+    strides = strides_of(shape)
+
+    def nested(axis: int, start: int) -> str:
+        stop = start + shape[axis] * strides[axis]
+        if axis == len(shape) - 1:
+            parts = texts[start:stop]
+        else:
+            parts = [nested(axis + 1, at) for at in range(start, min(stop, len(texts)), strides[axis])]
+        # Only one list is cut between two of its items; the others that are left open are cut inside one.
+        if len(texts) < stop and (len(texts) - start) % strides[axis] == 0:
+            parts.append("...")
+        return "[" + ", ".join(parts) + "]"
+
+    return nested(0, 0) if min(shape) > 0 and len(shape) <= limits.RANK else "[...]"

@@ -1,0 +1,226 @@
+"""The ways in which elements are stored. Each reads a range of them, and does nothing until asked."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+from mltool.errors import ModelError
+from mltool.lazy import Array, np
+from mltool.model import dtypes
+from mltool.model.dtypes import DType
+from mltool.model.sources import Source
+
+
+class Storage(ABC):
+    stored_bytes = 0
+    fault: str | None = None  # Why reading will fail, where that is known without trying.
+    encoded: Storage | None = None  # The bytes, where the same bytes mean the same values but are costly to decode.
+    place: tuple[Source, int] | None = None  # Where the bytes start, for storage that several tensors may share.
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Array:
+        """The elements [start, stop) in row-major order, as a flat array that the caller must not change."""
+
+    def repeats_from(self) -> int | None:
+        """The index from which all elements are the same, for storage that holds that value once."""
+        return None
+
+    def verify(self) -> None:  # noqa: B027
+        """Test the checksum, if there is one."""
+
+
+class Unreadable(Storage):
+    def __init__(self, fault: str) -> None:
+        self.fault = fault
+
+    def read(self, start: int, stop: int) -> Array:
+        raise ModelError(str(self.fault))
+
+
+class Deferred(Storage):
+    """Storage whose set-up decodes something, and so waits for the first read."""
+
+    def __init__(self, build: Callable[[], Storage], stored_bytes: int) -> None:
+        self._build = build
+        self.stored_bytes = stored_bytes
+
+    @cached_property
+    def _storage(self) -> Storage:
+        return self._build()
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._storage.read(start, stop)
+
+    def repeats_from(self) -> int | None:
+        return self._storage.repeats_from()
+
+    def verify(self) -> None:
+        self._storage.verify()
+
+
+class InMemory(Storage):
+    def __init__(self, values: Array) -> None:
+        self._values = values.reshape(-1)
+        self.stored_bytes = sum(map(len, self._values)) if values.dtype == object else values.nbytes
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._values[start:stop]
+
+
+class Raw(Storage):
+    """Elements side by side, each in at least one byte."""
+
+    def __init__(self, source: Source, offset: int, count: int, dtype: DType, big_endian: bool = False) -> None:
+        self._source, self._offset, self._dtype, self._big_endian = source, offset, dtype, big_endian
+        self.stored_bytes = count * dtype.item_size
+        self.fault, self.place = source.shortfall(offset, self.stored_bytes), (source, offset)
+
+    def read(self, start: int, stop: int) -> Array:
+        if self.fault:
+            raise ModelError(self.fault)
+        dtype = self._dtype
+        data = np.empty((stop - start) * dtype.item_size, np.uint8)
+        self._source.read_into(self._offset + start * dtype.item_size, data.data)
+        if dtype is dtypes.BOOL:
+            return data.astype(bool)
+        if dtype.bits < 8:
+            data &= (1 << int(dtype.bits)) - 1
+        if self._big_endian:
+            word = dtype.item_size // 2 if dtype.kind == "complex" else dtype.item_size
+            data.view(f"u{word}").byteswap(inplace=True)
+        return data.view(dtype.numpy)
+
+
+class Packed(Storage):
+    """Elements of under eight bits in one stream of bytes, lowest bits first."""
+
+    def __init__(self, stream: Storage, dtype: DType) -> None:
+        self._stream, self._dtype = stream, dtype
+        self.stored_bytes, self.fault, self.place = stream.stored_bytes, stream.fault, stream.place
+
+    def read(self, start: int, stop: int) -> Array:
+        bits = int(self._dtype.bits)
+        group = 8 // math.gcd(bits, 8)  # This many elements fill whole bytes.
+        skipped = start % group
+        data = self._stream.read((start - skipped) * bits // 8, -(-stop * bits // 8))
+        if 8 % bits:
+            single = np.unpackbits(data, count=(stop - start + skipped) * bits, bitorder="little")
+            codes = np.packbits(single.reshape(-1, bits), axis=1, bitorder="little")
+        else:
+            codes = np.empty((len(data), group), np.uint8)
+            for position in range(group):
+                codes[:, position] = (data >> position * bits) & ((1 << bits) - 1)
+        return codes.reshape(-1)[skipped : skipped + stop - start].view(self._dtype.numpy)
+
+
+class Mapped(Storage):
+    """Elements computed from those of another storage, `width` of them for each."""
+
+    def __init__(self, inner: Storage, convert: Callable[[Array], Array], width: int = 1) -> None:
+        self._inner, self._convert, self._width = inner, convert, width
+        self.stored_bytes, self.fault = inner.stored_bytes, inner.fault
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._convert(self._inner.read(start * self._width, stop * self._width))
+
+    def repeats_from(self) -> int | None:
+        return self._inner.repeats_from() if self._width == 1 else None
+
+    def verify(self) -> None:
+        self._inner.verify()
+
+
+class Checked(Storage):
+    """Storage with a checksum, which is tested once."""
+
+    def __init__(self, inner: Storage, checksum_holds: Callable[[], bool], stored_bytes: int) -> None:
+        self._inner, self._checksum_holds = inner, checksum_holds
+        self.stored_bytes, self.fault = stored_bytes, inner.fault
+
+    @cached_property
+    def _intact(self) -> bool:
+        return self._checksum_holds()
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._inner.read(start, stop)
+
+    def verify(self) -> None:
+        if not self.fault and not self._intact:
+            raise ModelError("its bytes do not match their checksum; the file is damaged, so copy or save it again")
+
+
+class Filled(Storage):
+    """A few elements, of which the last repeats to the end of the tensor."""
+
+    def __init__(self, head: Storage, count: int) -> None:
+        self._head, self._count = head, count
+        self.stored_bytes = head.stored_bytes
+
+    def read(self, start: int, stop: int) -> Array:
+        values = self._head.read(min(start, self._count - 1), min(max(stop, start + 1), self._count))
+        missing = stop - start - len(values)
+        return np.concatenate([values, np.repeat(values[-1:], missing)]) if missing > 0 else values[: stop - start]
+
+    def repeats_from(self) -> int:
+        return self._count - 1
+
+
+class Sparse(Storage):
+    """Zeros, but for `values` at the given flat positions."""
+
+    def __init__(self, positions: Array, values: Array, elements: int) -> None:
+        if len(positions) != len(values):
+            raise ModelError(f"the sparse tensor has {len(values)} values but {len(positions)} indices")
+        order = np.argsort(positions, kind="stable")
+        self._positions, self._values = positions[order], values[order]
+        if len(positions) and not 0 <= self._positions[0] <= self._positions[-1] < elements:
+            raise ModelError("an index of the sparse tensor lies outside its shape")
+        if (np.diff(self._positions) == 0).any():
+            raise ModelError("the sparse tensor has two values for one index")
+
+    def read(self, start: int, stop: int) -> Array:
+        dense = zeros(stop - start, self._values.dtype)
+        low, high = np.searchsorted(self._positions, [start, stop])
+        dense[self._positions[low:high] - start] = self._values[low:high]
+        return dense
+
+    def repeats_from(self) -> int:
+        return int(self._positions[-1]) + 1 if len(self._positions) else 0
+
+
+class Strings(Storage):
+    """Strings side by side. `bounds` has where each begins in the source, and where the last ends."""
+
+    def __init__(self, source: Source, bounds: Array) -> None:
+        if (np.diff(bounds) < 0).any():
+            raise ModelError("the offsets of its strings are corrupt")
+        self._source, self._bounds = source, bounds
+
+    def read(self, start: int, stop: int) -> Array:
+        first = int(self._bounds[start])
+        ends = (self._bounds[start : stop + 1] - first).tolist()
+        data = self._source.read(first, ends[-1])
+        return string_array([data[ends[index] : ends[index + 1]] for index in range(stop - start)])
+
+
+def string_array(strings: list[bytes]) -> Array:
+    return np.array(strings, dtype=object)
+
+
+def zeros(count: int, dtype: object) -> Array:
+    empty: Array = np.zeros(count, dtype)  # type: ignore[call-overload]
+    if empty.dtype == object:
+        empty[:] = b""
+    return empty
+
+
+def dense(source: Source, offset: int, size: int, count: int, dtype: DType, *, packed: bool = True) -> Storage:
+    """`count` little-endian elements that should take `size` bytes. Narrow ones share bytes if `packed`."""
+    packed = packed and dtype.bits < 8
+    needed = dtype.size_of(count) if packed else count * dtype.item_size
+    if size != needed:
+        return Unreadable(f"{count} {dtype} elements need {needed} bytes, but {size} are stored")
+    return Packed(Raw(source, offset, size, dtypes.UINT8), dtype) if packed else Raw(source, offset, count, dtype)

@@ -1,0 +1,98 @@
+"""Working through a tensor in chunks, on several threads, with results that do not depend on their number."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from mltool import limits
+from mltool.errors import ModelError, OptionError
+from mltool.lazy import np
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+CHUNK = 1 << 17
+_BATCH = 256
+_MOST_THREADS = 8
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+
+class Span(NamedTuple):
+    """The elements [start, stop). A span of one element may stand for `repeat` equal ones."""
+
+    start: int
+    stop: int
+    repeat: int = 1
+
+
+def spans(elements: int, repeats_from: int | None = None) -> Iterator[Span]:
+    """Chunks that cover a tensor. One with no elements gets an empty chunk, so that its faults still show."""
+    varied = elements if repeats_from is None else min(elements, repeats_from)
+    for start in range(0, varied if elements else 1, CHUNK):
+        yield Span(start, min(start + CHUNK, varied))
+    if varied < elements:
+        yield Span(varied, varied + 1, elements - varied)
+
+
+def check_expansion(elements: int, stored_bytes: int) -> None:
+    """Refuse to visit, one by one, billions of elements that a few stored bytes stand for."""
+    if elements > max(limits.EXPANDED_ELEMENTS, 64 * stored_bytes):
+        raise ModelError(
+            f"{stored_bytes:,} stored bytes would be expanded to {elements:,} elements, "
+            f"past the limit of {limits.EXPANDED_ELEMENTS:,}; take a slice"
+        )
+
+
+def in_parallel(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+    """The results of `work` in the order of the pieces. They should be small: a batch of them is held."""
+    remaining = iter(pieces)
+    while batch := list(itertools.islice(remaining, _BATCH)):
+        yield from _run_batch(work, batch) if len(batch) > 1 else [work(batch[0])]
+
+
+def _run_batch(work: Callable[[Piece], Result], batch: list[Piece]) -> list[Result]:
+    results: dict[int, Result] = {}
+    tickets = iter(range(len(batch)))
+
+    def take_tickets() -> None:
+        try:
+            for ticket in tickets:
+                results[ticket] = work(batch[ticket])
+        finally:
+            deque(tickets, maxlen=0)  # After an error or Ctrl-C, the other threads find nothing left.
+
+    threads = thread_count()
+    pool = _pool(os.getpid())
+    helpers = [pool.submit(take_tickets) for _ in range(min(threads, len(batch)) - 1)]
+    take_tickets()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[ticket] for ticket in range(len(batch))]
+
+
+def thread_count() -> int:
+    chosen = os.environ.get("MLTOOL_THREADS")
+    if not chosen:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(cores or 1, _MOST_THREADS)
+    if not chosen.isdecimal() or int(chosen) < 1:
+        raise OptionError(f"MLTOOL_THREADS must be a whole number from 1 up, not {chosen!r}")
+    return int(chosen)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """The threads of one process: a forked child does not inherit them."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    # Once it has freed a block this large, glibc reuses the memory of chunks rather than map fresh pages for each.
+    np.empty(24 * limits.MIB, np.uint8)
+    return ThreadPoolExecutor(64, thread_name_prefix="mltool")

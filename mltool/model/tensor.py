@@ -1,0 +1,208 @@
+"""A tensor is a dtype, a shape and a place in a file. Listing one never decodes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+from mltool import limits, progress
+from mltool.errors import MltoolError, ModelError, OptionError
+from mltool.lazy import Array, np
+from mltool.model import dtypes, streaming
+from mltool.model.boxes import Box, Shape, read_box
+from mltool.model.dtypes import DType
+from mltool.model.printing import DEFAULT_MAX_VALUES, debug_string
+from mltool.model.storage import InMemory, Storage, Unreadable, string_array
+from mltool.wording import shape_text
+
+if TYPE_CHECKING:
+    from mltool.model.graph import Node
+    from mltool.model.quantization import Quantization
+
+Result = TypeVar("Result")
+
+
+class Tensor:
+    __slots__ = ("aliases", "dtype", "elements", "name", "node", "shape", "storage")
+
+    def __init__(self, name: str, dtype: DType, shape: Shape, storage: Storage) -> None:
+        self.name, self.dtype, self.shape, self.storage = name, dtype, shape, storage
+        self.elements = 0 if shape_fault(shape) else math.prod(shape)
+        self.aliases: tuple[str, ...] = ()
+        self.node: Node | None = None
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.name!r} {self.dtype} {shape_text(self.shape)}>"
+
+    def numpy(self) -> Array:
+        """All the values, as an array of the tensor's shape. Strings are `bytes` objects."""
+        self.require_expandable()
+        return self.read(0, self.elements).reshape(self.shape).copy()
+
+    def debug_string(self, max_values: int | None = DEFAULT_MAX_VALUES) -> str:
+        """The first `max_values` values (all, for None) in nested brackets, with `...` if some are left out."""
+        return debug_string(self.first_values(max_values), self.dtype, self.shape)
+
+    def first_values(self, max_values: int | None) -> Array | None:
+        """At most `max_values` elements, or None for a dtype that has nothing to show."""
+        if max_values is not None and max_values < 0:
+            raise OptionError(f"max_values must be 0 or more, not {max_values}")
+        count = self.elements if max_values is None else min(max_values, self.elements)
+        if count > limits.PRINTED_VALUES:
+            raise self.error(f"{count:,} values are past the limit of {limits.PRINTED_VALUES:,}; slice or save them")
+        values = np.empty(0) if max_values == 0 else self.read(0, count)
+        return None if self.dtype.kind == "opaque" else values
+
+    @property
+    def path(self) -> str | None:
+        return self.node.graph.model.path if self.node else None
+
+    @property
+    def quantization(self) -> Quantization | None:
+        try:
+            return self.node.graph.quantization_of(self.node) if self.node else None
+        except ModelError as error:
+            raise error.at(self.path, self.name) from None
+
+    @property
+    def dense_bytes(self) -> int:
+        """The size of the values held side by side in their dtype."""
+        if self.dtype.bits:
+            return self.dtype.size_of(self.elements)
+        if self.dtype is not dtypes.STRING or self.storage.fault:
+            return self.storage.stored_bytes
+        try:
+            return sum(sum(map(len, self.read(start, stop))) * repeat for start, stop, repeat in self.spans())
+        except ModelError:
+            return self.storage.stored_bytes  # Whoever needs the values reports the fault.
+
+    def read(self, start: int, stop: int) -> Array:
+        try:
+            values = self.storage.read(start, stop)
+            if stop - start == self.elements:
+                self.storage.verify()
+        except ModelError as error:
+            raise error.at(self.path, self.name) from None
+        return values
+
+    def read_box(self, shape: Shape, box: Box) -> Array:
+        """A box of the elements, taken to have `shape`."""
+        return self._located(lambda: read_box(self.storage, shape, box))
+
+    def verify(self) -> None:
+        self._located(self.storage.verify)
+
+    def repeats_from(self) -> int | None:
+        return self._located(self.storage.repeats_from)
+
+    def require_expandable(self, elements: int | None = None) -> None:
+        count = self.elements if elements is None else elements
+        if self.storage.fault:
+            raise self.error(self.storage.fault)
+        self._located(lambda: streaming.check_expansion(count, self.storage.stored_bytes))
+
+    def spans(self) -> Iterator[streaming.Span]:
+        repeats_from = self.repeats_from()
+        self.require_expandable(self.elements if repeats_from is None else min(repeats_from, self.elements))
+        return streaming.spans(self.elements, repeats_from)
+
+    def scan(self, work: Callable[[Array, streaming.Span], Result]) -> Iterator[Result]:
+        """Apply `work` to every chunk, on all cores. A repeated value comes once, with its count in the span."""
+        listener = progress.listener()
+
+        def visit(span: streaming.Span) -> Result:
+            self.report_progress(span, listener)
+            with np.errstate(all="ignore"):
+                return work(self.read(span.start, span.stop), span)
+
+        spans = self.spans()
+        self.verify()
+        return streaming.in_parallel(visit, spans)
+
+    def chunks(self) -> Iterator[Array]:
+        """Every element in order, a chunk at a time."""
+        self.require_expandable()
+        self.verify()
+        for span in streaming.spans(self.elements):
+            yield self.read(span.start, span.stop)
+            self.report_progress(span)
+
+    def report_progress(self, span: streaming.Span, listener: progress.Listener | None = None) -> None:
+        """Worker threads are given the listener, since they do not share the caller's context."""
+        share = (span.stop - span.start) * span.repeat / (self.elements or 1)
+        (listener or progress.listener()).advance(round(self.storage.stored_bytes * share))
+
+    def encoded_bytes(self) -> Tensor:
+        """The bytes of a tensor whose storage has them."""
+        encoded = self.storage.encoded or Unreadable("its bytes are not its values")
+        return self.derived(dtypes.UINT8, (encoded.stored_bytes,), encoded)
+
+    def derived(self, dtype: DType, shape: Shape, storage: Storage) -> Tensor:
+        """Another view of these values, whose errors still name this tensor."""
+        return _Derived(self, dtype, shape, storage)
+
+    def error(self, cause: str) -> ModelError:
+        return ModelError(cause).at(self.path, self.name)
+
+    def _located(self, action: Callable[[], Result]) -> Result:
+        try:
+            return action()
+        except ModelError as error:
+            raise error.at(self.path, self.name) from None
+
+
+class _Derived(Tensor):
+    __slots__ = ()
+
+    def __init__(self, origin: Tensor, dtype: DType, shape: Shape, storage: Storage) -> None:
+        super().__init__(origin.name, dtype, shape, storage)
+        self.node = origin.node
+
+    @property
+    def quantization(self) -> None:
+        return None
+
+
+def shape_fault(shape: Shape) -> str | None:
+    if len(shape) > limits.RANK:
+        return f"its shape has {len(shape)} dimensions, past the limit of {limits.RANK}"
+    if shape and min(shape) < 0:
+        return f"its shape {shape_text(shape)} has a negative dimension"
+    if math.prod(filter(None, shape)) > limits.ELEMENTS:
+        return f"its shape {shape_text(shape)} has more elements than any file can hold"
+    return None
+
+
+def stored_tensor(name: str, dtype: DType, sizes: Iterable[int], locate: Callable[[int], Storage]) -> Tensor:
+    """A tensor as a file declares it. `locate` gets the element count; if anything is wrong, only reading fails."""
+    shape = tuple(sizes)
+    fault = shape_fault(shape)
+    if not fault and dtype not in dtypes.BY_NAME and dtype.kind == "opaque":
+        fault = f"its element type is {dtype}, which mltool cannot read"
+    try:
+        storage = Unreadable(fault) if fault else locate(math.prod(shape))
+    except ModelError as error:
+        storage = Unreadable(error.cause)
+    return Tensor(name, dtype, shape, storage)
+
+
+def tensor_of(name: str, values: object) -> Tensor:
+    """A tensor that holds an array, or anything that numpy makes one of."""
+    if isinstance(values, Tensor):
+        return Tensor(name, values.dtype, values.shape, values.storage)
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise MltoolError(f"{name}: cannot make an array of it: {error}") from None
+    if array.dtype.kind in "USOT":
+        # numpy's own string types drop trailing NULs, so start from what was given.
+        items = np.array(values, dtype=object).reshape(-1).tolist()
+        if not all(isinstance(item, str | bytes) for item in items):
+            raise MltoolError(f"{name}: its values are neither all numbers nor all strings")
+        encoded = [item if isinstance(item, bytes) else item.encode("utf-8", "surrogatepass") for item in items]
+        return Tensor(name, dtypes.STRING, array.shape, InMemory(string_array(encoded)))
+    dtype = dtypes.BY_NAME.get(array.dtype.name)
+    if dtype is None:
+        raise MltoolError(f"{name}: arrays of {array.dtype} are not supported")
+    return Tensor(name, dtype, array.shape, InMemory(np.ascontiguousarray(array, dtype.numpy)))

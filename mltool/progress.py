@@ -1,0 +1,32 @@
+"""Long work reports the bytes that it has to read, and has read, to whoever listens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class Listener:
+    def expect(self, size: int) -> None:
+        """`size` more bytes will be read."""
+
+    def advance(self, size: int) -> None:
+        """`size` more bytes were read. Called from any thread."""
+
+
+_NOBODY = Listener()
+_listener: ContextVar[Listener] = ContextVar("listener", default=_NOBODY)
+
+
+def listener() -> Listener:
+    return _listener.get()
+
+
+@contextmanager
+def reported_to(target: Listener) -> Iterator[None]:
+    token = _listener.set(target)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

@@ -1,0 +1,64 @@
+"""Small pieces of text that messages and reports share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+_SUGGESTION_POOL = 20_000
+_SUGGESTION_LENGTH = 300
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "backslashreplace")
+
+
+def printable(text: str) -> str:
+    """`text` with line breaks, terminal escapes and other invisible characters spelt out."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(words: Sequence[str], most: int = 5) -> str:
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def byte_size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:,.1f} TiB"
+
+
+def shape_text(shape: Iterable[int | None] | None) -> str:
+    if shape is None:
+        return "?"
+    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
+
+
+def closest(word: str, known: Iterable[str], most: int = 3) -> list[str]:
+    """The known names that `word` was probably meant to be, best first."""
+    import difflib
+
+    wanted = word.lower()
+    by_lower = {name.lower(): name for name in known}
+    if wanted in by_lower:
+        return [by_lower[wanted]]
+    endings = (f".{wanted}", f"/{wanted}")
+    found = [name for name in by_lower if name.endswith(endings)][:most]
+    if not found and len(wanted) <= _SUGGESTION_LENGTH:
+        pool = sorted(by_lower, key=lambda name: abs(len(name) - len(wanted)))[:_SUGGESTION_POOL]
+        found = difflib.get_close_matches(wanted, pool, most, cutoff=0.7)
+    found = found or [name for name in by_lower if wanted in name][:most]
+    return [by_lower[name] for name in found]
+
+
+def did_you_mean(word: str, known: Iterable[str], most: int = 3) -> str:
+    """A clause to end a message with, or nothing if no name is close."""
+    names = closest(word, known, most)
+    return f"; did you mean {' or '.join(names)}?" if names else ""
