@@ -1,0 +1,1 @@
+"""All knowledge of file formats. A format is one module with a `read` function, and one row in `detection`."""

@@ -1,0 +1,122 @@
+"""GGUF's block types: each block holds a few float16 factors and the small integers that they scale."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mltool.lazy import Array, np
+from mltool.model.dtypes import DType
+from mltool.model.storage import Storage
+
+
+def _half(blocks: Array, at: int) -> Array:
+    return np.ascontiguousarray(blocks[:, at : at + 2]).view("<f2").astype(np.float32)
+
+
+def _fields(data: Array, bits: int, run: int) -> Array:
+    """Each `run` of bytes gives its lowest `bits` bits first, then the next, and so on."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
+    fields = (data.reshape(len(data), -1, 1, run) >> shifts) & ((1 << bits) - 1)
+    return fields.reshape(len(data), -1)
+
+
+def _signed(codes: Array, offset: int) -> Array:
+    return codes.view(np.int8) - np.int8(offset)
+
+
+def _grouped(factors: Array, codes: Array, minimums: Array | None = None) -> Array:
+    """Each factor, and each minimum, applies to an equal share of a block's codes."""
+    values: Array = factors[:, :, None] * codes.reshape(*factors.shape, -1)
+    if minimums is not None:
+        values -= minimums[:, :, None]
+    return values
+
+
+def _five_bits(blocks: Array, at: int) -> Array:
+    codes: Array = _fields(blocks[:, at + 4 :], 4, 16) | _fields(blocks[:, at : at + 4], 1, 1) << 4
+    return codes
+
+
+def _q2_k(blocks: Array) -> Array:
+    scales = blocks[:, :16]
+    codes = _fields(blocks[:, 16:80], 2, 32)
+    return _grouped(_half(blocks, 80) * (scales & 15), codes, _half(blocks, 82) * (scales >> 4))
+
+
+def _q3_k(blocks: Array) -> Array:
+    scales = _fields(blocks[:, 96:104], 4, 8) | _fields(blocks[:, 104:108], 2, 4) << 4
+    codes = _fields(blocks[:, 32:96], 2, 32) | _fields(blocks[:, :32], 1, 32) << 2
+    return _grouped(_half(blocks, 108) * _signed(scales, 32), _signed(codes, 4))
+
+
+def _with_six_bit_scales(blocks: Array, codes: Array) -> Array:
+    first, second, third = blocks[:, 4:8], blocks[:, 8:12], blocks[:, 12:16]
+    scales = np.hstack([first & 63, third & 15 | first >> 6 << 4])
+    minimums = np.hstack([second & 63, third >> 4 | second >> 6 << 4])
+    return _grouped(_half(blocks, 0) * scales, codes, _half(blocks, 2) * minimums)
+
+
+def _q5_k(blocks: Array) -> Array:
+    return _with_six_bit_scales(blocks, _fields(blocks[:, 48:], 4, 32) | _fields(blocks[:, 16:48], 1, 32) << 4)
+
+
+def _q6_k(blocks: Array) -> Array:
+    codes = _fields(blocks[:, :128], 4, 64) | _fields(blocks[:, 128:192], 2, 32) << 4
+    return _grouped(_half(blocks, 208) * blocks[:, 192:208].view(np.int8), _signed(codes, 32))
+
+
+class BlockType(NamedTuple):
+    dtype: DType
+    elements: int
+    size: int
+    decode: Callable[[Array], Array] | None
+
+
+def _type(name: str, elements: int, size: int, decode: Callable[[Array], Array] | None = None) -> BlockType:
+    return BlockType(DType(name, "block", 8 * size / elements), elements, size, decode)
+
+
+BLOCK_TYPES = {
+    2: _type("q4_0", 32, 18, lambda b: _half(b, 0) * _signed(_fields(b[:, 2:], 4, 16), 8)),
+    3: _type("q4_1", 32, 20, lambda b: _half(b, 0) * _fields(b[:, 4:], 4, 16) + _half(b, 2)),
+    6: _type("q5_0", 32, 22, lambda b: _half(b, 0) * _signed(_five_bits(b, 2), 16)),
+    7: _type("q5_1", 32, 24, lambda b: _half(b, 0) * _five_bits(b, 4) + _half(b, 2)),
+    8: _type("q8_0", 32, 34, lambda b: _half(b, 0) * b[:, 2:].view(np.int8)),
+    9: _type("q8_1", 32, 40),
+    10: _type("q2_k", 256, 84, _q2_k),
+    11: _type("q3_k", 256, 110, _q3_k),
+    12: _type("q4_k", 256, 144, lambda b: _with_six_bit_scales(b, _fields(b[:, 16:], 4, 32))),
+    13: _type("q5_k", 256, 176, _q5_k),
+    14: _type("q6_k", 256, 210, _q6_k),
+    15: _type("q8_k", 256, 292),
+    16: _type("iq2_xxs", 256, 66),
+    17: _type("iq2_xs", 256, 74),
+    18: _type("iq3_xxs", 256, 98),
+    19: _type("iq1_s", 256, 50),
+    20: _type("iq4_nl", 32, 18),
+    21: _type("iq3_s", 256, 110),
+    22: _type("iq2_s", 256, 82),
+    23: _type("iq4_xs", 256, 136),
+    29: _type("iq1_m", 256, 56),
+    34: _type("tq1_0", 256, 54),
+    35: _type("tq2_0", 256, 66),
+    39: _type("mxfp4", 32, 17),
+    40: _type("nvfp4", 64, 36),
+    41: _type("q1_0", 128, 18),
+}
+
+
+class Blocks(Storage):
+    def __init__(self, data: Storage, kind: BlockType, decode: Callable[[Array], Array]) -> None:
+        self._data, self._kind, self._decode = data, kind, decode
+        self.stored_bytes, self.fault, self.encoded = data.stored_bytes, data.fault, data
+
+    def read(self, start: int, stop: int) -> Array:
+        _, elements, size, _ = self._kind
+        first, last = start // elements, -(-stop // elements)
+        blocks = self._data.read(first * size, last * size).reshape(-1, size)
+        if not len(blocks):
+            return np.empty(0, np.float32)
+        with np.errstate(all="ignore"):
+            return self._decode(blocks).reshape(-1)[start - first * elements : stop - first * elements]

@@ -1,0 +1,68 @@
+"""Saying what a file is when it is not a model that mltool reads."""
+
+from __future__ import annotations
+
+import re
+
+from mltool.formats.protobuf import fields_in_text
+from mltool.wording import listed
+
+PYTORCH = (
+    "it is a PyTorch file, a pickle that mltool never loads; "
+    'save it with safetensors.torch.save_model(model, "model.safetensors")'
+)
+KERAS = 'it is a Keras file, which mltool does not read; export it with keras.saving.load_model(path).export("saved")'
+
+_PADDLE_PICKLE = "it is a Paddle pickle, which mltool never loads; save the model with paddle.jit.save(model, prefix)"
+_ARCHIVE = "it is {} archive; unpack it first"
+_SIGNATURES = {
+    rb"\Z": "the file is empty; did a download or a save fail?",
+    rb"version https://git-lfs": "it is a Git LFS pointer, not the model; run `git lfs pull`",
+    rb"/annex/objects/": "it is a git-annex pointer, not the model; run `git annex get`",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)": "it is an HTML page; download the raw file instead",
+    rb"(\xef\xbb\xbf)?\s*<\?xml": "it is XML, not a format that mltool reads; did a download save an error message?",
+    rb"\xff\xfe|\xfe\xff|([\t-~]\x00){8}|(\x00[\t-~]){8}": "it is UTF-16 text; save it as UTF-8",
+    rb"\x1f\x8b\x08": _ARCHIVE.format("a gzip"),
+    rb"BZh[1-9]": _ARCHIVE.format("a bzip2"),
+    rb"\xfd7zXZ": _ARCHIVE.format("an xz"),
+    rb"\x28\xb5\x2f\xfd": _ARCHIVE.format("a zstd"),
+    rb"7z\xbc\xaf": _ARCHIVE.format("a 7z"),
+    rb"Rar!\x1a": _ARCHIVE.format("a RAR"),
+    rb".{257}ustar": _ARCHIVE.format("a tar"),
+    rb"\x89HDF\r\n": KERAS.replace("a Keras file", "an HDF5 file, such as Keras saves"),
+    rb".{4}ORTM": "it is in onnxruntime's own format, which mltool does not read; give the .onnx file it came from",
+    rb"lmgg|fmgg|tjgg": "it is in the old GGML format; convert it to GGUF",
+    rb".{8}\{\"": "its safetensors header is longer than the file; is it truncated, or the header corrupt?",
+    rb"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": PYTORCH,
+    rb"\x80[\x02-\x05]": (
+        "it is a Python pickle, which mltool never loads; "
+        'load it yourself and save its arrays with numpy.savez("weights.npz", **arrays)'
+    ),
+    rb"\x00{16}.\x00\x00\x00\x08": "it holds Paddle parameters, which have no names of their own; give the program",
+    rb"(\xef\xbb\xbf)?\s*[\[{]\s*[\"{\[]": "it is JSON, but in no format that mltool reads: no Paddle program or index",
+    rb"(\xef\xbb\xbf)?\s*\Z": "the file is empty but for white space",
+}
+_NAMES = {
+    r".*\.(pdparams|pdopt|pdiparams\.info)": _PADDLE_PICKLE,
+    r"(fingerprint|keras_metadata)\.pb": "it is only a part of a SavedModel; give the folder",
+    r"saved_model\.cpb": "it is a SavedModel in chunks, which mltool does not read; give its variables folder",
+    r".*\.index": "it does not end as a checkpoint index does; is it truncated?",
+}
+
+
+def describe(head: bytes, is_text: bool, file_name: str, size: int) -> str:
+    by_name = next((cause for name, cause in _NAMES.items() if re.fullmatch(name, file_name, re.DOTALL)), None)
+    by_content = next((cause for sign, cause in _SIGNATURES.items() if re.match(sign, head, re.DOTALL)), None)
+    if by_content and not (by_name == _PADDLE_PICKLE and head.startswith(b"\x80")):
+        return by_content
+    if by_name:
+        return by_name
+    if not head.strip(b"\0"):
+        return "it begins with nothing but zero bytes; did a download stop half way?"
+    fields = list(dict.fromkeys(fields_in_text.top_level(head.decode("utf-8-sig", "replace")))) if is_text else []
+    if "ir_version" in fields:
+        return 'it is ONNX in text format; save it as binary with onnx.save(onnx.load(path), "model.onnx")'
+    if fields:
+        return f"it is text with the fields {listed(fields, 3)}, so no TensorFlow graph, node or tensor in text format"
+    hint = "is it truncated?" if size < 64 and not is_text else "--format names one, if it is a damaged model"
+    return f"its content is in no format that mltool reads; {hint}"

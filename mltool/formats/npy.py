@@ -1,0 +1,132 @@
+"""numpy's .npy: a header that is a Python literal, and then the values."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from typing import IO, Any
+
+from mltool.errors import MltoolError, ModelError
+from mltool.formats.origin import Origin
+from mltool.lazy import Array, np
+from mltool.model import dtypes
+from mltool.model.dtypes import DType
+from mltool.model.graph import Weights
+from mltool.model.model import Model
+from mltool.model.sources import Source
+from mltool.model.storage import Filled, InMemory, Mapped, Raw, Storage, string_array
+from mltool.model.tensor import Tensor, stored_tensor
+from mltool.model.views import ColumnMajor
+
+MAGIC = b"\x93NUMPY"
+
+_LONGEST_HEADER = 1 << 16
+_DESCRIPTION = re.compile(r"([<>|=]?)([A-Za-z])(\d{0,9})")
+_KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+
+def read(model: Model, origin: Origin) -> None:
+    name = os.path.splitext(origin.file_name)[0] or "#0"
+    Weights(model, [array_at(origin.source, 0, origin.source.size, name)])
+
+
+def array_at(source: Source, start: int, stop: int, name: str) -> Tensor:
+    header, offset = _header(source, start)
+    description, shape = header["descr"], header["shape"]
+    parts = _DESCRIPTION.fullmatch(description) if isinstance(description, str) else None
+    order, letter, digits = parts.groups() if parts else ("", "", "")
+    size = int(digits or 0)
+    dtype = dtypes.STRING if letter in ("S", "U") else _numeric(letter, size)
+    if dtype is None:
+        tensor = stored_tensor(name, dtypes.VARIANT, shape, lambda _: _refuse(description))
+        tensor.dtype = dtypes.unknown(description if parts else "structured")
+        return tensor
+
+    def locate(count: int) -> Storage:
+        if dtype is dtypes.STRING:
+            storage = _strings(
+                source, offset, count, size, {"S": None, "U": "utf-32-be" if order == ">" else "utf-32-le"}[letter]
+            )
+        else:
+            storage = Raw(source, offset, count, dtype, big_endian=order == ">")
+        if offset + storage.stored_bytes > stop:
+            raise ModelError(f"needs {storage.stored_bytes} bytes, but {stop - offset} are stored; is it truncated?")
+        return ColumnMajor(storage, shape) if header["fortran_order"] and len(shape) > 1 else storage
+
+    return stored_tensor(name, dtype, shape, locate)
+
+
+def _header(source: Source, start: int) -> tuple[dict[str, Any], int]:
+    opening = source.read(start, 10)
+    if not opening.startswith(MAGIC) or opening[6] not in (1, 2, 3):
+        raise ModelError("it is not in a version of the .npy format that mltool knows")
+    width = 2 if opening[6] == 1 else 4
+    length = int.from_bytes(source.read(start + 8, width), "little")
+    if length > _LONGEST_HEADER:
+        raise ModelError(f"its .npy header claims {length} bytes, far more than a plain array's")
+    text = source.read(start + 8 + width, length).decode("utf-8" if opening[6] == 3 else "latin-1", "replace")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            header = ast.literal_eval(re.sub(r"(?<=\d)L\b", "", text.strip()))  # Python 2 wrote sizes as 3L.
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        header = None
+    match header:
+        case {"descr": _, "fortran_order": bool(), "shape": tuple(shape)} if all(type(size) is int for size in shape):
+            return header, start + 8 + width + length
+    raise ModelError("its .npy header is corrupt")
+
+
+def _numeric(letter: str, size: int) -> DType | None:
+    return dtypes.BOOL if (letter, size) == ("b", 1) else dtypes.BY_NAME.get(f"{_KINDS.get(letter)}{8 * size}")
+
+
+def _refuse(description: object) -> Storage:
+    if description in ("|O", "O", "|O8", "|O4"):
+        raise ModelError("it holds Python objects as a pickle, which mltool never loads; save plain arrays instead")
+    if description in ("<V1", "<V2", "|V1", "|V2", "<f1"):
+        raise ModelError(f"numpy lost its type ({description}), as it does for bfloat16; save it as safetensors")
+    raise ModelError(f"its element type {str(description)[:80]} is neither a plain number nor a string")
+
+
+def _strings(source: Source, offset: int, count: int, characters: int, encoding: str | None) -> Storage:
+    """Strings of one width, padded with NULs."""
+    width = characters * (4 if encoding else 1)
+    if not width:
+        return Filled(InMemory(string_array([b""])), 1)
+
+    def split(data: Array) -> Array:
+        items = [row.tobytes() for row in data.reshape(-1, width)]
+        try:
+            if encoding:
+                items = [item.decode(encoding, "surrogatepass").encode("utf-8", "surrogatepass") for item in items]
+        except UnicodeDecodeError:
+            raise ModelError("its strings are not valid UTF-32") from None
+        return string_array([item.rstrip(b"\0") for item in items])
+
+    return Mapped(Raw(source, offset, count * width, dtypes.UINT8), split, width)
+
+
+def holds(dtype: DType) -> bool:
+    return not dtype.from_ml_dtypes and dtype.kind not in ("opaque", "block")
+
+
+def write(file: IO[bytes], tensors: Sequence[Tensor]) -> None:
+    if len(tensors) != 1:
+        raise MltoolError(f"an .npy file holds one tensor, but {len(tensors)} are selected; save to .npz")
+    (tensor,) = tensors
+    dtype = np.dtype(f"S{_widest_string(tensor)}") if tensor.dtype is dtypes.STRING else tensor.dtype.numpy
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": tensor.shape})
+    for chunk in tensor.chunks():
+        file.write(chunk.astype(dtype, copy=False).tobytes())
+
+
+def _widest_string(tensor: Tensor) -> int:
+    widest = 1
+    for chunk in tensor.chunks():
+        if any(item.endswith(b"\0") for item in chunk):
+            raise tensor.error("a string in it ends in a NUL byte, which numpy's format would drop")
+        widest = max(widest, max(map(len, chunk), default=0))
+    return widest

@@ -1,0 +1,144 @@
+"""An ONNX tensor stores no scale. This finds it from the nodes that use the tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mltool.errors import ModelError
+from mltool.formats.onnx.behaviours import plain_op
+from mltool.formats.operands import integer
+from mltool.model import dtypes
+from mltool.model.dtypes import DType
+from mltool.model.graph import Node, Value
+from mltool.model.quantization import Quantization, can_be_quantized, quantization
+from mltool.model.storage import Deferred, InMemory, Packed, Storage
+from mltool.model.tensor import Tensor, tensor_of
+from mltool.model.views import Sliced
+
+
+class _Operand(NamedTuple):
+    scale: int
+    zero_point: int
+    axis: int
+
+
+# By op and input position: where the scale and zero point of that input are.
+_OPERANDS = {
+    ("QLinearConv", 3): _Operand(4, 5, 0),
+    ("QLinearMatMul", 0): _Operand(1, 2, -2),
+    ("QLinearMatMul", 3): _Operand(4, 5, -1),
+    ("DynamicQuantizeMatMul", 1): _Operand(2, 3, -1),
+    ("MatMulIntegerToFloat", 1): _Operand(3, 5, -1),
+    ("QAttention", 1): _Operand(4, 7, -1),
+    **{(op, at): _Operand(at + 1, at + 2, 0) for op in ("QLinearAdd", "QLinearMul") for at in (0, 3)},
+}
+_INTEGER_BIASES = {("QLinearConv", 8), ("QGemm", 6)}
+_REARRANGING = {"Identity", "Gather", "Transpose", "Reshape", "Squeeze", "Unsqueeze"}
+_NBITS_DTYPES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
+_MOST_STEPS = 4
+
+
+def find_quantization(node: Node) -> Quantization | None:
+    codes = node.constant
+    if codes is None or not can_be_quantized(codes.dtype) or codes.dtype.bits > 32:
+        return None
+    found = list(_quantizations(codes, node, _MOST_STEPS, rearranged=False))
+    # Integers that are read under several scales stand for no one set of real values.
+    readings = {(each.scale.node, each.zero_point and each.zero_point.node, each.blocks) for each in found}
+    return found[0] if len(readings) == 1 else None
+
+
+def _quantizations(codes: Tensor, carrier: Node, steps: int, *, rearranged: bool) -> Iterator[Quantization]:
+    for consumer in carrier.consumers:
+        for position, value in enumerate(consumer.inputs):
+            if value is None or value.node is not carrier:
+                continue
+            if consumer.op in _REARRANGING and position == 0 and steps:
+                moved = rearranged or consumer.op != "Identity"
+                yield from _quantizations(codes, consumer, steps - 1, rearranged=moved)
+            elif found := _read_by(codes, consumer, position, rearranged):
+                yield found
+
+
+def _read_by(codes: Tensor, node: Node, position: int, rearranged: bool) -> Quantization | None:
+    op, block_size = plain_op(node), 0
+    if (op, position) == ("MatMulNBits", 1):
+        return None if rearranged else _packed_blocks(codes, node)
+    if (op, position) in _INTEGER_BIASES:
+        return _integer_bias(codes, node)
+    if (op, position) == ("DequantizeLinear", 0):
+        scale, zero_point, axis = node.input(1), node.input(2), integer(node, "axis", 1)
+        block_size = integer(node, "block_size", 0)
+    elif (op, position) == ("GatherBlockQuantized", 0) and codes.dtype.bits < 8:
+        scale, zero_point, axis = node.input(2), node.input(3), integer(node, "quantize_axis", 1)
+        block_size = integer(node, "block_size", 128)
+    elif (op, position) == ("QGemm", 3):
+        scale, zero_point, axis = node.input(4), node.input(5), 0 if integer(node, "transB", 0) else 1
+    elif op in ("MatMulInteger", "ConvInteger") and position < 2:
+        scale, zero_point = _scale_applied_after(node), node.input(position + 2)
+        axis = 0 if op == "ConvInteger" else position - 2
+    elif operand := _OPERANDS.get((op, position)):
+        scale, zero_point, axis = node.input(operand.scale), node.input(operand.zero_point), operand.axis
+    else:
+        return None
+    scales, zero_points = _constant(scale), _constant(zero_point)
+    if scales is None or (zero_point and zero_points is None) or (rearranged and scales.elements != 1):
+        return None
+    return quantization(codes, scales, zero_points, axis, block_size)
+
+
+def _constant(value: Value | None) -> Tensor | None:
+    for _ in range(_MOST_STEPS):
+        if value and value.node.op == "Identity":
+            value = value.node.input(0)
+    return value and value.node.constant
+
+
+def _scale_applied_after(product: Node) -> Value | None:
+    """onnxruntime's dynamic form is Mul(Cast(product), Mul(the input's scale, the weight's scale))."""
+    casts = (cast for cast in product.consumers if cast.op == "Cast")
+    factors = (value for cast in casts for mul in cast.consumers if mul.op == "Mul" for value in mul.inputs)
+    for factor in factors:
+        if factor and factor.node.op == "Mul":
+            stored = [value for value in factor.node.inputs if _constant(value)]
+            if len(stored) == 1:
+                return stored[0]
+    return None
+
+
+def _integer_bias(codes: Tensor, node: Node) -> Quantization | None:
+    """Its scale is that of the input times that of the kernel."""
+    data, kernel = _constant(node.input(1)), _constant(node.input(4))
+    if data is None or kernel is None or data.elements != 1 or not data.dtype is kernel.dtype is dtypes.FLOAT32:
+        return None
+    product = Deferred(lambda: InMemory(data.numpy().reshape(()) * kernel.numpy().reshape(-1)), 0)
+    return quantization(codes, kernel.derived(kernel.dtype, kernel.shape, product), None, -1)
+
+
+def _packed_blocks(packed: Tensor, node: Node) -> Quantization | None:
+    """MatMulNBits: an [N, K] matrix in bytes, each row padded to whole blocks."""
+    rows, columns, block_size = (integer(node, name, 0) for name in ("N", "K", "block_size"))
+    dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
+    scale, zero_point = _constant(node.input(2)), _constant(node.input(3))
+    if scale is None or (node.input(3) and zero_point is None):
+        return None
+    if dtype is None or min(rows, columns, block_size) < 1 or node.input(4):
+        raise ModelError("its MatMulNBits node has settings that mltool cannot read")
+    blocks = -(-columns // block_size)
+    if scale.elements != rows * blocks:
+        raise ModelError(f"its MatMulNBits node needs {rows * blocks} scales, but has {scale.elements}")
+    if zero_point is None:
+        zero_point = tensor_of("zero point", 1 << int(dtype.bits) - 1)
+    elif zero_point.dtype is dtypes.UINT8:
+        zero_point = _unpacked(zero_point, dtype, rows, blocks, dtype.size_of(blocks))
+    codes = _unpacked(packed, dtype, rows, columns, dtype.size_of(blocks * block_size))
+    return quantization(codes, scale.derived(scale.dtype, (rows, blocks), scale.storage), zero_point, 1, block_size)
+
+
+def _unpacked(packed: Tensor, dtype: DType, rows: int, columns: int, row_bytes: int) -> Tensor:
+    if packed.dtype is not dtypes.UINT8 or packed.elements != rows * row_bytes:
+        raise ModelError(f"its MatMulNBits node needs {rows * row_bytes} bytes in {packed.name}")
+    stream: Storage = packed.storage if dtype is dtypes.UINT8 else Packed(packed.storage, dtype)
+    padded = (rows, row_bytes * 8 // int(dtype.bits))
+    return packed.derived(dtype, (rows, columns), Sliced(stream, padded, (range(rows), range(columns))))

@@ -1,0 +1,38 @@
+"""Reading an op's settings, for the tables that say what each op does."""
+
+from __future__ import annotations
+
+from mltool import limits
+from mltool.model.attributes import Attribute
+from mltool.model.behaviours import Passthrough, Product
+from mltool.model.graph import Node
+
+
+def matrix_product(transposed_left: object, transposed_right: object, biases: tuple[int, ...] = ()) -> Product:
+    return Product({0: "SIO" if transposed_left else "SOI", 1: "SOI" if transposed_right else "SIO"}, biases)
+
+
+def transpose(order: Attribute) -> Passthrough:
+    if isinstance(order, tuple) and all(isinstance(axis, int) for axis in order):
+        axes = tuple(axis % len(order) for axis in order if isinstance(axis, int))
+        if sorted(axes) == list(range(len(axes))):
+            return Passthrough(permutation=axes)
+    return Passthrough(reshapes=True)
+
+
+def transpose_by_input(node: Node, position: int = 1) -> Passthrough:
+    value = node.input(position)
+    order = value and value.node.constant
+    if order and order.dtype.kind == "int" and order.elements <= limits.RANK:
+        return transpose(tuple(order.read(0, order.elements).tolist()))
+    return Passthrough(reshapes=True)
+
+
+def number(node: Node, name: str, default: float | None) -> float | None:
+    value = node.attributes.get(name)
+    return float(value) if isinstance(value, int | float) else default
+
+
+def integer(node: Node, name: str, default: int) -> int:
+    value = node.attributes.get(name)
+    return value if isinstance(value, int) else default

@@ -1,0 +1,58 @@
+"""What a reader is given."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from mltool import limits
+from mltool.errors import ModelError
+from mltool.model.sources import Source
+from mltool.wording import byte_size
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: Source
+    path: str | None  # As given, with links unresolved. None for bytes that came from no file.
+
+    @property
+    def folder(self) -> str | None:
+        return None if self.path is None else os.path.dirname(self.path) or os.curdir
+
+    @property
+    def file_name(self) -> str:
+        return os.path.basename(self.path or "")
+
+    def text(self) -> str:
+        if self.source.size > limits.TEXT_BYTES:
+            raise ModelError(f"it is past the limit of {byte_size(limits.TEXT_BYTES)} for text; save it as binary")
+        return decode_text(self.source.read(0, self.source.size))
+
+
+def decode_text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ModelError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+
+
+def parse_json(text: str, what: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        entries = dict(pairs)
+        if len(entries) < len(pairs):
+            seen: set[str] = set()
+            repeated = next(key for key, _ in pairs if key in seen or seen.add(key))  # type: ignore[func-returns-value]
+            raise ModelError(f"{what} has the key {repeated} twice")
+        return entries
+
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats)
+    except RecursionError:
+        raise ModelError(f"{what} is nested too deeply") from None
+    except ValueError as error:
+        cut_short = not text.rstrip().endswith("}") or getattr(error, "pos", 0) >= len(text.rstrip())
+        raise ModelError(f"{what} is not valid JSON: {error}{'; is it truncated?' if cut_short else ''}") from None

@@ -1,0 +1,41 @@
+"""What Paddle's ops do with the weights that they read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from mltool.formats.operands import number, transpose
+from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Passthrough, Product
+from mltool.model.graph import Node, Value
+
+# The slot that holds the kernel, and its layout. PIR has no slots: there the kernel is the second input.
+_KERNELS = {
+    **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d"), ("Filter", "OIS")),
+    **dict.fromkeys(("conv2d_transpose", "conv3d_transpose"), ("Filter", "IOS")),
+    **dict.fromkeys(("lookup_table", "lookup_table_v2", "embedding"), ("W", "IO")),
+    "mul": ("Y", "IO"),
+}
+
+
+def behaviour(node: Node, slots: Mapping[str, Sequence[Value | None]]) -> Behaviour | None:
+    def at(slot: str, in_pir: int) -> int:
+        names = list(slots)
+        return sum(len(slots[name]) for name in names[: names.index(slot)]) if slot in slots else in_pir
+
+    op, attributes = node.op.removeprefix("pd_op.").rstrip("_"), node.attributes
+    match op:
+        case "matmul" | "matmul_v2":
+            transposed = any(attributes.get(name) for name in ("transpose_Y", "trans_y", "transpose_y"))
+            return Product({at("Y", 1): "SOI" if transposed else "SIO"})
+        case "add" | "elementwise_add":
+            return Addition()
+        case "assign" | "cast" | "quantize_linear" | "dequantize_linear":
+            return Passthrough(at("X", 0))
+        case "reshape" | "reshape2" | "squeeze" | "squeeze2" | "unsqueeze" | "unsqueeze2":
+            return Passthrough(at("X", 0), reshapes=True)
+        case "transpose" | "transpose2":
+            return transpose(attributes.get("axis", attributes.get("perm")))
+        case "batch_norm":
+            places = at("X", 0), at("Scale", 3), at("Bias", 4), at("Mean", 1), at("Variance", 2)
+            return BatchNorm(number(node, "epsilon", 1e-5), *places)
+    return Product({at(_KERNELS[op][0], 1): _KERNELS[op][1]}) if op in _KERNELS else None

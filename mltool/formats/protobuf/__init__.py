@@ -1,0 +1,1 @@
+"""Reading protobuf files without loading the tensors in them."""

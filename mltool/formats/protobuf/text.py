@@ -1,0 +1,64 @@
+"""Parsing the protobuf text format."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from google.protobuf import text_format
+
+from mltool import limits
+from mltool.errors import ModelError
+from mltool.formats.protobuf import fields_in_text
+from mltool.formats.protobuf.schema import Message, message_class
+from mltool.wording import did_you_mean
+
+_MOST_WARNINGS = 10
+_LONGEST_CAUSE = 160
+
+
+def parse_text(text: str, name: str, warn: Callable[[str], None] | None = None) -> Message:
+    """Unknown fields are skipped. `warn` hears of them, for messages that our schema declares in full."""
+    if warn is None:
+        return _parse(text, name, lenient=True)
+    try:
+        return _parse(text, name, lenient=False)
+    except ModelError:
+        message = _parse(text, name, lenient=True)
+    first_uses: dict[str, tuple[int, Any]] = {}
+    for field, line, holder in fields_in_text.unknown(text, message.DESCRIPTOR):
+        first_uses.setdefault(field, (line, holder))
+    for field, (line, holder) in list(first_uses.items())[:_MOST_WARNINGS]:
+        warn(f"line {line}: skipped the unknown field {field}{did_you_mean(field, holder.fields_by_name, 1)}")
+    if not 0 < len(first_uses) <= _MOST_WARNINGS:
+        warn(f"skipped other unknown fields: {', '.join(list(first_uses)[_MOST_WARNINGS:]) or 'extensions'}")
+    return message
+
+
+def _parse(text: str, name: str, *, lenient: bool) -> Message:
+    message = message_class(name)()
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # For escapes that Python lacks.
+            text_format.Parse(text, message, allow_unknown_field=lenient)
+    except RecursionError:
+        raise ModelError(f"its messages are nested more than {limits.NESTING} deep") from None
+    except text_format.ParseError as error:
+        raise ModelError(_syntax_error(error, text)) from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ModelError(f"a value in it is not valid: {str(error)[:_LONGEST_CAUSE]}") from None
+    return message
+
+
+def _syntax_error(error: Any, text: str) -> str:
+    line, column = error.GetLine(), error.GetColumn()
+    cause = re.sub(r"^\d+(:\d+)? : ", "", str(error)).replace("mltool.tensorflow.", "")
+    lines = text.rstrip().split("\n")
+    if line is None:
+        return f"syntax error: {cause[:_LONGEST_CAUSE]}"
+    # protobuf quotes the whole line, which may hold megabytes of tensor.
+    quote = cause.rfind("': ")
+    cause = cause[quote + 3 :] if cause.startswith("'") and quote > 0 else cause
+    hint = "; is it truncated?" if line >= len(lines) and not lines[-1].rstrip().endswith(("}", ">")) else ""
+    return f"syntax error at line {line}, column {column}: {cause[:_LONGEST_CAUSE].rstrip('.')}{hint}"

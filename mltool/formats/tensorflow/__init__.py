@@ -1,0 +1,1 @@
+"""TensorFlow: graph messages, SavedModels and checkpoints."""

@@ -1,0 +1,153 @@
+"""Checkpoints: PREFIX.index names the tensors, and PREFIX.data-* hold their values."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import re
+from dataclasses import dataclass
+
+from mltool.errors import ModelError
+from mltool.formats.origin import Origin
+from mltool.formats.protobuf.document import parse_bytes
+from mltool.formats.protobuf.schema import Message
+from mltool.formats.protobuf.varints import read_lengths, strings_between
+from mltool.formats.tensorflow import table
+from mltool.formats.tensorflow.tensors import dtype_of, opaque, sizes_of
+from mltool.model import dtypes
+from mltool.model.boxes import Box, Shape, shape_of
+from mltool.model.dtypes import DType
+from mltool.model.graph import Weights
+from mltool.model.model import Model
+from mltool.model.sources import Source
+from mltool.model.storage import Checked, Deferred, Raw, Storage, dense
+from mltool.model.tensor import Tensor, stored_tensor
+from mltool.model.views import Assembled
+from mltool.wording import decode
+
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+_ONE_FILE = (
+    "it is a one-file checkpoint of early TensorFlow, which mltool does not read; "
+    "restore it and save it again with tf.compat.v1.train.Saver()"
+)
+
+
+def read(model: Model, origin: Origin) -> None:
+    Weights(model, checkpoint_tensors(model, origin))
+    model.producer = "TensorFlow"
+
+
+def current_index(state: Origin) -> str:
+    """The index that a `checkpoint` file names. A path that leads out of its folder is a stale one."""
+    from mltool.formats.protobuf.text import parse_text
+
+    prefix = parse_text(state.text(), "tensorflow.CheckpointState").model_checkpoint_path.replace("\\", "/")
+    inside = not os.path.isabs(prefix) and os.pardir not in prefix.split("/")
+    for candidate in [prefix] * inside + [os.path.basename(prefix)]:
+        path = os.path.join(state.folder or "", f"{candidate}.index")
+        if os.path.isfile(path):
+            return path
+    raise ModelError(f"its current checkpoint is {prefix}, but {os.path.basename(prefix)}.index is missing")
+
+
+def checkpoint_tensors(model: Model, origin: Origin) -> list[Tensor]:
+    stream = table.entries(origin.source)
+    key, header = next(stream, (None, b""))
+    if key != b"":
+        raise ModelError("it is a table, but has no checkpoint header")
+    if header.startswith(b"\x0a"):
+        raise ModelError(_ONE_FILE)
+    bundle = _Bundle(model, origin, parse_bytes(header, "tensorflow.CheckpointHeader"), dict(stream))
+    tensors = {decode(key): bundle.tensor(key) for key in bundle.entries if not key.startswith(b"\0")}
+    for name, tensor in tensors.items():
+        if name.endswith(_VALUE_SUFFIX):
+            tensor.aliases = (name.removesuffix(_VALUE_SUFFIX),)
+    if objects := tensors.pop(_OBJECT_GRAPH, None):
+        try:
+            _name_variables(objects, tensors)
+        except ModelError as error:
+            model.warnings.append(f"the names of its variables cannot be read: {error.cause}")
+    return list(tensors.values())
+
+
+def _name_variables(objects: Tensor, tensors: dict[str, Tensor]) -> None:
+    if objects.dtype is not dtypes.STRING or objects.elements != 1:
+        raise ModelError(f"{_OBJECT_GRAPH} is not one string")
+    for saved in parse_bytes(objects.read(0, 1)[0], "tensorflow.ObjectGraph").nodes:
+        for variable in saved.attributes:
+            if variable.full_name and (tensor := tensors.get(variable.checkpoint_key)):
+                tensor.aliases = tuple(dict.fromkeys((variable.full_name, *tensor.aliases[-1:])))
+
+
+@dataclass(frozen=True)
+class _Bundle:
+    model: Model
+    origin: Origin
+    header: Message
+    entries: dict[bytes, bytes]
+
+    def tensor(self, key: bytes) -> Tensor:
+        entry = parse_bytes(self.entries[key], "tensorflow.CheckpointEntry")
+        dtype, shape = dtype_of(entry.dtype), sizes_of(entry.shape)
+
+        def locate(count: int) -> Storage:
+            if not entry.slices:
+                return self._values(entry, dtype, count)
+            return Assembled(shape, [self._piece(key, entry, shape, piece) for piece in entry.slices])
+
+        return stored_tensor(decode(key), dtype, shape, locate)
+
+    def _piece(self, key: bytes, whole: Message, shape: Shape, piece: Message) -> tuple[Box, Storage]:
+        extents = [(extent.start, extent.length if extent.HasField("length") else -1) for extent in piece.extent]
+        axes = list(zip(extents, shape, strict=False))
+        if len(extents) != len(shape) or any(a < 0 or n < -1 or a + n > size for (a, n), size in axes):
+            raise ModelError("one of its slices lies outside its shape")
+        box = tuple(range(size) if length < 0 else range(start, start + length) for (start, length), size in axes)
+        stored = self.entries.get(_slice_key(key, extents))
+        entry = stored and parse_bytes(stored, "tensorflow.CheckpointEntry")
+        if not entry or entry.dtype != whole.dtype or sizes_of(entry.shape) != shape_of(box):
+            raise ModelError("the index lacks one of its slices")
+        return box, self._values(entry, dtype_of(entry.dtype), math.prod(shape_of(box)))
+
+    def _values(self, entry: Message, dtype: DType, count: int) -> Storage:
+        prefix = os.path.splitext(self.origin.file_name)[0]
+        shard = f"{prefix}.data-{entry.shard_id:05d}-of-{self.header.num_shards:05d}"
+        source, offset, size = self.model.files.open_inside(self.origin.folder, shard), entry.offset, entry.size
+        if fault := source.shortfall(offset, size):
+            raise ModelError(fault)
+        if dtype.kind == "opaque":
+            return Deferred(lambda: opaque([source.read(offset, size)], count), size)
+        if dtype is dtypes.STRING:
+            return Deferred(lambda: _strings(source, entry, count), size)
+        values = dense(source, offset, size, count, dtype, packed=False)
+        if self.header.endianness and not values.fault:
+            values = Raw(source, offset, count, dtype, big_endian=True)
+        return Checked(values, lambda: table.masked_crc(source.blocks(offset, size)) == entry.crc32c, size)
+
+
+def _strings(source: Source, entry: Message, count: int) -> Storage:
+    """The lengths as varints, four bytes of checksum for those, and the strings."""
+    lengths, start = read_lengths(source, entry.offset, entry.size, count)
+    stop = entry.offset + entry.size
+
+    def checksum_holds() -> bool:
+        blocks = itertools.chain([lengths.astype("<u4").tobytes()], source.blocks(start, stop - start))
+        return bool(table.masked_crc(blocks) == entry.crc32c)
+
+    return Checked(strings_between(source, start + 4, stop, lengths), checksum_holds, entry.size)
+
+
+def _slice_key(name: bytes, extents: list[tuple[int, int]]) -> bytes:
+    escaped = re.sub(rb"[\x00\xff]", lambda byte: byte[0] + bytes([byte[0][0] ^ 0xFF]), name)
+    rank = bytes([1, len(extents)]) if extents else b"\0"
+    return b"\0" + escaped + b"\0\1" + rank + b"".join(_ordered(number) for extent in extents for number in extent)
+
+
+def _ordered(number: int) -> bytes:
+    """A number from -1 up, in a code that sorts as numbers do: n bytes begin with n one bits."""
+    if number < 0:
+        return b"\x7f"
+    size = number.bit_length() // 7 + 1
+    return (((1 << size) - 1) << 7 * size | number).to_bytes(size)

@@ -1,0 +1,91 @@
+"""The sorted table, in LevelDB's layout, that a checkpoint's index is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import google_crc32c
+
+from mltool import limits
+from mltool.errors import ModelError
+from mltool.formats.detection import TABLE_MAGIC
+from mltool.formats.protobuf.wire import read_varint
+from mltool.model.sources import Source
+from mltool.wording import byte_size
+
+_FOOTER = 48
+_PLAIN, _SNAPPY = 0, 1
+_CORRUPT = "the checkpoint index is corrupt"
+
+
+def masked_crc(blocks: Iterable[bytes]) -> int:
+    crc = 0
+    for block in blocks:
+        crc = google_crc32c.extend(crc, block)
+    return int(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def entries(source: Source) -> Iterator[tuple[bytes, bytes]]:
+    """Each key and its value."""
+    footer = source.peek(source.size - _FOOTER, _FOOTER)
+    if not footer.endswith(TABLE_MAGIC):
+        raise ModelError("it does not end as a checkpoint index does; is it truncated?")
+    index_offset, index_size, _ = _handle(footer, _handle(footer, 0)[2])
+    end = total = 0
+    for _, handle in _block_entries(_block(source, index_offset, index_size)):
+        offset, size, _ = _handle(handle, 0)
+        if offset < end:
+            raise ModelError(f"{_CORRUPT}: its blocks overlap")
+        end = offset + size + 1
+        for key, value in _block_entries(_block(source, offset, size)):
+            total += len(key) + len(value)
+            _check_size(total, limits.HEADER_BYTES)
+            yield key, value
+
+
+def _handle(data: bytes, at: int) -> tuple[int, int, int]:
+    offset, at = read_varint(data, at)
+    return offset, *read_varint(data, at)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise ModelError(f"the checkpoint index unpacks to more than the limit of {byte_size(limit)}")
+
+
+def _block(source: Source, offset: int, size: int) -> bytes:
+    if fault := source.shortfall(offset, size + 5):
+        raise ModelError(f"a block of the checkpoint index {fault}")
+    _check_size(size, limits.INDEX_BLOCK_BYTES)
+    stored = source.read(offset, size + 5)
+    if masked_crc([stored[:-4]]) != int.from_bytes(stored[-4:], "little"):
+        raise ModelError(f"{_CORRUPT}: the block at byte {offset} does not match its checksum")
+    if stored[size] == _PLAIN:
+        return stored[:size]
+    if stored[size] != _SNAPPY:
+        raise ModelError(f"the checkpoint index uses the unknown compression {stored[size]}")
+    import cramjam
+
+    _check_size(read_varint(stored, 0)[0], limits.INDEX_BLOCK_BYTES)
+    try:
+        return bytes(cramjam.snappy.decompress_raw(stored[:size]))
+    except cramjam.DecompressionError as error:
+        raise ModelError(f"{_CORRUPT}: {error}") from None
+
+
+def _block_entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+    end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
+    at, key, key_bytes = 0, b"", 0
+    while at < end:
+        shared, at = read_varint(block, at)
+        unshared, value_size, at = _handle(block, at)
+        if shared > len(key):
+            raise ModelError(_CORRUPT)
+        key = key[:shared] + block[at : at + unshared]
+        key_bytes += len(key)
+        _check_size(key_bytes, limits.HEADER_BYTES)
+        at += unshared + value_size
+        if at <= end:
+            yield key, block[at - value_size : at]
+    if at != end:
+        raise ModelError(_CORRUPT)

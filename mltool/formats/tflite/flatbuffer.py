@@ -1,0 +1,91 @@
+"""FlatBuffers tables, read from a source with every offset checked. The library's reader wants the file in memory."""
+
+from __future__ import annotations
+
+import struct
+from functools import lru_cache
+from typing import Any
+
+from mltool.errors import ModelError
+from mltool.model.sources import Source
+from mltool.wording import decode
+
+_PAGE = 4096
+_CACHED_PAGES = 256
+
+
+class FlatBuffer:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._page = lru_cache(_CACHED_PAGES)(lambda index: source.peek(index * _PAGE, 2 * _PAGE))
+        # Tables may share vectors, so a small file could describe a vast model. Real ones share little.
+        self.allowance: float = 16 * source.size
+
+    def root(self) -> Table:
+        return Table(self, self.scalar("I", 0))
+
+    def read(self, position: int, size: int) -> bytes:
+        if position < 0 or position + size > self.source.size:
+            raise ModelError(f"a table {self.source.shortfall(position, size)}")
+        if size > _PAGE:
+            return self.source.read(position, size)
+        return self._page(position // _PAGE)[position % _PAGE : position % _PAGE + size]
+
+    def scalar(self, code: str, position: int) -> Any:
+        return struct.unpack(f"<{code}", self.read(position, struct.calcsize(code)))[0]
+
+    def vector_bytes(self, position: int, size: int) -> bytes:
+        data = self.read(position, size)
+        self.allowance -= size
+        if self.allowance < 0:
+            raise ModelError("its tables refer to the same data over and over; the file is corrupt")
+        return data
+
+
+class Table:
+    __slots__ = ("_buffer", "_offsets", "_position")
+
+    def __init__(self, buffer: FlatBuffer, position: int) -> None:
+        self._buffer, self._position = buffer, position
+        vtable = position - buffer.scalar("i", position)
+        slots = min(max(0, buffer.scalar("H", vtable) // 2 - 2), 64)
+        self._offsets = struct.unpack(f"<{slots}H", buffer.read(vtable + 4, 2 * slots))
+
+    def _field(self, slot: int) -> int | None:
+        offset = self._offsets[slot] if slot < len(self._offsets) else 0
+        return self._position + offset if offset else None
+
+    def _target(self, slot: int) -> int | None:
+        field = self._field(slot)
+        return None if field is None else field + self._buffer.scalar("I", field)
+
+    def has(self, slot: int) -> bool:
+        return self._field(slot) is not None
+
+    def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
+        field = self._field(slot)
+        return default if field is None else self._buffer.scalar(code, field)
+
+    def table(self, slot: int) -> Table | None:
+        target = self._target(slot)
+        return None if target is None else Table(self._buffer, target)
+
+    def extent(self, slot: int) -> tuple[int, int]:
+        """Where the items of a vector start, and their count."""
+        target = self._target(slot)
+        return (0, 0) if target is None else (target + 4, self._buffer.scalar("I", target))
+
+    def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
+        start, count = self.extent(slot)
+        data = self._buffer.vector_bytes(start, count * struct.calcsize(code))
+        return struct.unpack(f"<{count}{code}", data)
+
+    def blob(self, slot: int) -> bytes:
+        return self._buffer.vector_bytes(*self.extent(slot))
+
+    def text(self, slot: int) -> str:
+        return decode(self.blob(slot))
+
+    def tables(self, slot: int) -> list[Table]:
+        start = self.extent(slot)[0]
+        return [Table(self._buffer, start + 4 * index + offset) for index, offset in enumerate(self.numbers(slot, "I"))]

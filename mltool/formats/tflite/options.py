@@ -1,0 +1,122 @@
+"""The names of operators, and their options as attributes. schema.json comes from protos/generate_tflite.py."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from functools import cache
+from typing import Any
+
+from mltool import limits
+from mltool.formats.tflite.flatbuffer import Table
+from mltool.formats.tflite.tensors import DTYPES
+from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded
+from mltool.wording import decode
+
+_CUSTOM = 32
+_UNIONS = (("options", 3), ("options_2", 11))  # The slot holds a tag, and the next one the table.
+_LARGEST_CUSTOM_OPTIONS = limits.MIB
+
+
+@cache
+def _schema() -> Any:
+    with open(os.path.join(os.path.dirname(__file__), "schema.json"), encoding="utf-8") as file:
+        return json.load(file)
+
+
+def op_name(code_table: Table) -> str:
+    code = max(code_table.scalar(0, "b"), code_table.scalar(3, "i"))  # Old files have only the first.
+    if code == _CUSTOM:
+        return code_table.text(1) or "CUSTOM"
+    names: list[str] = _schema()["ops"]
+    return names[code] if 0 <= code < len(names) else f"BUILTIN_{code}"
+
+
+def attributes(operator: Table) -> dict[str, Attribute]:
+    found = _custom_options(operator)
+    for union, slot in _UNIONS:
+        table = operator.table(slot + 1)
+        for name, at, kind, default, enum in _schema()[union].get(str(operator.scalar(slot, "B")), ()):
+            value = _option(table, at, kind, default)
+            if value is not None:
+                found[name] = _named(value, enum) if enum else value
+    return found
+
+
+def _option(table: Table | None, slot: int, kind: str, default: Any) -> Attribute:
+    """`kind` is a struct code, one in brackets for a vector, `text` or `blob`."""
+    if len(kind) == 1:
+        value: int = table.scalar(slot, kind, default) if table else default
+        return Float32(value) if kind == "f" else value
+    if table is None or not table.has(slot):
+        return None
+    if kind == "blob":
+        return Unrecorded(f"{table.extent(slot)[1]} bytes")
+    if kind == "text":
+        return table.text(slot)
+    return tuple(Float32(item) if kind == "[f]" else item for item in table.numbers(slot, kind[1]))
+
+
+def _named(value: Attribute, enum: str) -> Attribute:
+    if isinstance(value, tuple):
+        return tuple(_named(item, enum) for item in value)
+    name = _schema()["enums"][enum].get(str(value))
+    if name is None or not isinstance(value, int):
+        return value
+    return Symbol(str(DTYPES[value]), name, value) if enum == "TensorType" and value in DTYPES else Symbol(name, value)
+
+
+def _custom_options(operator: Table) -> dict[str, Attribute]:
+    """A custom op is free to store anything, but most store a FlexBuffers map."""
+    size = operator.extent(5)[1]
+    if not size:
+        return {}
+    if size <= _LARGEST_CUSTOM_OPTIONS:
+        from flatbuffers import flexbuffers
+
+        data = operator.blob(5)
+        try:
+            root = flexbuffers.GetRoot(data)
+            if root.IsMap:
+                budget = _Budget(4 * size)
+                keys, values = root.AsMap.Keys, root.AsMap.Values
+                budget.spend(len(keys))
+                return {budget.text(keys[at].AsKeyBytes): _flex(values[at], budget, 0) for at in range(len(keys))}
+        except (ValueError, TypeError, LookupError, AssertionError, OverflowError, struct.error):
+            pass  # Not FlexBuffers after all.
+    return {"custom_options": Unrecorded(f"{size} bytes")}
+
+
+class _Budget:
+    """FlexBuffers values may share parts, so the size of the data does not bound the work."""
+
+    def __init__(self, size: int) -> None:
+        self._left = size
+
+    def spend(self, size: int) -> None:
+        self._left -= size + 1
+        if self._left < 0:
+            raise ValueError("more values than bytes")
+
+    def text(self, data: bytes) -> str:
+        self.spend(len(data))
+        return decode(bytes(data))
+
+
+def _flex(item: Any, budget: _Budget, depth: int) -> Attribute:
+    if item.IsBool:
+        return bool(item.AsBool)
+    if item.IsFloat:
+        value: float = item.AsFloat
+        fits = abs(value) < 3.4e38 and struct.unpack("f", struct.pack("f", value))[0] == value
+        return Float32(value) if fits else value
+    if item.IsNumeric:
+        return int(item.AsInt)
+    if item.IsString:
+        return budget.text(item.AsStringBytes)
+    if item.IsMap or depth > 4 or not (item.IsVector or item.IsTypedVector or item.IsFixedTypedVector):
+        return Unrecorded("a value that mltool does not decode")
+    items = item.AsVector if item.IsVector else item.AsTypedVector if item.IsTypedVector else item.AsFixedTypedVector
+    budget.spend(len(items))
+    return tuple(_flex(items[at], budget, depth + 1) for at in range(len(items)))

@@ -1,0 +1,167 @@
+"""TFLite tensors: where their bytes are, and the forms that those take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mltool.errors import ModelError
+from mltool.formats.tflite.flatbuffer import Table
+from mltool.lazy import Array, np
+from mltool.model import dtypes
+from mltool.model.boxes import Shape, strides_of
+from mltool.model.dtypes import DType
+from mltool.model.sources import Files, Source
+from mltool.model.storage import Deferred, Filled, InMemory, Raw, Sparse, Storage, Strings, dense, string_array
+from mltool.model.tensor import Tensor, stored_tensor
+
+DTYPES = {
+    0: dtypes.FLOAT32,
+    1: dtypes.FLOAT16,
+    2: dtypes.INT32,
+    3: dtypes.UINT8,
+    4: dtypes.INT64,
+    5: dtypes.STRING,
+    6: dtypes.BOOL,
+    7: dtypes.INT16,
+    8: dtypes.COMPLEX64,
+    9: dtypes.INT8,
+    10: dtypes.FLOAT64,
+    11: dtypes.COMPLEX128,
+    12: dtypes.UINT64,
+    13: dtypes.RESOURCE,
+    14: dtypes.VARIANT,
+    15: dtypes.UINT32,
+    16: dtypes.UINT16,
+    17: dtypes.INT4,
+    18: dtypes.BFLOAT16,
+    19: dtypes.INT2,
+    20: dtypes.UINT4,
+    21: dtypes.FLOAT8_E4M3FN,
+    22: dtypes.FLOAT8_E5M2,
+}
+_INDEX_DTYPES = {1: dtypes.INT32, 2: dtypes.UINT16, 3: dtypes.UINT8}
+_BAD_SPARSITY = "the description of its sparse layout is corrupt"
+
+
+def dtype_of(tensor: Table) -> DType:
+    code = tensor.scalar(1, "b")
+    return DTYPES.get(code) or dtypes.unknown(code)
+
+
+@dataclass(frozen=True)
+class Buffers:
+    source: Source
+    buffers: Sequence[Table]
+    external_groups: Sequence[Table]
+    external_buffers: dict[int, Table]
+    files: Files
+    folder: str | None
+
+    def holds_data(self, tensor: Table) -> bool:
+        index = tensor.scalar(2, "I")
+        if tensor.scalar(10, "I") or index >= max(1, len(self.buffers)):
+            return True
+        return bool(self.buffers) and self._own_place(self.buffers[index])[1] > 0
+
+    def tensor(self, table: Table, name: str) -> Tensor:
+        dtype, shape = dtype_of(table), table.numbers(0, "i")
+
+        def locate(count: int) -> Storage:
+            source, offset, size = self._place(table)
+            if fault := source.shortfall(offset, size):
+                raise ModelError(fault)
+            if dtype.bits and (sparsity := table.table(6)):
+                stored = size * 8 // int(dtype.bits)
+                values = dense(source, offset, size, stored, dtype)
+                return Deferred(lambda: _sparse(self.source, sparsity, shape, values, stored), size)
+            if dtype is dtypes.STRING and count:
+                return Deferred(lambda: _strings(source, offset, size, count), size)
+            if not dtype.bits:
+                return Deferred(lambda: Filled(InMemory(string_array([source.read(offset, size)])), 1), size)
+            if dtype.bits < 8 and size == count > 1:
+                return Raw(source, offset, count, dtype)  # Early converters spent a byte on each int4.
+            return dense(source, offset, size, count, dtype)
+
+        return stored_tensor(name, dtype, shape, locate)
+
+    def _own_place(self, buffer: Table) -> tuple[int, int]:
+        offset = buffer.scalar(1, "Q")
+        return (offset, buffer.scalar(2, "Q")) if offset > 1 else buffer.extent(0)
+
+    def _place(self, tensor: Table) -> tuple[Source, int, int]:
+        if identifier := tensor.scalar(10, "I"):
+            buffer = self.external_buffers.get(identifier)
+            if buffer is None or buffer.scalar(1, "I") >= len(self.external_groups):
+                raise ModelError(f"it names the external buffer {identifier}, which the model does not describe")
+            if buffer.text(4) not in ("", "unpacked"):
+                raise ModelError(f"its external data is packed as {buffer.text(4)}, which mltool cannot read")
+            source = self.files.open_inside(self.folder, self.external_groups[buffer.scalar(1, "I")].text(0))
+            return source, buffer.scalar(2, "Q"), buffer.scalar(3, "Q")
+        index = tensor.scalar(2, "I")
+        if index >= max(1, len(self.buffers)):
+            raise ModelError(f"it names buffer {index}, but the model has {len(self.buffers)}")
+        return self.source, *(self._own_place(self.buffers[index]) if self.buffers else (0, 0))
+
+
+def _strings(source: Source, offset: int, size: int, count: int) -> Storage:
+    """A count, where each string starts and the last ends, and the strings."""
+    if size < 4 * (count + 2) or int.from_bytes(source.read(offset, 4), "little") != count:
+        raise ModelError(f"its buffer does not hold the {count} strings that its shape needs")
+    bounds = Raw(source, offset + 4, count + 1, dtypes.INT32).read(0, count + 1).astype(np.int64)
+    if bounds[0] < 0 or bounds[-1] > size:
+        raise ModelError("the offsets of its strings are corrupt")
+    return Strings(source, bounds + offset)
+
+
+def _sparse(source: Source, sparsity: Table, shape: Shape, values: Storage, stored: int) -> Storage:
+    """Walk the levels, keeping for each path its place in the next level and its coordinate at each."""
+    order, blocked, levels = sparsity.numbers(0, "i"), sparsity.numbers(1, "i"), sparsity.tables(2)
+    rank = len(shape)
+    if sorted(order) != list(range(rank + len(blocked))) or len(levels) != len(order):
+        raise ModelError(_BAD_SPARSITY)
+    if len(set(blocked) & set(range(rank))) != len(blocked):
+        raise ModelError(_BAD_SPARSITY)
+    places = np.zeros(1, np.int64)
+    coordinates: dict[int, Array] = {}
+    for axis, level in zip(order, levels, strict=True):
+        if level.scalar(0, "b"):
+            counts, places, coordinate = _compressed_level(source, level, places)
+        else:
+            size = level.scalar(1, "i")
+            if not 0 <= size * max(1, len(places)) <= 4 * source.size:
+                raise ModelError(_BAD_SPARSITY)
+            counts, coordinate = np.full(len(places), size), np.tile(np.arange(size), len(places))
+            places = np.repeat(places, size) * size + coordinate
+        coordinates = {known: np.repeat(earlier, counts) for known, earlier in coordinates.items()}
+        coordinates[axis] = coordinate
+    for inner, outer in enumerate(blocked, rank):
+        coordinates[outer] = coordinates[outer] * levels[order.index(inner)].scalar(1, "i") + coordinates[inner]
+    positions = np.zeros(len(places), np.int64)
+    for axis, stride in enumerate(strides_of(shape)):
+        if ((coordinates[axis] < 0) | (coordinates[axis] >= shape[axis])).any():
+            raise ModelError("an index of the sparse tensor lies outside its shape")
+        positions += coordinates[axis] * stride
+    if places.max(initial=-1) >= stored:
+        raise ModelError(f"its sparse layout has more entries than the {stored} values stored")
+    return Sparse(positions, values.read(0, stored)[places], math.prod(shape))
+
+
+def _compressed_level(source: Source, level: Table, places: Array) -> tuple[Array, Array, Array]:
+    """How many entries each path has in this level, their places, and their coordinates."""
+    segments, indices = _index_vector(source, level, 2), _index_vector(source, level, 4)
+    ordered = len(segments) and segments[0] >= 0 and segments[-1] <= len(indices) and (np.diff(segments) >= 0).all()
+    if not ordered or places.max(initial=-1) + 1 >= len(segments):
+        raise ModelError(_BAD_SPARSITY)
+    counts = segments[places + 1] - segments[places]
+    entries = np.repeat(segments[places] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+    return counts, entries, indices[entries]
+
+
+def _index_vector(source: Source, level: Table, slot: int) -> Array:
+    dtype, vector = _INDEX_DTYPES.get(level.scalar(slot, "B")), level.table(slot + 1)
+    if dtype is None or vector is None:
+        raise ModelError(_BAD_SPARSITY)
+    start, count = vector.extent(0)
+    return Raw(source, start, count, dtype).read(0, count).astype(np.int64)
