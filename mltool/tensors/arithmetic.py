@@ -1,0 +1,33 @@
+"""Sums over one chunk that stay finite and come out the same on every run."""
+
+from __future__ import annotations
+
+import math
+
+from mltool.lazy import Array, np
+from mltool.model import dtypes
+from mltool.model.dtypes import DType
+
+_ROW = 8192  # BLAS splits longer products among its own threads, which changes how they round.
+
+
+def widened(values: Array, dtype: DType) -> Array:
+    """The values in a type that numpy computes with quickly."""
+    if dtype is dtypes.BFLOAT16:
+        return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    return values.astype(dtype.widened, copy=False)
+
+
+def dot(left: Array, right: Array) -> float:
+    whole = len(left) // _ROW * _ROW
+    total = float(np.vecdot(left[:whole].reshape(-1, _ROW), right[:whole].reshape(-1, _ROW)).sum()) if whole else 0.0
+    return total + float(np.dot(left[whole:], right[whole:])) if whole < len(left) else total
+
+
+def norm(values: Array) -> float:
+    """The root of the sum of squares, even where the squares would overflow or vanish."""
+    squares = dot(values, values)
+    if 1e-250 < squares < 1e250 or not values.any():
+        return math.sqrt(squares)
+    largest = float(np.abs(values).max())
+    return largest if math.isinf(largest) else largest * math.sqrt(dot(values / largest, values / largest))

@@ -1,0 +1,62 @@
+"""A digest of a tensor's values that does not depend on how the file stores them."""
+
+from __future__ import annotations
+
+import hashlib
+
+from mltool.lazy import Array, np
+from mltool.model.streaming import Span
+from mltool.model.tensor import Tensor
+
+_GROUP = 1 << 16
+
+
+def digest(tensor: Tensor) -> str:
+    """Of the values and their scales."""
+    if tensor.storage.fault and tensor.storage.encoded:
+        return digest(tensor.encoded_bytes())
+    total = hashlib.sha256(_values_digest(tensor))
+    if quantization := tensor.quantization:
+        total.update(repr(quantization.blocks).encode())
+        for part in quantization.parameters:
+            total.update(_values_digest(part))
+    return total.hexdigest()[:16]
+
+
+def _values_digest(tensor: Tensor) -> bytes:
+    """The run of equal values at the end counts as one, so a filled tensor is never expanded."""
+    if not tensor.elements:
+        return bytes(tensor.read(0, 0))
+    last = _as_bytes(tensor.read(tensor.elements - 1, tensor.elements))
+    stop = _start_of_final_run(tensor, last)
+    total = hashlib.sha256(last)
+    tensor.require_expandable(stop)
+    tensor.verify()
+    for start in range(0, stop, _GROUP):
+        total.update(_as_bytes(tensor.read(start, min(stop, start + _GROUP))))
+    tensor.report_progress(Span(0, tensor.elements))
+    return total.digest()
+
+
+def _start_of_final_run(tensor: Tensor, last: bytes) -> int:
+    repeats = tensor.repeats_from()
+    stop = tensor.elements if repeats is None else min(repeats, tensor.elements)
+    tensor.require_expandable(stop)
+    while stop:
+        start = max(0, stop - _GROUP)
+        values = tensor.read(start, stop)
+        if values.dtype == object:
+            differs = np.array([_as_bytes(values[at : at + 1]) != last for at in range(len(values))])
+        else:
+            rows = np.frombuffer(_as_bytes(values), np.uint8).reshape(len(values), -1)
+            differs = (rows != np.frombuffer(last, np.uint8)).any(axis=1)
+        if differs.any():
+            return start + int(np.flatnonzero(differs)[-1]) + 1
+        stop = start
+    return 0
+
+
+def _as_bytes(values: Array) -> bytes:
+    if values.dtype == object:
+        return b"".join(len(item).to_bytes(8, "little") + item for item in values)
+    return values.tobytes()

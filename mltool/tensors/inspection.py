@@ -1,0 +1,75 @@
+"""What inspect-tensor says about a tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from mltool.errors import ModelError
+from mltool.model.printing import debug_string, python_values
+from mltool.model.quantization import Quantization
+from mltool.model.tensor import Tensor
+from mltool.tensors.dequantization import dequantized
+from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
+from mltool.tensors.slicing import Index, sliced
+from mltool.tensors.statistics import Statistics, statistics
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    constant: Tensor
+    shown: Tensor  # The constant, dequantized and sliced as asked.
+    values: list[Any] | None
+    debug_string: str
+    quantization: Quantization | None
+    statistics: Statistics | None
+    histogram: Histogram | None
+    heat_map: HeatMap | None
+    warning: str | None
+
+
+@dataclass(frozen=True)
+class Inspector:
+    max_values: int | None
+    index: Index | None
+    dequantize: bool
+    with_statistics: bool
+    with_quantization: bool
+    with_plots: bool
+
+    @property
+    def passes(self) -> int:
+        """How often it reads all of a tensor."""
+        return self.with_statistics + 3 * self.with_plots
+
+    def view(self, constant: Tensor) -> Tensor:
+        shown = dequantized(constant, constant.quantization) if self.dequantize else constant
+        return shown if self.index is None else sliced(shown, self.index)
+
+    def inspect(self, constant: Tensor) -> Inspection:
+        shown = self.view(constant)
+        first = shown.first_values(self.max_values)
+        quantization, warning = _readable_quantization(constant) if self.with_quantization else (None, None)
+        plots = self.with_plots and shown.dtype.is_real and shown.elements > 0
+        return Inspection(
+            constant,
+            shown,
+            None if first is None else python_values(first, shown.dtype),
+            debug_string(first, shown.dtype, shown.shape),
+            quantization,
+            statistics(shown) if self.with_statistics else None,
+            histogram(shown) if plots else None,
+            heat_map(shown) if plots and sum(size > 1 for size in shown.shape) > 1 else None,
+            warning,
+        )
+
+
+def _readable_quantization(constant: Tensor) -> tuple[Quantization | None, str | None]:
+    """The stored values are worth showing even if their scales cannot be read."""
+    try:
+        quantization = constant.quantization
+        for part in quantization.parameters if quantization else ():
+            part.read(0, 0)
+    except ModelError as error:
+        return None, f"the quantization is not shown: {error.cause}"
+    return quantization, None

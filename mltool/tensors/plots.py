@@ -1,0 +1,91 @@
+"""The numbers behind histograms and heat maps, gathered in flat memory."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from mltool.lazy import Array, np
+from mltool.model.boxes import Shape
+from mltool.model.streaming import Span
+from mltool.model.tensor import Tensor
+from mltool.tensors.arithmetic import widened
+from mltool.tensors.statistics import extremes
+
+_BINS = 16
+_MOST_ROWS, _MOST_COLUMNS = 16, 64
+
+
+@dataclass(frozen=True)
+class Histogram:
+    edges: tuple[float, ...]  # Where each bin starts.
+    counts: tuple[int, ...]
+
+
+def histogram(tensor: Tensor) -> Histogram | None:
+    """Of the finite values, if there are any."""
+    ends = extremes(tensor)
+    if ends.min is None or ends.max is None:
+        return None
+    low, bins = ends.min, _BINS
+    width = ends.max / bins - low / bins
+    if tensor.dtype.kind == "int":
+        width = math.ceil((ends.max - low + 1) / bins)
+        bins = min(bins, int((ends.max - low) // width) + 1)
+    elif not width:
+        width, bins = 1, 1
+
+    def count(chunk: Array, span: Span) -> Array:
+        values = widened(chunk, tensor.dtype).astype(np.float64)
+        places = (values[np.isfinite(values)] / 2 - low / 2) / width * 2
+        counts: Array = np.bincount(places.astype(np.int64).clip(0, bins - 1), minlength=bins) * span.repeat
+        return counts
+
+    counts = np.zeros(bins, np.int64)
+    for part in tensor.scan(count):
+        counts += part
+    return Histogram(tuple(low + width * index for index in range(bins)), tuple(counts.tolist()))
+
+
+class HeatMap:
+    """A tensor seen as a matrix, in cells that each keep their largest magnitude, so that one bad row stands out."""
+
+    def __init__(self, shape: Shape) -> None:
+        sizes = [size for size in shape if size != 1] or [1]
+        # Channels are on the first or the last axis, whichever is longer.
+        rows = 1 if len(sizes) == 1 else sizes[0] if sizes[0] >= sizes[-1] else math.prod(sizes[:-1])
+        self.rows, self.columns = rows, math.prod(sizes) // rows
+        self.rows_per_cell, self.columns_per_cell = -(-rows // _MOST_ROWS), -(-self.columns // _MOST_COLUMNS)
+        self.cells = np.zeros((-(-rows // self.rows_per_cell), -(-self.columns // self.columns_per_cell)))
+
+    def cells_of(self, positions: Array, magnitudes: Array, repeat: int = 1) -> Array:
+        """The cells as these elements alone would fill them. NaN counts as infinite."""
+        cells = np.zeros(self.cells.shape)
+        magnitudes = np.where(np.isnan(magnitudes), np.inf, magnitudes)
+        rows, columns = np.divmod(positions, self.columns)
+        np.maximum.at(
+            cells.reshape(-1),
+            rows // self.rows_per_cell * cells.shape[1] + columns // self.columns_per_cell,
+            magnitudes,
+        )
+        if repeat > 1:  # The one element stands for all from there on.
+            row, column = int(rows[0]), int(columns[0])
+            cells[row // self.rows_per_cell, column // self.columns_per_cell :] = magnitudes[0]
+            if row + 1 < self.rows:
+                cells[(row + 1) // self.rows_per_cell :] = magnitudes[0]
+        return cells
+
+    def add(self, cells: Array) -> None:
+        np.maximum(self.cells, cells, out=self.cells)
+
+
+def heat_map(tensor: Tensor) -> HeatMap:
+    result = HeatMap(tensor.shape)
+
+    def cells(chunk: Array, span: Span) -> Array:
+        magnitudes = np.abs(widened(chunk, tensor.dtype).astype(np.float64))
+        return result.cells_of(np.arange(span.start, span.stop), magnitudes, span.repeat)
+
+    for part in tensor.scan(cells):
+        result.add(part)
+    return result

@@ -1,0 +1,82 @@
+"""Writing tensors to a file, all or nothing."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from mltool.errors import MltoolError, OptionError
+from mltool.formats import npy, npz, safetensors
+from mltool.model import dtypes
+from mltool.model.dtypes import DType
+from mltool.model.model import Model
+from mltool.model.storage import Mapped
+from mltool.model.tensor import Tensor
+from mltool.tensors.arithmetic import widened
+from mltool.wording import listed
+
+_WRITERS = {".npy": npy, ".npz": npz, ".safetensors": safetensors}
+
+
+def save(path: str, tensors: Sequence[Tensor], source: Model | None = None) -> list[str]:
+    """Write the format that the path's ending names. Returns warnings."""
+    ending = os.path.splitext(path)[1].lower()
+    if ending not in _WRITERS:
+        raise OptionError(f"{path}: the file to save must end in .npy, .npz or .safetensors")
+    if source and source.files.includes(path):
+        raise OptionError(f"{path}: it is an input, and is never overwritten; save to another file")
+    writer, warnings = _WRITERS[ending], []
+    fitted = [
+        _fitted(tensor, name, writer.holds, ending) for tensor, name in zip(tensors, _names(tensors), strict=True)
+    ]
+    if changed := [
+        f"{old.name} ({new.dtype})" for old, new in zip(tensors, fitted, strict=True) if old.dtype != new.dtype
+    ]:
+        warnings.append(f"{ending} lacks the dtype of {listed(changed, 3)}; the same values are saved in the wider one")
+    if len({tensor.name for tensor in tensors}) < len(tensors):
+        warnings.append("some names repeat, so all but the first of each are saved with #2, #3 and so on")
+    try:
+        # Beside the target, so that the rename is atomic. In a folder, so that the file gets the usual permissions.
+        with tempfile.TemporaryDirectory(prefix=".mltool-", dir=os.path.dirname(path) or os.curdir) as folder:
+            draft = os.path.join(folder, "draft")
+            if sum(tensor.dense_bytes for tensor in fitted) > shutil.disk_usage(folder).free:
+                raise MltoolError(f"{path}: the disk has no room for the values; take a slice")
+            with open(draft, "wb") as file:
+                writer.write(file, fitted)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, path)
+    except OSError as error:
+        raise MltoolError(f"{path}: cannot save: {error.strerror}") from None
+    return warnings
+
+
+def _names(tensors: Sequence[Tensor]) -> list[str]:
+    taken, uses = {tensor.name for tensor in tensors}, Counter[str]()
+    names = []
+    for tensor in tensors:
+        uses[tensor.name] += 1
+        name = tensor.name
+        while uses[tensor.name] > 1 and name in taken:
+            name = f"{name}#{uses[tensor.name]}"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+def _fitted(tensor: Tensor, name: str, holds: Callable[[DType], bool], ending: str) -> Tensor:
+    tensor.read(0, 0)
+    if holds(tensor.dtype):
+        result = tensor.derived(tensor.dtype, tensor.shape, tensor.storage)
+    elif tensor.dtype.is_real:
+        wide = dtypes.BY_NAME[tensor.dtype.widened.name]
+        result = tensor.derived(wide, tensor.shape, Mapped(tensor.storage, partial(widened, dtype=tensor.dtype)))
+    else:
+        cure = "save to .npz or " if npy.holds(tensor.dtype) else ""
+        raise tensor.error(f"{ending} cannot hold {tensor.dtype} values; {cure}leave it out by naming the others")
+    result.name = name
+    return result

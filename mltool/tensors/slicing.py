@@ -1,0 +1,60 @@
+"""Parts of a tensor, written as numpy writes them: `0, 2:5, ..., ::-1`."""
+
+from __future__ import annotations
+
+import re
+from types import EllipsisType
+from typing import TypeAlias
+
+from mltool.errors import OptionError
+from mltool.model.tensor import Tensor
+from mltool.model.views import Sliced
+from mltool.wording import counted, shape_text
+
+Index: TypeAlias = tuple[int | slice | EllipsisType, ...]
+
+_NUMBER = r"\s*([+-]?[0-9]{1,20})?\s*"
+_ITEM = re.compile(f"{_NUMBER}(:{_NUMBER}(?::{_NUMBER})?)?")
+
+
+def parse_index(text: str) -> Index:
+    inner = text.strip()
+    inner = inner[1:-1] if inner.startswith("[") and inner.endswith("]") else inner
+    index = tuple(_item(part) for part in inner.strip().removesuffix(",").split(","))
+    if index.count(...) > 1:
+        raise OptionError("a slice can have only one ...")
+    return index
+
+
+def _item(text: str) -> int | slice | EllipsisType:
+    if text.strip() == "...":
+        return ...
+    parts = _ITEM.fullmatch(text)
+    if not parts or not (parts[1] or parts[2]):
+        raise OptionError(f"{text.strip()!r} is neither an index nor a range; write a slice as '0, 2:5'")
+    start, stop, step = (int(parts[group]) if parts[group] else None for group in (1, 3, 4))
+    if step == 0:
+        raise OptionError("the step of a slice cannot be 0")
+    return slice(start, stop, step) if parts[2] else int(parts[1])
+
+
+def sliced(tensor: Tensor, index: Index) -> Tensor:
+    if not tensor.elements:
+        tensor.read(0, 0)  # A shape that is not valid is reported as that.
+    spare = len(tensor.shape) - sum(item is not ... for item in index)
+    if spare < 0:
+        given = counted(len(tensor.shape) - spare, "axis", "axes")
+        raise tensor.error(f"the slice has {given}, but the shape is {shape_text(tensor.shape)}")
+    at = index.index(...) if ... in index else len(index)
+    items = [item for item in (*index[:at], *[slice(None)] * spare, *index[at:]) if item is not ...]
+    selection, shape = [], []
+    for axis, (item, size) in enumerate(zip(items, tensor.shape, strict=True)):
+        if isinstance(item, slice):
+            chosen = range(size)[item]
+            selection.append(chosen if len(chosen) > 1 else range(chosen.start, chosen.start + len(chosen)))
+            shape.append(len(chosen))
+        elif -size <= item < size:
+            selection.append(range(item % size, item % size + 1))
+        else:
+            raise tensor.error(f"index {item} is outside axis {axis} of the shape {shape_text(tensor.shape)}")
+    return tensor.derived(tensor.dtype, tuple(shape), Sliced(tensor.storage, tensor.shape, tuple(selection)))

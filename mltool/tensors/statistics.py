@@ -1,0 +1,105 @@
+"""Statistics of a tensor, in one pass and flat memory."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+from mltool.lazy import Array, np
+from mltool.model import dtypes
+from mltool.model.dtypes import DType
+from mltool.model.storage import Mapped
+from mltool.model.streaming import Span
+from mltool.model.tensor import Tensor
+from mltool.tensors.arithmetic import norm, widened
+
+_SAFE_SIZE = 1e150
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """`min` and `max` are over the finite values, and None if there are none."""
+
+    min: float | None
+    max: float | None
+    nan: int
+    inf: int
+
+    @property
+    def absmax(self) -> float | None:
+        return None if self.min is None or self.max is None else max(abs(self.min), abs(self.max))
+
+
+@dataclass(frozen=True)
+class Statistics(Extremes):
+    zeros: int
+    finite: int
+    mean: float | None
+    std: float | None
+
+
+def extremes(tensor: Tensor) -> Extremes:
+    """Of a tensor of real numbers."""
+    return functools.reduce(_merged_extremes, tensor.scan(lambda chunk, span: _finite(chunk, tensor.dtype, span)[1]))
+
+
+def statistics(tensor: Tensor) -> Statistics | None:
+    """None where there are no real numbers."""
+    if not tensor.dtype.is_real or not tensor.elements:
+        tensor.read(0, 0)  # A tensor that cannot be read is still an error.
+        return None
+    return functools.reduce(_merged, tensor.scan(lambda chunk, span: _of_chunk(chunk, tensor.dtype, span)))
+
+
+def real_parts(tensor: Tensor) -> list[Tensor]:
+    """A complex tensor as its two parts; any other as it is."""
+    if tensor.dtype.kind != "complex":
+        return [tensor]
+    dtype = dtypes.FLOAT32 if tensor.dtype is dtypes.COMPLEX64 else dtypes.FLOAT64
+    return [tensor.derived(dtype, tensor.shape, Mapped(tensor.storage, part)) for part in (np.real, np.imag)]
+
+
+def _finite(chunk: Array, dtype: DType, span: Span) -> tuple[Array, Extremes]:
+    values = widened(chunk, dtype)
+    if not len(values):
+        return values, Extremes(None, None, 0, 0)
+    low, high = values.min().item(), values.max().item()
+    if math.isfinite(low) and math.isfinite(high):
+        return values, Extremes(low, high, 0, 0)
+    finite, nan = values[np.isfinite(values)], int(np.count_nonzero(np.isnan(values)))
+    low, high = (finite.min().item(), finite.max().item()) if len(finite) else (None, None)
+    return finite, Extremes(low, high, nan * span.repeat, (len(values) - len(finite) - nan) * span.repeat)
+
+
+def _of_chunk(chunk: Array, dtype: DType, span: Span) -> Statistics:
+    values, ends = _finite(chunk, dtype, span)
+    count, mean, std = len(values), None, None
+    if ends.absmax is not None:
+        wide = values.astype(np.float64)
+        unit = math.ldexp(0.5, math.frexp(ends.absmax)[1]) if ends.absmax > _SAFE_SIZE else 1.0
+        if unit != 1:
+            wide /= unit
+        mean = float(wide[0]) if ends.min == ends.max else float(np.einsum("i->", wide)) / count
+        wide -= mean
+        mean, std = mean * unit, norm(wide) / math.sqrt(count) * unit
+    zeros = int(np.count_nonzero(values == 0))
+    return Statistics(ends.min, ends.max, ends.nan, ends.inf, zeros * span.repeat, count * span.repeat, mean, std)
+
+
+def _merged_extremes(a: Extremes, b: Extremes) -> Extremes:
+    low = min((end for end in (a.min, b.min) if end is not None), default=None)
+    high = max((end for end in (a.max, b.max) if end is not None), default=None)
+    return Extremes(low, high, a.nan + b.nan, a.inf + b.inf)
+
+
+def _merged(a: Statistics, b: Statistics) -> Statistics:
+    ends, count = _merged_extremes(a, b), a.finite + b.finite
+    if a.mean is None or b.mean is None or a.std is None or b.std is None:
+        mean, std = (a.mean, a.std) if a.finite else (b.mean, b.std)
+    else:
+        share_a, share_b = a.finite / count, b.finite / count
+        mean = a.mean if a.mean == b.mean else a.mean * share_a + b.mean * share_b
+        between = (b.mean / 2 - a.mean / 2) * (2 * math.sqrt(share_a * share_b))
+        std = math.hypot(a.std * math.sqrt(share_a), b.std * math.sqrt(share_b), between)
+    return Statistics(ends.min, ends.max, ends.nan, ends.inf, a.zeros + b.zeros, count, mean, std)
