@@ -1,0 +1,1 @@
+"""The pattern language: pattern objects, the parser that builds them, the search, and its explanations."""

@@ -1,0 +1,137 @@
+"""Comparing a tensor's values with what a pattern asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mltool.lazy import Array, np
+from mltool.model.boxes import Shape, strides_of
+from mltool.model.printing import python_values, value_text
+from mltool.model.tensor import Tensor
+from mltool.patterns.base import Search
+from mltool.patterns.literals import Anything, ListOf, OneOf, Wanted
+from mltool.tensors.arithmetic import widened
+from mltool.wording import shape_text
+
+Cause = Callable[[], str]
+
+_BLOCK = 4096
+
+
+def why_not(wanted: Wanted, tensor: Tensor, search: Search) -> Cause | None:
+    """A single value must be that of every element. A list also needs the same shape."""
+    if isinstance(wanted, Anything):
+        return None
+    if isinstance(wanted, OneOf):
+        causes = [why_not(choice, tensor, search) for choice in wanted.choices]
+        return _other_values(wanted, tensor) if all(causes) else None
+    if tensor.dtype.kind == "opaque":
+        tensor.read(0, 0)
+        return _other_values(wanted, tensor)
+    if not isinstance(wanted, ListOf):
+        return _every_element(wanted, tensor)
+    if spelt_out := flattened(wanted):
+        return element_by_element(*spelt_out, tensor)
+    if tensor.shape and wanted.accepts(_Rows(_Elements(tensor, search), tensor.shape, 0), tensor.dtype):
+        return None
+    return _other_values(wanted, tensor)
+
+
+def flattened(wanted: Wanted) -> tuple[list[Wanted], Shape] | None:
+    """The elements and shape of a list that gives each element, with no `...` or `_`."""
+    if not isinstance(wanted, ListOf):
+        return None if isinstance(wanted, Anything) or _offers_list(wanted) else ([wanted], ())
+    rows = [row for item in wanted.items if item and (row := flattened(item))]
+    shapes = {shape for _, shape in rows}
+    if len(rows) < len(wanted.items) or len(shapes) > 1:
+        return None
+    return [element for elements, _ in rows for element in elements], (len(rows), *next(iter(shapes), ()))
+
+
+def _offers_list(wanted: Wanted) -> bool:
+    return isinstance(wanted, OneOf) and any(isinstance(choice, ListOf | Anything) for choice in wanted.choices)
+
+
+def element_by_element(elements: list[Wanted], shape: Shape | None, tensor: Tensor) -> Cause | None:
+    if len(elements) != tensor.elements:
+        return lambda: (
+            f"was looking for tensor with {len(elements)} elements, found tensor with {tensor.elements} elements"
+        )
+    if shape is not None and shape != tensor.shape:
+        return lambda: (
+            f"was looking for tensor with shape {shape_text(shape)}, found tensor with shape {shape_text(tensor.shape)}"
+        )
+    values = python_values(tensor.read(0, tensor.elements), tensor.dtype)
+    for index, (element, value) in enumerate(zip(elements, values, strict=True)):
+        if not element.accepts(value, tensor.dtype):
+            return _mismatch_at(index, element, value, tensor)
+    return None
+
+
+def _every_element(wanted: Wanted, tensor: Tensor) -> Cause | None:
+    if not tensor.elements:
+        tensor.read(0, 0)
+        return lambda: f"expected {wanted} but the constant has no elements"
+    (first,) = python_values(tensor.read(0, 1), tensor.dtype)
+    if not wanted.accepts(first, tensor.dtype):
+        return _mismatch_at(0, wanted, first, tensor)
+    for start, stop, _ in tensor.spans() if tensor.elements > 1 else ():
+        values = widened(tensor.read(start, stop), tensor.dtype)
+        for index in _telling_elements(values, tensor):
+            if not wanted.accepts(value := values[index : index + 1].tolist()[0], tensor.dtype):
+                return _mismatch_at(start + index, wanted, value, tensor)
+    tensor.verify()
+    return None
+
+
+def _telling_elements(values: Array, tensor: Tensor) -> Sequence[int]:
+    """What a pattern asks of a number is always an interval, so the extremes and a NaN speak for all."""
+    if not tensor.dtype.is_real:
+        return sorted({value: index for index, value in reversed(list(enumerate(values.tolist())))}.values())
+    with np.errstate(invalid="ignore"):
+        return sorted({int(values.argmin()), int(values.argmax()), int(np.isnan(values).argmin())})
+
+
+def _mismatch_at(index: int, wanted: Wanted, value: object, tensor: Tensor) -> Cause:
+    return lambda: (
+        f"mismatch in constant tensor at index {index} expected = {wanted} actual = {value_text(value, tensor.dtype)}"
+    )
+
+
+def _other_values(wanted: Wanted, tensor: Tensor) -> Cause:
+    return lambda: f"expected the value {wanted} but found {tensor.debug_string(8)}"
+
+
+class _Elements:
+    def __init__(self, tensor: Tensor, search: Search) -> None:
+        self._tensor, self._search = tensor, search
+        self._start = 0
+        self._values: list[Any] = []
+
+    def at(self, index: int) -> Any:
+        self._search.spend()
+        if not 0 <= index - self._start < len(self._values):
+            stop = min(index + _BLOCK, self._tensor.elements)
+            self._start, self._values = index, python_values(self._tensor.read(index, stop), self._tensor.dtype)
+        return self._values[index - self._start]
+
+    def skip(self) -> None:
+        self._search.spend()
+
+
+class _Rows(Sequence[Any]):
+    """A tensor as nested lists that are read only where they are looked at."""
+
+    def __init__(self, elements: _Elements, shape: Shape, start: int) -> None:
+        self._elements, self._shape, self._start = elements, shape, start
+
+    def __len__(self) -> int:
+        return max(0, self._shape[0])
+
+    def __getitem__(self, index: Any) -> Any:
+        start = self._start + index * strides_of(self._shape)[0]
+        if len(self._shape) == 1:
+            return self._elements.at(start)
+        self._elements.skip()
+        return _Rows(self._elements, self._shape[1:], start)

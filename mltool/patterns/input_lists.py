@@ -1,0 +1,174 @@
+"""Matching a list of patterns against a list of values, in order or in any order."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+from mltool.model.graph import Node, Value
+from mltool.patterns.base import Bindings, Mismatch, Outcome, Pattern, Search, State, backtrack
+
+Values: TypeAlias = Sequence[Value | None]  # None is an omitted input.
+
+
+class ValueList(Pattern):
+    """None among the items is `...`: any run of values."""
+
+    is_test = True
+    noun = "input"
+    any_order = False
+
+    def set_items(self, items: Sequence[Pattern | None]) -> None:
+        self.items = items
+        self.made_of([item for item in items if item is not None])
+        self.weight += 1  # The count is a test too.
+        self._is_open = len(self.parts) < len(items)
+        self._fewest = sum(not part.matches_absent for part in self.parts)
+        self._is_plain = not self._is_open and self._fewest == len(items)
+        self._held_before = list(
+            itertools.accumulate((0 if item is None else item.weight for item in items), initial=1.0)
+        )
+
+    def values_of(self, node: Node) -> Values:
+        raise NotImplementedError
+
+    def check(self, value: Value, search: Search) -> Mismatch | None:
+        if self.any_order or not self._is_plain:
+            return super().check(value, search)
+        node = value.node
+        values = self.values_of(node)
+        if len(values) != self._fewest or node.role == "undefined":
+            return self._wrong_count(node, values)
+        for place, part in enumerate(self.parts):
+            if part.weight or values[place] is None:
+                given = values[place]
+                mismatch = part.check(given, search) if given else self._omitted(part, node, place)
+                if mismatch:
+                    return self._failed(mismatch, self._held_before[place], place, given)
+        return None
+
+    def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        node = value.node
+        values = self.values_of(node)
+        too_many = len(values) > len(self.parts) and not self._is_open
+        if len(values) < self._fewest or too_many or node.role == "undefined":
+            return iter([self._wrong_count(node, values)])
+        return (self._in_any_order if self.any_order else self._in_order)(node, values, bindings, search)
+
+    def _in_order(self, node: Node, values: Values, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        def advance(state: State) -> Iterator[State | Mismatch]:
+            step, place, bound = state
+            if step == len(self.items):
+                yield State(step + 1, 0, bound) if place >= len(values) else self._wrong_count(node, values)
+            elif (item := self.items[step]) is None:
+                last = step + 1 == len(self.items)
+                yield State(step + 1, len(values) if last else place, bound)
+                if not last and place < len(values):
+                    yield State(step, place + 1, bound)
+            else:
+                for outcome in self._try(item, node, values, place, bound, search):
+                    if isinstance(outcome, Mismatch):
+                        yield outcome.after(self._held_before[step]) if place < len(values) else outcome
+                    else:
+                        yield State(step + 1, min(place + 1, len(values)), outcome)
+
+        return backtrack(bindings, len(self.items) + 1, advance, search)
+
+    def _in_any_order(self, node: Node, values: Values, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        """Patterns with captures try each value in turn. The others cannot affect one another, and are assigned."""
+        capturing = [part for part in self.parts if not part.closed]
+        held_before = list(itertools.accumulate((part.weight for part in capturing), initial=1.0))
+        spare = len(self.parts) - (self._fewest if self._is_open else len(values))
+        places = range(len(values) + spare)
+
+        def advance(state: State) -> Iterator[State | Mismatch]:
+            step, taken, bound = state  # `taken` has a bit for each place.
+            free = [place for place in places if not taken >> place & 1]
+            search.spend(len(places) // 16)
+            if step == len(capturing):
+                mismatch = self._assign(node, values, free, search)
+                yield mismatch.after(held_before[step]) if mismatch else State(step + 1, 0, bound)
+                return
+            for place in free:
+                for outcome in self._try(capturing[step], node, values, place, bound, search):
+                    if isinstance(outcome, Mismatch):
+                        yield outcome.after(held_before[step])
+                    else:
+                        yield State(step + 1, taken | 1 << place, outcome)
+
+        return backtrack(bindings, len(capturing) + 1, advance, search)
+
+    def _assign(self, node: Node, values: Values, free: list[int], search: Search) -> Mismatch | None:
+        """Give each closed pattern a place of its own, moving earlier ones aside where that helps."""
+        closed = sorted((part for part in self.parts if part.closed), key=lambda part: -part.weight)
+        owners: dict[int, int] = {}
+        places: dict[int, int] = {}
+
+        def outcome(index: int, place: int) -> Outcome:
+            return next(iter(self._try(closed[index], node, values, place, (), search)))
+
+        def seat(index: int) -> bool:
+            reached_by: dict[int, int] = {}
+            queue = [index]
+            for mover in queue:
+                for place in free:
+                    if place not in reached_by and not isinstance(outcome(mover, place), Mismatch):
+                        reached_by[place] = mover
+                        if place not in owners:
+                            _shift(place, reached_by, owners, places)
+                            return True
+                        queue.append(owners[place])
+            return False
+
+        unseated = [index for index in range(len(closed)) if not seat(index)]
+        outcomes = (outcome(index, place) for index in unseated for place in free if place not in owners)
+        closest = max(
+            (each for each in outcomes if isinstance(each, Mismatch)), key=lambda each: each.held, default=None
+        )
+        return closest and closest.after(sum(closed[index].weight for index in places))
+
+    def _try(
+        self, pattern: Pattern, node: Node, values: Values, place: int, bindings: Bindings, search: Search
+    ) -> Iterable[Outcome]:
+        search.spend()
+        if place >= len(values):
+            return [bindings if pattern.matches_absent else self._wrong_count(node, values)]
+        given = values[place]
+        if given is None:
+            return [self._omitted(pattern, node, place) or bindings]
+        outcomes = search.outcomes(pattern, given, bindings)
+        return (self._failed(each, 0, place, given) if isinstance(each, Mismatch) else each for each in outcomes)
+
+    def _failed(self, mismatch: Mismatch, held: float, place: int, given: Value | None) -> Mismatch:
+        return (
+            mismatch.after(held, (self, f"{self.noun} {place} does not match expected"))
+            if given
+            else mismatch.after(held)
+        )
+
+    def _omitted(self, pattern: Pattern, node: Node, place: int) -> Mismatch | None:
+        if pattern.matches_omitted:
+            return None
+        return Mismatch(pattern, node, lambda: f"{self.noun} {place} does not match expected, it is omitted")
+
+    def _wrong_count(self, node: Node, values: Values) -> Mismatch:
+        return Mismatch(self, node, lambda: self.count_sentence(node, len(values)))
+
+    def count_sentence(self, node: Node, found: int) -> str:
+        wanted = f"at least {self._fewest}" if self._is_open else len(self.parts)
+        if node.role == "undefined":
+            return f"expected {wanted} {self.noun}s but they are not recorded"
+        return f"expected {wanted} {self.noun}s but node has {found}"
+
+    def describe(self) -> str:
+        items = ", ".join("..." if item is None else f"one that {item.describe()}" for item in self.items)
+        return f"has the {self.noun}s ({items})" if items else f"has no {self.noun}s"
+
+
+def _shift(place: int | None, reached_by: dict[int, int], owners: dict[int, int], places: dict[int, int]) -> None:
+    """Move each pattern on the way to the free `place` one seat along."""
+    while place is not None:
+        mover = reached_by[place]
+        owners[place] = mover
+        places[mover], place = place, places.get(mover)

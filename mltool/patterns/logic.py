@@ -1,0 +1,169 @@
+"""Patterns that combine others on one value: both, either, not, captures and output slots."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from mltool.model.graph import Value
+from mltool.patterns.base import Bindings, Mismatch, Outcome, Pattern, Search, State, backtrack
+from mltool.patterns.node_tests import Op, found_op
+
+
+class Both(Pattern):
+    """All of its parts. With none, it is any node."""
+
+    def __init__(self, parts: Sequence[Pattern]) -> None:
+        self.made_of(parts)
+        self._held_before = list(itertools.accumulate((part.weight for part in parts), initial=0.0))
+        self.is_test = bool(parts) and all(part.is_test for part in parts)
+        self.matches_omitted = all(part.matches_omitted for part in parts)
+        self.matches_absent = self.matches_omitted and any(part.matches_absent for part in parts)
+        self.ops = next((part.ops for part in parts if part.ops is not None), None)
+
+    def check(self, value: Value, search: Search) -> Mismatch | None:
+        held = 0.0
+        for part in self.parts:
+            if mismatch := part.check(value, search):
+                return mismatch.after(held) if held else mismatch
+            held += part.weight
+        return None
+
+    def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        def advance(state: State) -> Iterator[State | Mismatch]:
+            for outcome in search.outcomes(self.parts[state.step], value, state.bindings):
+                if isinstance(outcome, Mismatch):
+                    yield outcome.after(self._held_before[state.step])
+                else:
+                    yield State(state.step + 1, 0, outcome)
+
+        return backtrack(bindings, len(self.parts), advance, search)
+
+    def describe(self) -> str:
+        return " and ".join(part.describe() for part in self.parts) or "is any node"
+
+
+class Either(Pattern):
+    def __init__(self, parts: Sequence[Pattern]) -> None:
+        self.made_of([each for part in parts for each in (part.parts if isinstance(part, Either) else [part])])
+        self.weight = max(part.weight for part in parts)
+        self.is_test = all(part.is_test for part in parts)
+        self.matches_omitted = any(part.matches_omitted for part in parts)
+        self.matches_absent = any(part.matches_absent for part in parts)
+        if all(part.ops is not None for part in parts):
+            self.ops = frozenset(op for part in parts for op in part.ops or ())
+
+    def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        at_first_test = []
+        for part in self.parts:
+            for outcome in search.outcomes(part, value, bindings):
+                if isinstance(outcome, Mismatch) and not outcome.held and not outcome.trail:
+                    at_first_test.append(outcome)
+                else:
+                    yield outcome
+        if at_first_test:
+            yield Mismatch(self, value.node, lambda: _none_holds(at_first_test))
+
+    def describe(self) -> str:
+        return "(" + " or ".join(part.describe() for part in self.parts) + ")"
+
+
+def _none_holds(mismatches: list[Mismatch]) -> str:
+    ops = [mismatch.part.wanted for mismatch in mismatches if isinstance(mismatch.part, Op)]
+    if len(ops) == len(mismatches):
+        return f"expected op {' or '.join(dict.fromkeys(ops))} but found {found_op(mismatches[0].node)}"
+    return "; ".join(dict.fromkeys(mismatch.cause() for mismatch in mismatches))
+
+
+class Not(Pattern):
+    def __init__(self, pattern: Pattern) -> None:
+        self.made_of([pattern])
+        self.weight, self.is_test = 1, pattern.is_test
+
+    def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        if isinstance(search.first(self.parts[0], value, bindings), Mismatch):
+            yield bindings
+        else:
+            yield Mismatch(self, value.node, lambda: f"expected no node that {self.parts[0].describe()}, but found one")
+
+    def describe(self) -> str:
+        return f"is no node that {self.parts[0].describe()}"
+
+
+class Capture(Pattern):
+    """Binds a name to the value or, if the name is bound, requires that same value."""
+
+    def __init__(self, name: str, pattern: Pattern) -> None:
+        self.name = name
+        self.made_of([pattern])
+        self.closed, self.ops = False, pattern.ops
+
+    def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        for outcome in search.outcomes(self.parts[0], value, bindings):
+            yield outcome if isinstance(outcome, Mismatch) else self._bound(value, outcome)
+
+    def _bound(self, value: Value, bindings: Bindings) -> Outcome:
+        earlier = next((bound for name, bound in bindings if name == self.name), None)
+        if earlier is None:
+            return (*bindings, (self.name, value))
+        if earlier.node is value.node and (earlier.slot == value.slot or value.slot is None):
+            return bindings
+        if earlier.node is value.node and earlier.slot is None:  # The node as a whole narrows to one of its outputs.
+            return tuple((name, value if name == self.name else bound) for name, bound in bindings)
+        cause = f"expected the value of {self.name}, {_named(earlier)}, but found {_named(value)}"
+        return Mismatch(self, value.node, lambda: cause, self.weight)
+
+    def describe(self) -> str:
+        return f"is {self.name}" if not self.weight else f"is {self.name} and {self.parts[0].describe()}"
+
+
+def _named(value: Value) -> str:
+    return f"{value.node.name}:{value.slot}" if value.slot else value.node.name
+
+
+class Out(Pattern):
+    """Output `slot` of a node that matches `pattern`."""
+
+    def __init__(self, slot: int, pattern: Pattern) -> None:
+        if type(slot) is not int or slot < 0 or not isinstance(pattern, Pattern):
+            raise TypeError("Out takes the number of an output, from 0, and a pattern")
+        self._slot = slot
+        self.made_of([pattern])
+        self.weight, self.ops = self.weight + 1, pattern.ops
+
+    def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
+        if value.slot is None and self._slot in _used_slots(value):
+            value = Value(value.node, self._slot)
+        for outcome in search.outcomes(self.parts[0], value, bindings):
+            if isinstance(outcome, Mismatch) or value.slot == self._slot:
+                yield outcome
+            else:
+                yield Mismatch(self, value.node, lambda: self._other_slot(value), self.weight - 1)
+
+    def _other_slot(self, value: Value) -> str:
+        if value.slot is None:
+            return f"expected output slot {self._slot} but nothing uses it"
+        if isinstance(value.slot, str):
+            return f"expected output slot {self._slot} but the slot of the output named {value.slot} is not recorded"
+        return f"expected output slot {self._slot} but found slot {value.slot}"
+
+    def describe(self) -> str:
+        return f"is output {self._slot} of a node that {self.parts[0].describe()}"
+
+
+def _used_slots(whole: Value) -> set[int | str | None]:
+    node = whole.node
+    values = [value for consumer in node.consumers for value in consumer.inputs if value]
+    if node in node.graph.model.output_nodes:
+        values += node.graph.outputs()
+    return {0, *(value.slot for value in values if value.node is node)}
+
+
+class Omitted(Pattern):
+    matches_omitted = matches_absent = True
+
+    def check(self, value: Value, search: Search) -> Mismatch:
+        return Mismatch(self, value.node, lambda: f"expected an omitted input but found {found_op(value.node)}")
+
+    def describe(self) -> str:
+        return "is omitted"

@@ -1,0 +1,102 @@
+"""When nothing matches: which nodes came closest, why they failed, and what to change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mltool.errors import MltoolError
+from mltool.model.graph import Node
+from mltool.model.model import Model
+from mltool.patterns.base import Mismatch, Pattern
+from mltool.patterns.edges import Inputs, Slot, input_slots
+from mltool.patterns.fields import CONSTANT_FIELDS, Attr
+from mltool.patterns.node_tests import Name, Op
+from mltool.patterns.parser import Query, compile_pattern
+from mltool.patterns.search import attempts, candidates, find
+from mltool.wording import did_you_mean
+
+_MOST_REORDERINGS = 6
+
+
+@dataclass(frozen=True)
+class Miss:
+    """Nodes that fail at the same part of the pattern, for the same cause."""
+
+    roots: Sequence[Node]
+    mismatch: Mismatch  # That of the first.
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    searched: int
+    misses: Sequence[Miss]  # Of the nodes where most of the pattern held; the largest group first.
+    hints: Sequence[str]
+    reordered: tuple[str, int] | None  # The pattern with inputs in any order, and how many nodes that matches.
+
+
+def diagnose(query: Query, model: Model) -> Diagnosis:
+    closest: list[tuple[Node, Mismatch]] = []
+    for root, outcome in attempts(query.pattern, model, candidates(query.pattern, model)):
+        if isinstance(outcome, Mismatch) and outcome.held:
+            if closest and outcome.held > closest[0][1].held:
+                closest = []
+            if not closest or outcome.held == closest[0][1].held:
+                closest.append((root, outcome))
+    groups: dict[tuple[int, str], tuple[list[Node], Mismatch]] = {}
+    for root, mismatch in closest:
+        groups.setdefault((id(mismatch.part), mismatch.cause()), ([], mismatch))[0].append(root)
+    misses = sorted((Miss(*group) for group in groups.values()), key=lambda miss: -len(miss.roots))
+    reordered = _in_any_order(query, model, misses[0].mismatch) if misses else None
+    return Diagnosis(len(model.nodes), misses, list(dict.fromkeys(_unused_words(query.pattern, model))), reordered)
+
+
+def _unused_words(pattern: Pattern, model: Model) -> Iterator[str]:
+    ops = {node.op for node in model.nodes}
+    ops |= {op.removeprefix(prefix) for prefix in {graph.op_prefix for graph in model.graphs} for op in ops}
+    for part in pattern.walk():
+        if isinstance(part, Op) and part.ops and part.wanted not in ops:
+            yield f"No node has the op {part.wanted}{did_you_mean(part.wanted, sorted(ops | {'Const', 'Input'}))}"
+        elif isinstance(part, Name) and part.is_exact and all(node.name != part.wanted for node in model.nodes):
+            yield f"No node is named {part.wanted}{did_you_mean(part.wanted, (node.name for node in model.nodes))}"
+        elif isinstance(part, Attr | Slot) and (known := _settings_without(part.name, model)) is not None:
+            hint = did_you_mean(part.name, sorted(known))
+            if not hint and part.name in CONSTANT_FIELDS:
+                hint = "; it is a field only inside Const(...)"
+            yield f"No node has the attribute {'or input slot ' if isinstance(part, Slot) else ''}{part.name}{hint}"
+
+
+def _settings_without(name: str, model: Model) -> set[str] | None:
+    """The names of all attributes and input slots, unless `name` is one of them."""
+    known: set[str] = set()
+    for node in model.nodes:
+        known.update(node.attributes, input_slots(node))
+        if name in known:
+            return None
+    return known
+
+
+def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> tuple[str, int] | None:
+    """Try {} on each input list on the way to the failure, innermost first, and then on more of them."""
+    if query.source is None:
+        return None
+    on_the_way = [span for part, _ in reversed(mismatch.trail) if (span := _ordered_span(part))]
+    everywhere = [span for part in query.pattern.walk() if (span := _ordered_span(part))]
+    choices = [*((span,) for span in on_the_way[:_MOST_REORDERINGS]), tuple(on_the_way), tuple(everywhere)]
+    for spans in dict.fromkeys(filter(None, choices)):
+        text = query.source.text
+        for at, brace in sorted(
+            ((at, brace) for span in spans for at, brace in zip(span, "{}", strict=True)), reverse=True
+        ):
+            text = text[:at] + brace + text[at:]
+        try:
+            count = sum(1 for _ in find(compile_pattern(text).pattern, model))
+        except MltoolError:
+            continue  # A suggestion that cannot be read or searched is just not made.
+        if count:
+            return text.strip(), count
+    return None
+
+
+def _ordered_span(part: Pattern) -> tuple[int, int] | None:
+    return part.span if isinstance(part, Inputs) and not part.any_order and len(part.items) > 1 else None

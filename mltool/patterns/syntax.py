@@ -1,0 +1,123 @@
+"""Pattern text as a Python syntax tree, with the way back to places in the text. Nothing is ever evaluated."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import keyword
+import re
+import warnings
+
+from mltool import limits
+from mltool.errors import PatternError
+from mltool.wording import printable
+
+Span = tuple[int, int]
+
+_STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
+_TOKEN = re.compile(rf"#[^\n]*|(?P<regex>\bre\s*\(\s*r?{_STRING})|{_STRING}|(?P<bracket>[][(){{}}])")
+_RAW_STRING = re.compile(rf"r?({_STRING})")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_EXCERPT_WIDTH = 74
+
+
+class Source:
+    def __init__(self, text: str) -> None:
+        self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        self._lines = self.text.split("\n")
+        self._line_starts = list(itertools.accumulate((len(line) + 1 for line in self._lines), initial=0))
+
+    def expression(self) -> ast.expr:
+        if len(self.text) > limits.PATTERN_CHARACTERS:
+            raise PatternError(f"the pattern is past the limit of {limits.PATTERN_CHARACTERS:,} characters")
+        if odd := re.search(r"[\0\ud800-\udfff]", self.text):
+            raise self.error("the pattern has a character that is not text; save or type it as UTF-8", odd.span())
+        self._check_brackets()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                # As the item of a list, it may have line breaks and a bare `:=`.
+                tree = ast.parse(f"[\n{_TOKEN.sub(_without_escapes, self.text)}\n]", mode="eval").body
+        except SyntaxError as error:
+            raise self._syntax_error(error) from None
+        except (RecursionError, MemoryError):
+            raise PatternError("the pattern is nested too deeply") from None
+        if not isinstance(tree, ast.List):
+            raise self.error("this is Python, but no pattern", (0, len(self.text)))
+        if not tree.elts:
+            raise PatternError("the pattern is empty; `_` matches any node")
+        if len(tree.elts) > 1:
+            raise self.error("a pattern is one expression; join alternatives with |", tree.elts[1])
+        return tree.elts[0]
+
+    def _check_brackets(self) -> None:
+        opened: list[re.Match[str]] = []
+        for token in _TOKEN.finditer(self.text):
+            if token["regex"] or token["bracket"] in _CLOSERS:
+                opened.append(token)
+                if len(opened) > limits.PATTERN_NESTING:
+                    raise self.too_deep(token.span())
+            elif token["bracket"] and (not opened or _CLOSERS[opened.pop()["bracket"] or "("] != token[0]):
+                raise self.error(f"this {token[0]} closes nothing; remove it, or open it earlier", token.span())
+        if opened and not re.search("[\"']", _TOKEN.sub("", self.text)):
+            raise self.error(f"this is never closed; add {_CLOSERS[opened[-1]['bracket'] or '(']}", opened[-1].span())
+
+    def too_deep(self, place: ast.expr | Span) -> PatternError:
+        return self.error(f"the pattern is nested more than {limits.PATTERN_NESTING} deep", place)
+
+    def _syntax_error(self, error: SyntaxError) -> PatternError:
+        row = min(max((error.lineno or 2) - 2, 0), len(self._lines) - 1)
+        at_end = (error.lineno or 0) - 2 > row
+        column = len(self._lines[row]) if at_end else min(max((error.offset or 1) - 1, 0), len(self._lines[row]))
+        start = self._line_starts[row] + column
+        words = [word for word in re.findall(r"[A-Za-z]+", _TOKEN.sub(" ", self.text)) if keyword.iskeyword(word)]
+        reserved = next((word for word in words if word not in ("None", "True", "False")), None)
+        cause = error.msg.partition(" (detected")[0].partition(". ")[0]
+        if "follows keyword" in error.msg:
+            cause = "inputs and comparisons go before the keywords; move them, or write k == v for k=v"
+        elif reserved:
+            cause = f'{reserved} is a reserved word; write "{reserved}" for an op, attr["{reserved}"] for an attribute'
+        elif re.search("[\u2018\u2019\u201c\u201d]", self.text):
+            cause = "these are typographic quotes; use straight ones"
+        elif "unterminated" in cause:
+            cause = "this string has no closing quote"
+        else:
+            cause += '; a pattern looks like Relu(Add(_, Const), name="a/b")'
+        return self.error(f"the pattern cannot be read: {cause}", (start, start + 1))
+
+    def span(self, node: ast.expr | ast.keyword) -> Span:
+        return self._offset(node.lineno, node.col_offset), self._offset(node.end_lineno or 0, node.end_col_offset or 0)
+
+    def _offset(self, line_number: int, byte: int) -> int:
+        line = self._lines[line_number - 2]
+        return self._line_starts[line_number - 2] + (byte if line.isascii() else len(line.encode()[:byte].decode()))
+
+    def text_of(self, node: ast.expr | ast.keyword) -> str:
+        return self.text[slice(*self.span(node))]
+
+    def raw_string(self, node: ast.expr) -> str | None:
+        literal = _RAW_STRING.fullmatch(self.text_of(node))
+        return literal[1][1:-1] if literal else None
+
+    def error(self, cause: str, place: ast.expr | ast.keyword | Span) -> PatternError:
+        return PatternError(cause, self.excerpt(place if isinstance(place, tuple) else self.span(place)))
+
+    def excerpt(self, span: Span, width: int = _EXCERPT_WIDTH) -> tuple[str, str]:
+        """The line that holds the place, cut to `width`, and carets under the place."""
+        start, stop = span
+        line_start = self.text.rfind("\n", 0, start) + 1
+        line = self.text[line_start:].partition("\n")[0].replace("\t", " ")
+        cuts = (0, start - line_start, stop - line_start, len(line))
+        before, marked, after = (printable(line[a:b]) for a, b in itertools.pairwise(cuts))
+        marked = marked if len(marked) <= width // 2 or len(line) <= width else f"{marked[: width // 2]}"
+        if len(line) > width:
+            after = printable(line[start - line_start :])[len(marked) :]
+            room = max((width - len(marked)) // 2, width - len(marked) - len(after))
+            before = before if len(before) <= room else "..." + before[3 - room :]
+            room = width - len(before) - len(marked)
+            after = after if len(after) <= room else after[: room - 3] + "..."
+        return before + marked + after, " " * len(before) + "^" * max(1, len(marked))
+
+
+def _without_escapes(token: re.Match[str]) -> str:
+    """The string of `re` is read raw, so Python must not see its backslashes. Every place stays where it is."""
+    return re.sub(r"""\\["'\\]?""", lambda escape: "_" * len(escape[0]), token[0]) if token["regex"] else token[0]
