@@ -1,0 +1,1 @@
+"""Comparing the constants of two models: tolerances, layouts, conversions and pairing."""

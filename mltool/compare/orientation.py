@@ -1,0 +1,128 @@
+"""Deciding a pair's layout before looking at its values, so that a wrong transpose cannot pass for a right one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from mltool.compare.inventory import Entry, Use
+from mltool.compare.layouts import Layout, distinct, possible_layouts
+from mltool.model.behaviours import Product
+from mltool.model.boxes import Shape
+
+# For each stored axis: what it is to the consumer (I, O or S), and where the consumer sees it.
+Axes = tuple[tuple[str, int], ...]
+
+
+class Choice(NamedTuple):
+    layouts: list[Layout]
+    why: str = ""  # What ruled the others out.
+
+
+def stated_axes(entry: Entry) -> Axes | None:
+    """What the consumers say each axis is, if they say it and agree."""
+    statements = {_stated_by(use) for use in entry.kernel_in}
+    return statements.pop() if len(statements) == 1 else None
+
+
+def _stated_by(use: Use) -> Axes | None:
+    layout = use.behaviour.kernels[use.position] if isinstance(use.behaviour, Product) else None
+    if layout is None or use.axes is None:
+        return None
+    letters = layout.replace("S", "S" * (len(use.axes) - len(layout) + 1))
+    if len(letters) != len(use.axes):
+        return None
+    return tuple((letters[use.axes.index(axis)], use.axes.index(axis)) for axis in range(len(letters)))
+
+
+def usage(entry: Entry) -> Hashable:
+    """How a tensor is used. One with no consumer is used as its last word says."""
+    if not entry.uses:
+        return entry.last_word
+    return frozenset((use.node.op, use.position, _stated_by(use), use.axes) for use in entry.uses)
+
+
+class Orienter:
+    def __init__(self, pairs: Iterable[tuple[Entry, Entry]]) -> None:
+        self._pairs = list(pairs)
+
+    def choose(self, expected: Entry, actual: Entry) -> Choice:
+        """The layouts that remain. More than one means that nothing tells."""
+        layouts = list(possible_layouts(expected.shape, actual.shape))
+        if len(layouts) < 2:
+            return Choice(layouts)
+        if len(distinct(layouts)) < 2:
+            return Choice(layouts[:1])
+        rules: list[tuple[Callable[[Entry, Entry, list[Layout]], list[Layout]], str]] = [
+            (_as_consumers_state, "its consumers call for"),
+            (_with_spatial_axes_in_order, "its consumer calls for"),
+            (self._as_other_pairs_are, "the other weights of its kind have"),
+            (_unmoved_if_used_alike, "both sides use it alike, which calls for"),
+            (_merged_in_place, "its shape calls for"),
+        ]
+        for rule, why in rules:
+            layouts = rule(expected, actual, layouts) or layouts
+            if len(distinct(layouts)) == 1:
+                return Choice(layouts[:1], why)
+        return Choice(distinct(layouts))
+
+    @cached_property
+    def _habits(self) -> dict[Hashable, set[Shape]]:
+        """By usage on both sides: the transposes that suit every pair whose shapes leave no choice."""
+        habits: dict[Hashable, set[Shape]] = {}
+        for expected, actual in self._pairs:
+            layouts = possible_layouts(expected.shape, actual.shape) if len(expected.shape) > 1 else ()
+            if len(distinct(layouts)) == 1:
+                orders = {layout.order for layout in layouts}
+                key = _kind(expected, actual)
+                habits[key] = habits.get(key, orders) & orders
+        return habits
+
+    def _as_other_pairs_are(self, expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+        orders = self._habits.get(_kind(expected, actual), ())
+        return [layout for layout in layouts if layout.order in orders]
+
+
+def _kind(expected: Entry, actual: Entry) -> Hashable:
+    return usage(expected), len(expected.shape), usage(actual), len(actual.shape)
+
+
+def _as_consumers_state(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+    before, after = stated_axes(expected), stated_axes(actual)
+    if before is None or after is None:
+        return []
+    letters = "".join(letter for letter, _ in after)
+    long_axes = [axis for axis, size in enumerate(expected.shape) if size != 1]
+    if sorted(before) == sorted(after):
+        moves = tuple(sorted(long_axes, key=lambda axis: after.index(before[axis])))
+    else:
+        moves = tuple(sorted(long_axes, key=lambda axis: (letters.find(before[axis][0]), before[axis][1])))
+    return [layout for layout in layouts if layout.moves == moves]
+
+
+def _with_spatial_axes_in_order(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+    """One consumer is enough to say which axes are spatial, and so that height and width may not be exchanged."""
+    before, after = stated_axes(expected) or (), stated_axes(actual) or ()
+
+    def keeps_them(layout: Layout) -> bool:
+        landed = [layout.order.index(axis) for axis, (letter, _) in enumerate(before) if letter == "S"]
+        came_from = (
+            []
+            if layout.is_reshaped
+            else [layout.order[axis] for axis, (letter, _) in enumerate(after) if letter == "S"]
+        )
+        return all(axes == list(range(axes[0], axes[0] + len(axes))) for axes in (landed, came_from) if axes)
+
+    return list(filter(keeps_them, layouts))
+
+
+def _unmoved_if_used_alike(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+    alike = expected.shape == actual.shape and usage(expected) == usage(actual)
+    return [layout for layout in layouts if layout.keeps_order] if alike else []
+
+
+def _merged_in_place(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+    """Axes that were merged or split where they stand, as a depthwise kernel's are, were not also transposed."""
+    merged = sum(size > 1 for size in expected.shape) != sum(size > 1 for size in actual.shape)
+    return [layout for layout in layouts if layout.keeps_order] if merged else []

@@ -1,0 +1,131 @@
+"""The batch norms of a model, and the arithmetic of folding one into a kernel and a bias."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mltool.compare.inventory import Entry, Inventory, Part, Words, named_part, product_behind, words_of
+from mltool.compare.operands import Operand
+from mltool.lazy import Array, np
+from mltool.model.behaviours import BatchNorm
+from mltool.model.boxes import Shape
+from mltool.model.graph import Node
+from mltool.model.tensor import tensor_of
+from mltool.tensors.dequantization import Spread
+
+USUAL_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 1.001e-5)
+
+_MOST_CHANNELS = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Norm:
+    """A norm may have been built without a scale, or without an offset."""
+
+    name: str
+    scope: Words
+    vectors: dict[Part, Entry]
+    epsilon: float | None = None
+    kernel: Entry | None = None  # The one that feeds it, if there is a graph to say so.
+    is_in_graph: bool = False
+
+    @property
+    def channels(self) -> int:
+        return self.vectors["mean"].coded.elements
+
+    def _vector(self, part: Part, otherwise: float = 0) -> Array:
+        return _numbers(self.vectors[part]) if part in self.vectors else np.full(self.channels, float(otherwise))
+
+    def factors(self, epsilon: float) -> Array:
+        with np.errstate(all="ignore"):
+            factors: Array = self._vector("factor", 1) / np.sqrt(self._vector("variance") + epsilon)
+        return factors
+
+    def folded_bias(self, factors: Array, bias: Entry | None) -> Operand:
+        old = _numbers(bias) if bias else np.zeros(self.channels)
+        mean, offset = self._vector("mean"), self._vector("addend")
+        with np.errstate(all="ignore"):
+            values = (old - mean) * factors + offset
+            sizes = (np.abs(old) + np.abs(mean)) * np.abs(factors) + np.abs(offset)
+        like = bias or self.vectors["mean"]
+        tensor = tensor_of(like.name, values.reshape(like.shape))
+        return Operand(tensor, like.operand.reals.dtype, term_sizes=tensor_of(like.name, sizes))
+
+
+def _numbers(entry: Entry) -> Array:
+    return entry.operand.reals.numpy().reshape(-1).astype(np.float64)
+
+
+def folded_kernel(kernel: Entry, factors: Array, axes: Shape) -> Operand:
+    blocks = tuple(1 if axis in axes else size for axis, size in enumerate(kernel.shape))
+    return dataclasses.replace(kernel.operand, factor=Spread(tensor_of(kernel.name, factors), kernel.shape, blocks))
+
+
+def channel_axes(shape: Shape, channels: int) -> list[Shape]:
+    """Where a kernel's output channels may lie. TensorFlow's depthwise kernels spread them over both last axes."""
+    last = len(shape) - 1
+    options = [(0,), (last,), (last - 1, last), (1,), (last - 1,)] if len(shape) > 1 else []
+    fitting = (axes for axes in options if math.prod(shape[axis] for axis in axes) == channels)
+    return list(dict.fromkeys(tuple(axis for axis in axes if shape[axis] > 1) for axes in fitting))
+
+
+def find_norms(inventory: Inventory) -> list[Norm]:
+    norms = list(filter(_is_whole, _from_nodes(inventory)))
+    seen = {norm.vectors["mean"] for norm in norms}
+    for norm in filter(_is_whole, _from_names(inventory)):
+        if norm.vectors["mean"] not in seen:
+            seen.add(norm.vectors["mean"])
+            norms.append(norm)
+    return norms
+
+
+def _is_whole(norm: Norm) -> bool:
+    if not {"mean", "variance"} <= norm.vectors.keys() or not 0 < norm.channels <= _MOST_CHANNELS:
+        return False
+    return all(
+        entry.coded.elements == norm.channels and entry.tensor.dtype.is_real and entry.holds_reals
+        for entry in norm.vectors.values()
+    )
+
+
+def _from_nodes(inventory: Inventory) -> Iterator[Norm]:
+    inputs: dict[Node, dict[int, Entry]] = defaultdict(dict)
+    for entry in inventory.entries:
+        for use in entry.uses:
+            if isinstance(use.behaviour, BatchNorm):
+                inputs[use.node][use.position] = entry
+    for node, given in inputs.items():
+        norm = node.behaviour
+        assert isinstance(norm, BatchNorm)
+        places: dict[Part, int] = {
+            "factor": norm.scale,
+            "addend": norm.offset,
+            "mean": norm.mean,
+            "variance": norm.variance,
+        }
+        if all(place in given for place in places.values()):
+            product = product_behind(node.input(norm.data), past_bias=True)
+            vectors = {part: given[place] for part, place in places.items()}
+            yield Norm(
+                node.name,
+                words_of(node.name)[:-1],
+                vectors,
+                norm.epsilon,
+                inventory.kernels.get(product) if product else None,
+                True,
+            )
+
+
+def _from_names(inventory: Inventory) -> Iterator[Norm]:
+    scopes: dict[Words, dict[Part, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in inventory.entries:
+        for name in entry.own_names if len(entry.shape) == 1 else ():
+            if part := named_part(name):
+                scopes[words_of(name)[:-1]][part].append(entry)
+    for scope, parts in scopes.items():
+        if all(len(set(entries)) == 1 for entries in parts.values()):
+            yield Norm("/".join(scope), scope, {part: entries[0] for part, entries in parts.items()})
