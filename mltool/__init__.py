@@ -1,0 +1,56 @@
+"""grep, hexdump and diff for model files. These names and `mltool.testing` are the public API."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "1.0.0"
+__all__ = [
+    "Diff",
+    "Finding",
+    "Match",
+    "MltoolError",
+    "Model",
+    "Node",
+    "Pair",
+    "ReaderChain",
+    "Summary",
+    "Tensor",
+    "check",
+    "diff",
+    "load",
+    "match",
+    "readers",
+    "summarize",
+]
+
+if TYPE_CHECKING:
+    from mltool.api import (
+        Diff,
+        Finding,
+        Match,
+        MltoolError,
+        Model,
+        Node,
+        Pair,
+        ReaderChain,
+        Summary,
+        Tensor,
+        check,
+        diff,
+        load,
+        match,
+        readers,
+        summarize,
+    )
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Importing the package costs nothing: the command line and the pytest plugin both pass through here."""
+        if name not in __all__:
+            raise AttributeError(f"module 'mltool' has no attribute {name!r}")
+        return getattr(import_module("mltool.api"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from mltool.cli import main
+
+main()

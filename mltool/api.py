@@ -1,0 +1,107 @@
+"""The public functions. Each takes a model, or anything that `load` takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Literal, Protocol, TypeAlias
+
+from mltool import summary
+from mltool.checks.findings import Finding
+from mltool.checks.rules import read_rules
+from mltool.checks.run import check_model
+from mltool.checks.values import float_type
+from mltool.compare.diff import diff_models
+from mltool.compare.results import Diff, Pair
+from mltool.compare.tolerance import Tolerance
+from mltool.errors import MltoolError
+from mltool.formats import loading
+from mltool.model.graph import Node
+from mltool.model.model import Model
+from mltool.model.tensor import Tensor
+from mltool.patterns.base import Pattern
+from mltool.patterns.parser import compile_pattern
+from mltool.patterns.search import Match, find
+from mltool.reader_chains import ReaderChain, reader_chains
+from mltool.summary import Summary
+
+__all__ = ["Diff", "Finding", "Match", "MltoolError", "Model", "Node", "Pair", "ReaderChain", "Summary", "Tensor"]
+
+
+class _Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Source: TypeAlias = Model | str | os.PathLike[str] | bytes | bytearray | memoryview | Mapping[str, object] | _Message
+
+
+def load(source: Source, *, format: str | None = None) -> Model:
+    """Open a path, bytes, a framework's own message or a dict of arrays. No tensor is read until it is asked for."""
+    return loading.load(source, format)
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[Model]:
+    """A model that is closed afterwards, unless it is the caller's. Its tensors can still be read then."""
+    model = load(source)
+    try:
+        yield model
+    finally:
+        if model is not source:
+            model.close()
+
+
+def match(pattern: str | Pattern, source: Source) -> list[Match]:
+    """The nodes that match, in all graphs, each with its captures."""
+    query = compile_pattern(pattern)
+    with opened(source) as model:
+        return list(find(query.pattern, model))
+
+
+def diff(
+    expected: Source,
+    actual: Source,
+    names: str | Sequence[str] = (),
+    *,
+    regex: bool = False,
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    ulps: int = 0,
+    nan_equal: bool = True,
+    allow_converted: bool = False,
+    common: bool = False,
+    pair: Literal["auto", "name"] = "auto",
+) -> Diff:
+    """Compare the constants as diff-const does. Raises if a tensor cannot be read, or nothing was compared."""
+    tolerance = Tolerance(atol, rtol, ulps, nan_equal)
+    with opened(expected) as left, opened(actual) as right:
+        selection = [names] if isinstance(names, str) else list(names)
+        result = diff_models(
+            left, right, selection, tolerance, regex=regex, allow_converted=allow_converted, common=common, pair=pair
+        )
+    if result._errors:
+        raise result._errors[0]
+    return result
+
+
+def summarize(source: Source) -> Summary:
+    """The format, graphs, op counts and sizes."""
+    with opened(source) as model:
+        return summary.summarize(model)
+
+
+def readers(source: Source) -> list[ReaderChain]:
+    """The input pipelines, one for each root reader."""
+    with opened(source) as model:
+        return reader_chains(model)
+
+
+def check(source: Source, *, rules: str | os.PathLike[str] | None = None, fits: str | None = None) -> list[Finding]:
+    """The findings of the built-in checks and of a rule file, errors first. Raises if a tensor cannot be read."""
+    own_rules, dtype = read_rules(rules) if rules else [], None if fits is None else float_type(fits)
+    with opened(source) as model:
+        findings, errors = check_model(model, own_rules, dtype)
+    if errors:
+        raise errors[0]
+    return findings

@@ -1,0 +1,27 @@
+"""All checks of one model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mltool.checks.findings import Finding
+from mltool.checks.structure import structural_findings
+from mltool.checks.values import value_findings
+from mltool.errors import ModelError
+from mltool.model.dtypes import DType
+from mltool.model.model import Model
+
+if TYPE_CHECKING:
+    from mltool.checks.rules import Rule
+
+
+def check_model(model: Model, rules: Sequence[Rule], fits: DType | None) -> tuple[list[Finding], list[ModelError]]:
+    """The findings, errors first, and the faults of the tensors that could not be checked."""
+    errors: list[ModelError] = []
+    findings = [
+        *(finding for rule in rules for finding in rule.findings(model)),
+        *structural_findings(model),
+        *value_findings(model, fits, errors),
+    ]
+    return sorted(findings, key=lambda finding: finding.severity != "error"), errors

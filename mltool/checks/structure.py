@@ -1,0 +1,43 @@
+"""Faults in the wiring of graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mltool.checks.findings import Finding
+from mltool.model.graph import Node
+from mltool.model.model import Model
+
+
+def structural_findings(model: Model) -> Iterator[Finding]:
+    for node, consumers in model.consumers.items():
+        if node.role == "undefined":
+            for consumer in consumers:
+                cause = f"reads {node.name}, which nothing produces or declares"
+                yield Finding(model.path, "dangling-input", "error", consumer.name, f"{consumer.op} {cause}", cause)
+    for graph in model.graphs:
+        for node, _ in graph.outputs():
+            if node.role == "undefined":
+                message = f"it is an output of {graph.name}, but nothing produces or declares it"
+                yield Finding(model.path, "dangling-input", "error", node.name, message, message)
+        for name in graph.duplicate_names():
+            message = f"the name is given more than once in the graph {graph.name}"
+            yield Finding(model.path, "duplicate-name", "error", name, message, message)
+    for node in _dead_nodes(model):
+        cause = f"no output of the graph {node.graph.name} depends on it"
+        yield Finding(model.path, "dead-node", "warning", node.name, f"{node.op}: {cause}", cause)
+
+
+def _dead_nodes(model: Model) -> list[Node]:
+    """In a graph that declares no outputs, any node may be one."""
+    needed: list[Node] = []
+    for graph in model.graphs:
+        outputs = [value.node for value in graph.outputs()]
+        needed += [*outputs, *graph.effects()] if outputs else graph.nodes
+    live = set(needed)
+    for node in needed:
+        for producer in (*(value.node for value in node.inputs if value), *node.control_inputs):
+            if producer not in live:
+                live.add(producer)
+                needed.append(producer)
+    return [node for node in model.nodes if node not in live and node.role != "input"]

@@ -1,0 +1,90 @@
+"""The group of commands, and the edge at which every error becomes one line and exit status 2."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+import mltool
+from mltool.cli.output import TROUBLE, report_error
+from mltool.errors import MltoolError
+
+_MODULES = {
+    "match": "match",
+    "inspect-tensor": "inspect_tensor",
+    "diff-const": "diff_const",
+    "summary": "summary",
+    "check": "check",
+    "readers": "readers",
+}
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        command: click.Command = import_module(f"{__package__}.{_MODULES[cmd_name]}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            from mltool.wording import did_you_mean
+
+            raise click.UsageError(f"no command is named {args[0]}{did_you_mean(args[0], _MODULES, 1)}", ctx)
+        return super().resolve_command(ctx, args)
+
+
+@click.group("mltool", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(mltool.__version__, message="mltool %(version)s")
+def app() -> None:
+    """grep, hexdump and diff for model files: TensorFlow, ONNX, TFLite, Paddle, safetensors, GGUF and numpy.
+
+    \b
+    Examples:
+      mltool match 'Relu(Add(MatMul, _))' model.onnx
+      mltool inspect-tensor model.tflite 'dense/*' --stats
+      mltool diff-const model.safetensors model.onnx --allow-converted
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status: int = app.main(list(arguments), "mltool", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+    except click.UsageError as error:
+        where = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
+        report_error(" ".join(error.format_message().split()).removesuffix(".") + where)
+    except MltoolError as error:
+        report_error(error)
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    except MemoryError:
+        report_error("out of memory")
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try to flush it again as it exits.
+        report_error(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+    except Exception as error:  # Python's own exit status for a crash is 1, which here means an answer.
+        if os.environ.get("MLTOOL_TRACEBACK"):
+            raise
+        report_error(f"a bug in mltool: {error!r}; MLTOOL_TRACEBACK=1 shows where")
+    else:
+        return status
+    return TROUBLE

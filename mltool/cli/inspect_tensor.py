@@ -1,0 +1,171 @@
+"""mltool inspect-tensor"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import click
+
+from mltool import progress
+from mltool.cli import parameters
+from mltool.cli.output import Output
+from mltool.errors import ModelError
+from mltool.model.model import Model
+from mltool.model.printing import DEFAULT_MAX_VALUES, python_values
+from mltool.model.quantization import Quantization
+from mltool.model.tensor import Tensor
+from mltool.reports import tensors as reports
+from mltool.reports.blocks import aside
+from mltool.tensors.inspection import Inspection, Inspector
+from mltool.tensors.selection import select
+from mltool.tensors.slicing import parse_index
+from mltool.wording import counted
+
+_STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
+
+
+def _value_cap(_: click.Context, __: click.Parameter, text: str) -> int | None:
+    if text != "all" and not (text.isdecimal() and len(text) < 20):
+        raise click.BadParameter(f"{text} is neither a number from 0 up nor `all`")
+    return None if text == "all" else int(text)
+
+
+@click.command("inspect-tensor")
+@click.argument("path", type=parameters.MODEL_PATH)
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.constant_names("path"))
+@click.option(
+    "--max-values",
+    default=str(DEFAULT_MAX_VALUES),
+    show_default=True,
+    metavar="N|all",
+    callback=_value_cap,
+    help="How many values to print.",
+)
+@click.option("--stats", is_flag=True, help="Add min, max, mean, std and the counts of NaN, inf and zeros.")
+@click.option("--slice", "index", metavar="INDEX", help="Take a part, as numpy does: '0, 2:5'.")
+@click.option("--dequantize", is_flag=True, help="Give real values, not the stored integers.")
+@click.option("--plot", is_flag=True, help="Draw a histogram and, for a matrix, a heat map.")
+@click.option("--sort", type=click.Choice(["size", "name"]), help="The largest first, or by name.")
+@click.option(
+    "--save", type=click.Path(readable=False), metavar="FILE", help="Write the values as .npy, .npz or .safetensors."
+)
+@parameters.regex_option
+@parameters.all_option
+@parameters.json_option
+@parameters.format_option
+def command(
+    path: str,
+    names: tuple[str, ...],
+    max_values: int | None,
+    stats: bool,
+    index: str | None,
+    dequantize: bool,
+    plot: bool,
+    sort: str | None,
+    save: str | None,
+    regex: bool,
+    show_all: bool,
+    as_json: bool,
+    format: str | None,
+) -> int:
+    """List the constants of a model, or show what is in some.
+
+    A NAME is a constant's name, an alias such as a variable's name in a checkpoint, or a glob.
+
+    \b
+    Examples:
+      mltool inspect-tensor model.onnx --sort size
+      mltool inspect-tensor saved_model 'dense/*' --stats
+      mltool inspect-tensor model.gguf output.weight --slice '0, :8'
+      mltool inspect-tensor model.tflite conv --dequantize --save conv.npy
+    """
+    if plot and as_json:
+        raise click.UsageError("give only one of --plot and --json")
+    output = Output(show_all=show_all)
+    in_detail = bool(names) or plot
+    inspector = Inspector(
+        max_values, None if index is None else parse_index(index), dequantize, stats, in_detail or as_json, plot
+    )
+
+    def work(model: Model) -> bool:
+        tensors = _sorted(select([model], names, regex=regex) if names else model.constants, sort)
+        progress.listener().expect(
+            sum(tensor.storage.stored_bytes for tensor in tensors) * (inspector.passes + bool(save))
+        )
+        if save is not None:
+            _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
+        errors: list[ModelError] = []
+        inspections = _inspections(inspector, tensors, output, errors)
+        if as_json:
+            output.json(_row(model, each, stats) for each in inspections)
+        elif in_detail:
+            output.show([reports.details(inspections, len(tensors))])
+        else:
+            output.show([reports.listing(inspections, len(tensors), with_statistics=stats), reports.totals(tensors)])
+        output.errors(errors)
+        return True
+
+    parameters.for_each_model([path], format, output, work)
+    return output.status()
+
+
+def _sorted(tensors: Sequence[Tensor], order: str | None) -> Sequence[Tensor]:
+    if order == "size":
+        return sorted(tensors, key=lambda tensor: -tensor.dense_bytes)
+    return sorted(tensors, key=lambda tensor: tensor.name) if order else tensors
+
+
+def _save(path: str, model: Model, tensors: Sequence[Tensor], output: Output) -> None:
+    from mltool.tensors.saving import save
+
+    if not tensors:
+        raise ModelError("it has no constants to save")
+    for warning in save(path, tensors, model):
+        output.warn(warning)
+    output.show([aside(f"Saved {counted(len(tensors), 'tensor')} to {path}")])
+
+
+def _inspections(
+    inspector: Inspector, tensors: Sequence[Tensor], output: Output, errors: list[ModelError]
+) -> Iterator[Inspection]:
+    for tensor in tensors:
+        try:
+            inspection = inspector.inspect(tensor)
+        except ModelError as error:
+            errors.append(error)
+            continue
+        if inspection.warning:
+            output.warn(inspection.warning)
+        yield inspection
+
+
+def _row(model: Model, inspection: Inspection, with_statistics: bool) -> dict[str, object]:
+    constant, shown = inspection.constant, inspection.shown
+    row: dict[str, object] = {
+        "path": model.path,
+        "graph": constant.node and constant.node.graph.name,
+        "name": constant.name,
+        "aliases": constant.aliases,
+        "dtype": shown.dtype,
+        "shape": shown.shape,
+        "elements": shown.elements,
+        "bytes": shown.dense_bytes,
+        "stored_bytes": constant.storage.stored_bytes,
+        "values": inspection.values,
+        "debug_string": inspection.debug_string,
+        "quantization": inspection.quantization and _quantization(inspection.quantization),
+    }
+    if with_statistics:
+        row["stats"] = inspection.statistics and {name: getattr(inspection.statistics, name) for name in _STATISTICS}
+    return row
+
+
+def _quantization(quantization: Quantization) -> dict[str, object]:
+    scale, *given = (python_values(part.numpy().reshape(-1), part.dtype) for part in quantization.parameters)
+    zero_point = given[0] if given and given[0] else [0]
+    return {
+        "scale": scale,
+        "zero_point": zero_point * (len(scale) // len(zero_point)),
+        "axis": quantization.axis,
+        "block_size": quantization.block_size,
+    }

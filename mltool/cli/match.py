@@ -1,0 +1,135 @@
+"""mltool match"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import click
+
+from mltool.cli import parameters
+from mltool.cli.output import Output
+from mltool.errors import PatternError
+from mltool.model.graph import Node
+from mltool.model.model import Model
+from mltool.patterns.base import Mismatch
+from mltool.patterns.files import read_text
+from mltool.patterns.parser import Query, compile_pattern
+from mltool.patterns.search import Match, attempts, find, match_of
+from mltool.reports import matches as reports
+from mltool.reports.blocks import Block, Line, Span, aside
+from mltool.wording import counted
+
+_MOST_TREES = 3
+
+
+@click.command("match")
+@click.argument("arguments", nargs=-1, metavar="PATTERN PATH...", type=parameters.MODEL_PATH)
+@click.option("-f", "--file", "pattern_file", type=parameters.MODEL_PATH, help="Read the pattern from this file.")
+@click.option("--node", metavar="NAME", help="Test only the nodes of this name, and explain a failure.")
+@click.option("--count", is_flag=True, help="Print only the number of matches.")
+@click.option("--tree", is_flag=True, help="Draw each matched subgraph.")
+@parameters.all_option
+@parameters.json_option
+@parameters.quiet_option
+@parameters.format_option
+def command(
+    arguments: tuple[str, ...],
+    pattern_file: str | None,
+    node: str | None,
+    count: bool,
+    tree: bool,
+    show_all: bool,
+    as_json: bool,
+    quiet: bool,
+    format: str | None,
+) -> int:
+    """Find a structure in the graphs, or learn why it is not there.
+
+    A pattern reads like the formula that it finds. Exit status: 0 if a node matched, 1 if none did, 2 on trouble.
+
+    \b
+    Examples:
+      mltool match 'Relu(BiasAdd(Conv2D(_, Const, padding="SAME"), _))' graph.pb
+      mltool match 'Add({MatMul, b := Const})' model.onnx --tree
+      mltool match 'Const(nan > 0) | Const(absmax > 65504)' *.tflite --count
+      mltool match 'Conv(group > 1)' model.onnx --node /stem/Conv
+    """
+    paths = arguments if pattern_file else arguments[1:]
+    if not paths:
+        raise click.UsageError("give a pattern, or -f and its file, and then at least one model")
+    if count + tree + as_json > 1:
+        raise click.UsageError("give only one of --count, --tree and --json")
+    parameters.check_one_input([pattern_file, *paths])
+    try:
+        query = compile_pattern(read_text(pattern_file) if pattern_file else arguments[0])
+    except PatternError as error:
+        raise PatternError(f"{pattern_file}: {error.cause}" if pattern_file else error.cause, error.excerpt) from None
+    output = Output(show_all=show_all, quiet=quiet)
+    mode = "quiet" if quiet else "json" if as_json else "count" if count else "tree" if tree else "list"
+    searcher = _Searcher(query, node, mode, len(paths) > 1, output)
+    return output.status(any(parameters.for_each_model(paths, format, output, searcher.search)))
+
+
+@dataclass(frozen=True)
+class _Searcher:
+    query: Query
+    node: str | None
+    mode: str
+    names_paths: bool
+    output: Output
+
+    def search(self, model: Model) -> bool:
+        failures: list[tuple[Node, Mismatch]] = []
+        if self.node is None:
+            matches = list(itertools.islice(find(self.query.pattern, model), 1 if self.mode == "quiet" else None))
+        else:
+            outcomes = list(attempts(self.query.pattern, model, model.nodes_named(self.node)))
+            matches = [match_of(node, outcome) for node, outcome in outcomes if not isinstance(outcome, Mismatch)]
+            failures = [(node, outcome) for node, outcome in outcomes if isinstance(outcome, Mismatch)]
+        if self.mode == "json":
+            self.output.json(_row(model, match.node, match, None) for match in matches)
+            self.output.json(_row(model, node, None, mismatch) for node, mismatch in failures)
+        self.output.show(self._report(model, matches, failures))
+        return bool(matches)
+
+    def _report(self, model: Model, matches: Sequence[Match], failures: list[tuple[Node, Mismatch]]) -> Iterator[Block]:
+        path = model.path if self.names_paths else None
+        if self.mode == "count":
+            yield Line([f"{path}:{len(matches)}" if path else str(len(matches))], wraps=False)
+            return
+        if self.mode != "json":
+            yield from self._trees(matches, path) if self.mode == "tree" else [reports.match_table(matches, path)]
+            yield from (reports.explanation_line(node, mismatch, path) for node, mismatch in failures)
+            if len(matches) > 1 and self.output.is_terminal:
+                yield aside(Span(counted(len(matches), "match", "matches"), "strong"))
+        if not matches and self.node is None:
+            from mltool.patterns.near_misses import diagnose
+
+            yield from reports.no_match(self.query, diagnose(self.query, model), path, show_all=self.output.show_all)
+
+    def _trees(self, matches: Sequence[Match], path: str | None) -> Iterator[Block]:
+        from mltool.patterns.trees import matched_tree
+
+        shown = matches[:_MOST_TREES] if self.output.is_terminal and not self.output.show_all else matches
+        if path and matches:
+            yield Line([Span(path, "strong")])
+        yield from (reports.match_tree(matched_tree(self.query.pattern, match)) for match in shown)
+        if len(shown) < len(matches):
+            yield Line([Span(f"... {len(matches) - len(shown):,} more (--all)", "faint")])
+
+
+def _row(model: Model, node: Node, match: Match | None, mismatch: Mismatch | None) -> dict[str, object]:
+    captures = (
+        {name: {"name": bound.name, "op": bound.op or None} for name, bound in match.captures.items()} if match else {}
+    )
+    row = {
+        "path": model.path,
+        "graph": node.graph.name,
+        "name": node.name,
+        "op": node.op,
+        "matched": bool(match),
+        "captures": captures,
+    }
+    return row | {"explanation": mismatch.explanation()} if mismatch else row

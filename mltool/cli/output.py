@@ -1,0 +1,106 @@
+"""Writing results to standard output and everything else to standard error, each as suits a terminal or a pipe."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+from mltool import progress
+from mltool.errors import MltoolError, ModelError, PatternError
+from mltool.reports.blocks import Block, Line, Span, aside
+from mltool.reports.piped import piped_lines
+from mltool.wording import counted
+
+if TYPE_CHECKING:
+    from mltool.cli.progress_bar import ProgressBar
+
+TROUBLE = 2
+
+_MOST_ERRORS = 5
+
+
+def report_error(error: MltoolError | str) -> None:
+    Output().error(error)
+
+
+class Output:
+    def __init__(self, *, show_all: bool = False, quiet: bool = False) -> None:
+        self.show_all, self._quiet = show_all, quiet
+        self._had_trouble = False
+        self._bar: ProgressBar | None = None
+
+    @property
+    def is_terminal(self) -> bool:
+        return sys.stdout.isatty()
+
+    def status(self, succeeded: bool = True) -> int:
+        return TROUBLE if self._had_trouble else 0 if succeeded else 1
+
+    def show(self, blocks: Iterable[Block]) -> None:
+        for block in () if self._quiet else blocks:
+            self._write(block, sys.stderr if isinstance(block, Line) and block.aside else sys.stdout)
+
+    def json(self, rows: Iterable[Mapping[str, object]]) -> None:
+        from mltool.cli.json_text import json_line
+
+        for row in () if self._quiet else rows:
+            self._clear_bar(sys.stdout)
+            sys.stdout.write(json_line(row))
+
+    def warn(self, message: str) -> None:
+        self.show([aside(Span("warning: ", "warning"), message)])
+
+    def error(self, error: MltoolError | str) -> None:
+        self._had_trouble = True
+        cause, excerpt = (error.cause, error.excerpt) if isinstance(error, PatternError) else (str(error), ())
+        self._write(aside(Span("mltool: ", "bad"), cause, wraps=False), sys.stderr)
+        for line in excerpt:
+            self._write(aside(line, indent=2, wraps=False), sys.stderr)
+
+    def errors(self, errors: Iterable[MltoolError]) -> None:
+        """One cause, such as a missing data file, may spoil every tensor. It is told once."""
+        groups: dict[object, list[MltoolError]] = {}
+        for error in errors:
+            key = (
+                (error.path, error.cause.rpartition(": ")[2].rpartition(", but ")[2])
+                if isinstance(error, ModelError)
+                else error
+            )
+            groups.setdefault(key, []).append(error)
+        for first, *others in list(groups.values())[:_MOST_ERRORS]:
+            self.error(f"{first} (and {counted(len(others), 'more tensor')})" if others else first)
+        if hidden := sum(map(len, list(groups.values())[_MOST_ERRORS:])):
+            self.error(f"{counted(hidden, 'more tensor')} cannot be read; name one to see why")
+
+    @contextmanager
+    def showing_progress(self) -> Iterator[None]:
+        if self._quiet or not sys.stderr.isatty():
+            yield
+            return
+        from mltool.cli.progress_bar import ProgressBar
+
+        self._bar = ProgressBar()
+        try:
+            with progress.reported_to(self._bar):
+                yield
+        finally:
+            self._bar.close()
+            self._bar = None
+
+    def _clear_bar(self, stream: TextIO) -> None:
+        if self._bar and stream.isatty():
+            self._bar.make_way()
+
+    def _write(self, block: Block, stream: TextIO) -> None:
+        if stream is sys.stderr:
+            sys.stdout.flush()  # Keep the order where both go to one place.
+        if stream.isatty():
+            from mltool.cli.terminal import rendered
+
+            text = rendered(block, stream, show_all=self.show_all)
+            self._clear_bar(stream)
+            stream.write(text)
+        else:
+            stream.writelines(f"{line}\n" for line in piped_lines(block))

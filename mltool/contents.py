@@ -1,0 +1,88 @@
+"""Every node and constant of a model, in an order and a form that only change when the model does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mltool import progress
+from mltool.errors import ModelError
+from mltool.model import dtypes
+from mltool.model.attributes import Attribute, Float32, Unrecorded
+from mltool.model.graph import Node, Value
+from mltool.model.model import Model
+from mltool.model.printing import value_text
+from mltool.model.tensor import Tensor
+from mltool.tensors.digest import digest
+
+
+class NodeEntry(NamedTuple):
+    graph: str
+    name: str
+    op: str
+    inputs: list[str]  # Control inputs begin with ^, and an omitted input is empty.
+    device: str
+    attributes: dict[str, str]
+
+
+class ConstantEntry(NamedTuple):
+    graph: str
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    digest: str | None  # None if its values cannot be read.
+
+
+class Contents:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.errors: list[ModelError] = []
+
+    def nodes(self) -> Iterator[NodeEntry]:
+        for node in _in_stable_order([node for node in self._model.nodes if node.stored or node.role == "input"]):
+            inputs = [*map(_input_name, node.inputs), *sorted(f"^{producer.name}" for producer in node.control_inputs)]
+            attributes = {
+                name: self._text(value)
+                for name, value in sorted(node.attributes.items(), key=lambda item: item[0])
+                if not (node.role == "constant" and isinstance(value, Tensor))
+            }
+            if not node.stored:
+                dtype, shape = node.output_type()
+                attributes = {"dtype": str(dtype or "?"), "shape": "?" if shape is None else self._text(shape)}
+            yield NodeEntry(node.graph.name, node.name, node.op, inputs, node.device, attributes)
+
+    def constants(self) -> Iterator[ConstantEntry]:
+        progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in self._model.constants))
+        for node in _in_stable_order([tensor.node for tensor in self._model.constants if tensor.node]):
+            if tensor := node.constant:
+                yield ConstantEntry(node.graph.name, tensor.name, str(tensor.dtype), tensor.shape, self._digest(tensor))
+
+    def _digest(self, tensor: Tensor) -> str | None:
+        try:
+            return digest(tensor)
+        except ModelError as error:
+            self.errors.append(error.at(self._model.path))
+            return None
+
+    def _text(self, value: Attribute) -> str:
+        if isinstance(value, Tensor):
+            return f"{value.dtype}{list(value.shape)}:{self._digest(value) or '?'}"
+        if isinstance(value, tuple):
+            return "[" + ", ".join(map(self._text, value)) + "]"
+        if isinstance(value, Unrecorded):
+            return f"<{value.description}>"
+        return (
+            "?"
+            if value is None
+            else value_text(value, dtypes.FLOAT32 if isinstance(value, Float32) else dtypes.FLOAT64)
+        )
+
+
+def _in_stable_order(nodes: list[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: (node.graph.name != "main", node.graph.name, node.name))
+
+
+def _input_name(value: Value | None) -> str:
+    if value is None:
+        return ""
+    return f"{value.node.name}:{value.slot}" if value.slot else value.node.name

@@ -1,0 +1,1 @@
+"""Results in words, tables and trees. The commands print these, and the test helpers put them in failures."""

@@ -1,0 +1,78 @@
+"""What reports are made of. Their text is only ever text: the renderers escape it, and know no markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from mltool.wording import byte_size
+
+Style: TypeAlias = Literal["", "strong", "faint", "accent", "good", "warning", "bad"]
+
+
+class Span(NamedTuple):
+    text: str
+    style: Style = ""
+    piped: str | None = None  # What a pipe gets instead.
+
+
+Cell: TypeAlias = str | Span
+
+
+@dataclass(frozen=True)
+class Line:
+    cells: Sequence[Cell]
+    indent: int = 0
+    aside: bool = False  # A hint or a total, which goes to standard error.
+    wraps: bool = True
+
+
+class Column(NamedTuple):
+    title: str
+    kind: Literal["text", "number", "name", "values"] = "text"  # A name is never cut; values are, to fit.
+
+
+class Row(NamedTuple):
+    cells: Sequence[Cell]
+    notes: Sequence[Cell] = ()  # On a terminal, lines below the row; in a pipe, more fields.
+    drawing: Sequence[Line] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    rows: Iterable[Row]
+    count: int | None = None  # With `cap`: a terminal shows only the first rows, unless it is asked for all.
+    cap: int | None = None
+    title: Sequence[Cell] = ()  # For a terminal.
+    tags: Sequence[str] = ()  # For a pipe: fields that begin each line.
+    piped_order: Sequence[int] | None = None
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Each line is the depth of a branch and its label, parents before their children."""
+
+    branches: Sequence[tuple[int, Sequence[Cell]]]
+
+
+Block: TypeAlias = Line | Table | Tree
+
+
+def aside(*cells: Cell, indent: int = 0, wraps: bool = True) -> Line:
+    return Line(cells, indent, True, wraps)
+
+
+def count_cell(count: int) -> Span:
+    return Span(f"{count:,}", piped=str(count))
+
+
+def bytes_cell(size: int) -> Span:
+    return Span(byte_size(size), piped=str(size))
+
+
+def number_cell(value: float | None, style: Style = "", digits: int = 4) -> Span:
+    if value is None:
+        return Span("-", "faint")
+    return Span(str(value) if isinstance(value, int) else f"{value:.{digits}g}", style, repr(value))

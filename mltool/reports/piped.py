@@ -1,0 +1,28 @@
+"""Blocks for a pipe: one result a line, fields between tabs, nothing cut short."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mltool.reports.blocks import Block, Cell, Line, Tree
+from mltool.wording import printable
+
+
+def piped_lines(block: Block) -> Iterator[str]:
+    if isinstance(block, Line):
+        yield " " * block.indent + "".join(_texts(block.cells))
+    elif isinstance(block, Tree):
+        for depth, label in block.branches:
+            yield "  " * depth + "".join(_texts(label))
+    else:
+        for cells, notes, drawing in block.rows:
+            ordered = cells if block.piped_order is None else [cells[index] for index in block.piped_order]
+            yield "\t".join(_texts((*block.tags, *ordered, *notes)))
+            for line in drawing:
+                yield from piped_lines(line)
+
+
+def _texts(cells: Sequence[Cell]) -> list[str]:
+    return [
+        printable(cell if isinstance(cell, str) else cell.text if cell.piped is None else cell.piped) for cell in cells
+    ]

@@ -1,0 +1,133 @@
+"""Blocks laid out for a screen of some width. Names are never cut or broken, so that they can be copied."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.cells import cell_len
+
+from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, Tree
+from mltool.wording import printable
+
+Spans = list[Span]
+
+_GAP = 2
+_NARROWEST_VALUES = 22
+_MARGIN = Span("  ")
+
+
+def screen_lines(block: Block, width: int, *, show_all: bool = False, more: str = "--all") -> Iterator[Spans]:
+    if isinstance(block, Line):
+        yield from _wrapped(block, width)
+    elif isinstance(block, Tree):
+        yield from _tree(block)
+    else:
+        yield from _table(block, width, None if show_all else block.cap, more)
+
+
+def as_text(blocks: Iterable[Block], more: str, width: int = 100) -> str:
+    lines = (line for block in blocks for line in screen_lines(block, width, more=more))
+    return "\n".join("".join(span.text for span in line) for line in lines)
+
+
+def _span(cell: Cell) -> Span:
+    return Span(printable(cell)) if isinstance(cell, str) else Span(printable(cell.text), cell.style)
+
+
+def _wrapped(line: Line, width: int) -> Iterator[Spans]:
+    current, used, gap = [Span(" " * line.indent)], line.indent, ""
+    for text, style, _ in map(_span, line.cells):
+        for word in re.findall(r" +|[^ ]+", text) if line.wraps else [text]:
+            if line.wraps and word.isspace():
+                gap += word
+                continue
+            if gap and used > line.indent + 2 and used + len(gap) + cell_len(word) > width:
+                yield current
+                current, used, gap = [Span(" " * (line.indent + 2))], line.indent + 2, ""
+            current.append(Span(gap + word, style))
+            used, gap = used + len(gap) + cell_len(word), ""
+    yield current
+
+
+def _tree(tree: Tree) -> Iterator[Spans]:
+    has_later_sibling, open_depths = [], set[int]()
+    for depth, _ in reversed(tree.branches):
+        has_later_sibling.append(depth in open_depths)
+        open_depths = {each for each in open_depths if each < depth} | {depth}
+    rails: list[str] = []
+    for (depth, label), continues in zip(tree.branches, reversed(has_later_sibling), strict=True):
+        del rails[max(0, depth - 1) :]
+        guide = "".join(rails) + ("├─ " if continues else "└─ ") if depth else ""
+        rails += ["│  " if continues else "   "] if depth else []
+        yield [Span(guide, "faint"), *map(_span, label)]
+
+
+def _table(table: Table, width: int, cap: int | None, more: str) -> Iterator[Spans]:
+    hidden = 0 if cap is None or table.count is None or table.count <= cap + 1 else table.count - cap
+    rows = list(itertools.islice(table.rows, cap if hidden else None))
+    if not rows:
+        return
+    if table.title:
+        yield from _wrapped(Line(table.title), width)
+    yield from _Grid(table.columns, rows, width - 2 * bool(table.title)).lines([_MARGIN] if table.title else [])
+    if hidden:
+        yield [*([_MARGIN] if table.title else []), Span(f"... {hidden:,} more ({more})", "faint")]
+
+
+class _Grid:
+    """Columns that are empty are left out. A first column of names that does not fit gets lines of its own."""
+
+    def __init__(self, columns: Sequence[Column], rows: Sequence[Row], width: int) -> None:
+        self._columns, self._rows, self._width = columns, rows, width
+        self._cells = [[_span(cell) for cell in row.cells] for row in rows]
+        self._shown = [index for index in range(len(columns)) if any(cells[index].text for cells in self._cells)]
+        self._widths = {
+            index: max(cell_len(columns[index].title), *(cell_len(cells[index].text) for cells in self._cells))
+            for index in self._shown
+        }
+        least = sum(
+            min(size, _NARROWEST_VALUES) + _GAP if columns[index].kind == "values" else size + _GAP
+            for index, size in self._widths.items()
+        )
+        self._stacked = len(self._shown) > 1 and columns[0].kind == "name" and least - _GAP > width
+
+    def lines(self, margin: Spans) -> Iterator[Spans]:
+        if any(column.title for column in self._columns):
+            yield [*margin, *self._aligned([Span(column.title, "faint") for column in self._columns])]
+        for row, cells in zip(self._rows, self._cells, strict=True):
+            if self._stacked:
+                yield [*margin, cells[0]]
+            yield [*margin, *self._aligned(cells)]
+            indent = 2 * len(margin) + 2
+            for note in row.notes:
+                yield from _wrapped(Line([note], indent), self._width + 2 * len(margin))
+            for line in row.drawing:
+                yield from _wrapped(line, self._width)
+
+    def _aligned(self, cells: Spans) -> Spans:
+        spans = [_MARGIN] if self._stacked else []
+        used = 2 * len(spans)
+        for index in self._shown[self._stacked :]:
+            text, style, _ = cells[index]
+            kind, padding = self._columns[index].kind, " " * (self._widths[index] - cell_len(cells[index].text))
+            if kind == "values":
+                text = _shortened(text, self._width - used)
+            spans.append(Span((padding + text if kind == "number" else text + padding) + " " * _GAP, style))
+            used += self._widths[index] + _GAP
+        while spans and not spans[-1].text.strip():
+            spans.pop()
+        return [*spans[:-1], *(Span(last.text.rstrip(), last.style) for last in spans[-1:])]
+
+
+def _shortened(values: str, room: int) -> str:
+    """Cut between two values where that is possible, and never inside a number."""
+    if cell_len(values) <= room:
+        return values
+    kept = values[: max(0, room - 3)]
+    while cell_len(kept) > max(0, room - 3):
+        kept = kept[:-1]
+    if ", " in kept:
+        return kept[: kept.rindex(", ") + 2] + "..."
+    return (kept if '"' in kept else kept[: len(kept) - len(kept.lstrip("["))]) + "..."

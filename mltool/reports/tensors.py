@@ -1,0 +1,112 @@
+"""Tensors, as a table or one by one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from mltool.model.printing import value_text
+from mltool.model.quantization import Quantization
+from mltool.model.tensor import Tensor
+from mltool.reports.blocks import Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell, number_cell
+from mltool.tensors.inspection import Inspection
+from mltool.tensors.statistics import Statistics
+from mltool.wording import byte_size, counted, listed, shape_text
+
+_MOST_ROWS = 25
+_MOST_IN_DETAIL = 10
+_FACTS = (
+    Column("name", "name"),
+    Column("dtype"),
+    Column("shape"),
+    Column("elements", "number"),
+    Column("bytes", "number"),
+)
+_STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
+
+
+def listing(inspections: Iterable[Inspection], count: int, *, with_statistics: bool) -> Table:
+    if with_statistics:
+        columns = (*_FACTS, *(Column(name, "number") for name in _STATISTICS))
+        return Table(columns, map(_statistics_row, inspections), count, _MOST_ROWS)
+    rows = (Row([*_facts(each), Span(each.debug_string, "faint")]) for each in inspections)
+    return Table((*_FACTS, Column("values", "values")), rows, count, _MOST_ROWS)
+
+
+def details(inspections: Iterable[Inspection], count: int) -> Table:
+    columns = [column._replace(title="") for column in _FACTS]
+    return Table(columns, map(_detail_row, inspections), count, _MOST_IN_DETAIL)
+
+
+def totals(tensors: Sequence[Tensor]) -> Line:
+    elements, size = sum(tensor.elements for tensor in tensors), sum(tensor.dense_bytes for tensor in tensors)
+    return aside(
+        Span(f"{counted(len(tensors), 'constant')}, {counted(elements, 'element')}, {byte_size(size)}", "strong")
+    )
+
+
+def _facts(inspection: Inspection) -> list[Cell]:
+    shown = inspection.shown
+    name = Span(inspection.constant.name, "strong")
+    return [
+        name,
+        Span(shown.dtype, "accent"),
+        shape_text(shown.shape),
+        count_cell(shown.elements),
+        bytes_cell(shown.dense_bytes),
+    ]
+
+
+def _statistics_row(inspection: Inspection) -> Row:
+    facts, found = _facts(inspection), inspection.statistics
+    # A screen has no room for both the sizes and the statistics.
+    facts[3:] = [Span("", piped=cell.piped) for cell in facts[3:] if isinstance(cell, Span)]
+    return Row([*facts, *(_statistic(found, name) for name in _STATISTICS)])
+
+
+def _statistic(found: Statistics | None, name: str) -> Span:
+    value = getattr(found, name, None)
+    return number_cell(value, "bad" if name in ("nan", "inf") and value else "", digits=3)
+
+
+def _detail_row(inspection: Inspection) -> Row:
+    facts, shown = _facts(inspection), inspection.shown
+    facts[3] = Span(counted(shown.elements, "element"), piped=str(shown.elements))
+    return Row(facts, [inspection.debug_string, *_notes(inspection)], list(_drawing(inspection)))
+
+
+def _notes(inspection: Inspection) -> Iterator[Cell]:
+    constant, node = inspection.constant, inspection.constant.node
+    if found := inspection.statistics:
+        ends = [value_text(end, inspection.shown.dtype) if end is not None else "?" for end in (found.min, found.max)]
+        spread = [number_cell(value, digits=7).text for value in (found.mean, found.std)]
+        yield "min {}, max {}, mean {}, std {}".format(*ends, *spread)
+        yield Span(f"nan {found.nan}, inf {found.inf}, zeros {found.zeros}", "bad" if found.nan or found.inf else "")
+    if inspection.quantization:
+        yield Span(_quantization_text(inspection.quantization), "faint")
+    if constant.aliases:
+        yield Span(f"also named {listed(constant.aliases)}", "faint")
+    if node and node.graph.name not in ("main", "variables"):
+        yield Span(f"in the graph {node.graph.name}", "faint")
+    if node and node.consumers:
+        yield Span(f"used by {listed([f'{user.name} ({user.op})' for user in node.consumers], 3)}", "faint")
+
+
+def _quantization_text(quantization: Quantization) -> str:
+    def numbers(tensor: Tensor | None) -> str:
+        if tensor is None:
+            return "0"
+        return tensor.derived(
+            tensor.dtype, (tensor.elements,) if tensor.elements != 1 else (), tensor.storage
+        ).debug_string(3)
+
+    blocks = f" in blocks of {quantization.block_size}" if quantization.block_size else ""
+    where = "" if quantization.axis is None else f"{blocks} along axis {quantization.axis}"
+    return f"quantized{where}: scale {numbers(quantization.scale)}, zero point {numbers(quantization.zero_point)}"
+
+
+def _drawing(inspection: Inspection) -> Iterator[Line]:
+    if inspection.histogram or inspection.heat_map:
+        from mltool.reports.plots import heat_map_lines, histogram_lines
+
+        yield from histogram_lines(inspection.histogram, 2) if inspection.histogram else ()
+        yield from heat_map_lines(inspection.heat_map, "magnitude", 2) if inspection.heat_map else ()
