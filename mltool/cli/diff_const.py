@@ -98,7 +98,7 @@ def command(
         if as_json:
             output.json(map(_row, diff.pairs))
         else:
-            output.show(diff_report(diff, show_all=show_all, plot=plot))
+            output.show(diff_report(diff, show_all=show_all, plot=plot, for_screen=output.is_terminal))
     for warning in diff.warnings:
         output.warn(warning)
     output.errors(diff._errors)

@@ -6,12 +6,12 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from mltool.compare.operands import Operand, operand_of
 from mltool.errors import ModelError
 from mltool.model import dtypes
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Passthrough, Product, Scaling
+from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Scaling
 from mltool.model.boxes import Shape
 from mltool.model.graph import Node, Value
 from mltool.model.model import Model
@@ -19,7 +19,6 @@ from mltool.model.quantization import can_be_quantized
 from mltool.model.tensor import Tensor
 
 Words: TypeAlias = tuple[str, ...]
-Part: TypeAlias = Literal["factor", "addend", "mean", "variance"]  # What a weight is in its layer's formula.
 
 _PARTS: dict[str, Part] = {
     **dict.fromkeys(
@@ -133,8 +132,8 @@ class Entry:
 
     @cached_property
     def part(self) -> Part | None:
-        parts = {part for use in self.uses if (part := _part_in(use))}
-        return parts.pop() if len(parts) == 1 else None if parts else _PARTS.get(self.last_word)
+        parts = self.inventory.parts_in_norms.get(self) or {part for use in self.uses if (part := _part_in(use))}
+        return next(iter(parts)) if len(parts) == 1 else None if parts else _PARTS.get(self.last_word)
 
     @property
     def has_layer_role(self) -> bool:
@@ -177,14 +176,21 @@ def _part_in(use: Use) -> Part | None:
     match use.behaviour:
         case Product(kernels=kernels, biases=biases):
             return "factor" if use.position in kernels else "addend" if use.position in biases else None
-        case BatchNorm(scale=scale, offset=offset, mean=mean, variance=variance):
-            parts: dict[int, Part] = {scale: "factor", offset: "addend", mean: "mean", variance: "variance"}
-            return parts.get(use.position)
         case Scaling():
             return "factor"
         case Addition():
             return "addend"
     return None
+
+
+def origin_of(value: Value) -> Node:
+    """The node that gives this value, before any casts, transposes and the like."""
+    for _ in range(_MOST_STEPS_FORWARD):
+        step = value.node.behaviour
+        if not isinstance(step, Passthrough) or not (source := value.node.input(step.source)):
+            break
+        value = source
+    return value.node
 
 
 def product_behind(value: Value | None, *, past_bias: bool = False, steps: int = _MOST_STEPS_BACK) -> Node | None:
@@ -248,6 +254,22 @@ class Inventory:
     def biases(self) -> dict[Node, Entry]:
         """By product."""
         return {product: entry for entry in self.entries for product in entry.bias_of if entry.is_weight}
+
+    @cached_property
+    def norms(self) -> list[tuple[Node, BatchNorm]]:
+        return [(node, norm) for node in self.model.nodes if isinstance(norm := node.behaviour, BatchNorm)]
+
+    @cached_property
+    def parts_in_norms(self) -> dict[Entry | None, set[Part]]:
+        parts: dict[Entry | None, set[Part]] = {}
+        for _, norm in self.norms:
+            for part, value in norm.vectors.items():
+                parts.setdefault(self.entry_behind(value), set()).add(part)
+        return parts
+
+    def entry_behind(self, value: Value) -> Entry | None:
+        constant = origin_of(value).constant
+        return self.entry_of.get(constant) if constant else None
 
     def bias_for(self, kernel: Entry) -> Entry | None:
         return next(filter(None, (self.biases.get(use.node) for use in kernel.kernel_in)), None)

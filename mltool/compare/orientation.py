@@ -69,11 +69,11 @@ class Orienter:
 
     @cached_property
     def _habits(self) -> dict[Hashable, set[Shape]]:
-        """By usage on both sides: the transposes that suit every pair whose shapes leave no choice."""
+        """By usage on both sides: the transposes that the shapes of all such pairs allow."""
         habits: dict[Hashable, set[Shape]] = {}
         for expected, actual in self._pairs:
             layouts = possible_layouts(expected.shape, actual.shape) if len(expected.shape) > 1 else ()
-            if len(distinct(layouts)) == 1:
+            if layouts:
                 orders = {layout.order for layout in layouts}
                 key = _kind(expected, actual)
                 habits[key] = habits.get(key, orders) & orders

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mltool import limits
 from mltool.model.attributes import Attribute
-from mltool.model.behaviours import Passthrough, Product
+from mltool.model.behaviours import BatchNorm, Part, Passthrough, Product
 from mltool.model.graph import Node
 
 
@@ -28,9 +28,13 @@ def transpose_by_input(node: Node, position: int = 1) -> Passthrough:
     return Passthrough(reshapes=True)
 
 
-def number(node: Node, name: str, default: float | None) -> float | None:
-    value = node.attributes.get(name)
-    return float(value) if isinstance(value, int | float) else default
+def batch_norm(node: Node, usual_epsilon: float, places: tuple[int, ...] = (0, 1, 2, 3, 4)) -> BatchNorm:
+    """`places` are the positions of the data, the scale, the offset, the mean and the variance."""
+    data, *given = map(node.input, places)
+    parts: tuple[Part, ...] = ("factor", "addend", "mean", "variance")
+    epsilon = node.attributes.get("epsilon")
+    vectors = {part: value for part, value in zip(parts, given, strict=True) if value}
+    return BatchNorm(float(epsilon) if isinstance(epsilon, int | float) else usual_epsilon, data, vectors)
 
 
 def integer(node: Node, name: str, default: int) -> int:

@@ -8,7 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    from mltool.model.graph import Value
+
+Part: TypeAlias = Literal["factor", "addend", "mean", "variance"]  # What a weight is in its layer's formula.
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,11 @@ class Scaling:
 
 @dataclass(frozen=True)
 class BatchNorm:
+    """A batch norm, or the node that stands for one that is spelt out in several."""
+
     epsilon: float | None
-    data: int = 0
-    scale: int = 1
-    offset: int = 2
-    mean: int = 3
-    variance: int = 4
+    data: Value | None
+    vectors: Mapping[Part, Value]
 
 
 Behaviour: TypeAlias = Passthrough | Product | Addition | Scaling | BatchNorm

@@ -28,11 +28,19 @@ class Miss:
 
 
 @dataclass(frozen=True)
+class Reordering:
+    """The pattern with inputs in any order, and the nodes that this matches."""
+
+    text: str
+    nodes: Sequence[Node]
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     searched: int
     misses: Sequence[Miss]  # Of the nodes where most of the pattern held; the largest group first.
     hints: Sequence[str]
-    reordered: tuple[str, int] | None  # The pattern with inputs in any order, and how many nodes that matches.
+    reordered: Reordering | None
 
 
 def diagnose(query: Query, model: Model) -> Diagnosis:
@@ -48,6 +56,9 @@ def diagnose(query: Query, model: Model) -> Diagnosis:
         groups.setdefault((id(mismatch.part), mismatch.cause()), ([], mismatch))[0].append(root)
     misses = sorted((Miss(*group) for group in groups.values()), key=lambda miss: -len(miss.roots))
     reordered = _in_any_order(query, model, misses[0].mismatch) if misses else None
+    if reordered:
+        cured = set(reordered.nodes)
+        misses = [miss for miss in misses if not cured.isdisjoint(miss.roots)] or misses
     return Diagnosis(len(model.nodes), misses, list(dict.fromkeys(_unused_words(query.pattern, model))), reordered)
 
 
@@ -76,7 +87,7 @@ def _settings_without(name: str, model: Model) -> set[str] | None:
     return known
 
 
-def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> tuple[str, int] | None:
+def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> Reordering | None:
     """Try {} on each input list on the way to the failure, innermost first, and then on more of them."""
     if query.source is None:
         return None
@@ -90,11 +101,11 @@ def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> tuple[str, 
         ):
             text = text[:at] + brace + text[at:]
         try:
-            count = sum(1 for _ in find(compile_pattern(text).pattern, model))
+            nodes = [match.node for match in find(compile_pattern(text).pattern, model)]
         except MltoolError:
             continue  # A suggestion that cannot be read or searched is just not made.
-        if count:
-            return text.strip(), count
+        if nodes:
+            return Reordering(text.strip(), nodes)
     return None
 
 

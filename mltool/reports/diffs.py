@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from mltool.compare.comparison import error_map
 from mltool.compare.results import Diff, Pair, Status
-from mltool.model import dtypes
 from mltool.model.printing import value_text
 from mltool.model.tensor import Tensor
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, number_cell
@@ -22,60 +21,63 @@ _STYLES: dict[Status, Style] = {
     "equal": "good",
 }
 _CAPS: dict[Status, int] = {"different": 8, "missing": 8, "extra": 5, "converted": 5, "close": 5, "equal": 0}
+_PAIRED: tuple[Status, ...] = ("equal", "close", "converted", "different")
+_UNPAIRED: tuple[Status, ...] = ("missing", "extra")
 _PAIR_COLUMNS = (Column("rel L2"), Column("max abs"), Column("stored as"), Column("tensor", "name"), Column(""))
 _OP_COLUMNS = (Column("", "name"), Column("", "number"), Column(""), Column("", "number"))
 _MOST_OP_CHANGES = 6
 _MOST_PLOTS = 3
+_LONGEST_VALUE = 80
 _BLIND_SPOT = "A pass shows that the weights survived. It cannot see faults in ops or wiring."
 
 
-def diff_report(diff: Diff, *, show_all: bool = False, plot: bool = False) -> Iterator[Block]:
-    yield from totals(diff)
-    groups: dict[Status, list[Pair]] = {}
-    for pair in diff.pairs:
-        if show_all or (pair.status != "equal" and (pair.paired_by or not pair.ok)):
-            groups.setdefault(pair.status, []).append(pair)
-    plottable = [pair for pair in diff.pairs if plot and pair._comparison and pair.max_abs]
-    plotted = {id(pair) for pair in (plottable if show_all else plottable[:_MOST_PLOTS])}
-    for status, pairs in groups.items():
+def diff_report(diff: Diff, *, show_all: bool = False, plot: bool = False, for_screen: bool = True) -> Iterator[Block]:
+    yield from _totals(diff)
+    listed = [pair for pair in diff.pairs if show_all or (pair.status != "equal" and (pair.paired_by or not pair.ok))]
+    if for_screen and not show_all:
+        listed = _without_norm_vectors(listed)
+    plottable = [pair for pair in listed if plot and pair._comparison and pair.max_abs]
+    plottable = plottable if show_all else [pair for pair in plottable if pair.ok == plottable[0].ok][:_MOST_PLOTS]
+    plotted = set(map(id, plottable))
+    for status in dict.fromkeys(pair.status for pair in listed):
+        pairs = [pair for pair in listed if pair.status == status]
         rows = (_row(pair, id(pair) in plotted) for pair in pairs)
         columns = _PAIR_COLUMNS if pairs[0].paired_by else [column._replace(title="") for column in _PAIR_COLUMNS]
         yield Table(columns, rows, len(pairs), _CAPS[status], [Span(status, _STYLES[status])], [status])
-    if diff.op_changes:
-        changes = (
-            Row([op, str(before), Span("->", "faint"), str(after)]) for op, (before, after) in diff.op_changes.items()
-        )
-        yield Table(
-            _OP_COLUMNS,
-            changes,
-            len(diff.op_changes),
-            _MOST_OP_CHANGES,
-            [Span("op counts", "strong")],
-            ["ops"],
-            (0, 1, 3),
-        )
+    changes = (Row([op, str(old), Span("->", "faint"), str(new)]) for op, (old, new) in diff.op_changes.items())
+    title = [Span("op counts", "strong")]
+    yield Table(_OP_COLUMNS, changes, len(diff.op_changes), _MOST_OP_CHANGES, title, ["ops"], (0, 1, 3))
     yield from _advice(diff)
 
 
-def totals(diff: Diff) -> Iterator[Line]:
-    counts = Counter(pair.status for pair in diff.pairs)
-    if not counts:
-        return
-    paired = counts.total() - counts["missing"] - counts["extra"]
-    cells: list[Cell] = [Span(counted(paired, "pair"), "strong")]
-    separator = ": "
-    for status in ("equal", "close", "converted", "different", "missing", "extra"):
-        pairs = [pair for pair in diff.pairs if pair.status == status] if counts[status] else []
-        if pairs:
-            accepted = sum(pair.ok for pair in pairs)
-            style: Style = "faint" if not pairs[0].paired_by and accepted == len(pairs) else _STYLES[status]
-            cells += [separator if pairs[0].paired_by else "; ", Span(f"{len(pairs):,} {status}", style)]
-            separator = ", "
-            if status == "converted":
-                cells.append(f" ({_conversions(pairs)})")
-            elif not pairs[0].paired_by and accepted:
-                cells.append(" (allowed)" if accepted == len(pairs) else f" ({accepted:,} allowed)")
-    yield aside(*cells)
+def _without_norm_vectors(pairs: list[Pair]) -> list[Pair]:
+    """All that was folded into one tensor shares one comparison. The kernel, or the first vector, stands for it."""
+    leaders: dict[Tensor | None, Pair] = {}
+    for pair in pairs:
+        expected, actual = pair._tensors
+        if "folded" in pair.transforms and expected and (actual not in leaders or len(expected.shape) > 1):
+            leaders[actual] = pair
+    return [pair for pair in pairs if "folded" not in pair.transforms or leaders[pair._tensors[1]] is pair]
+
+
+def _totals(diff: Diff) -> Iterator[Line]:
+    groups = {status: [pair for pair in diff.pairs if pair.status == status] for status in _STYLES}
+    paired = [(status, groups[status]) for status in _PAIRED if groups[status]]
+    if diff.pairs:
+        cells: list[Cell] = [Span(counted(sum(len(pairs) for _, pairs in paired), "pair"), "strong")]
+        for index, (status, pairs) in enumerate(paired):
+            cells += [", " if index else ": ", Span(f"{len(pairs):,} {status}", _STYLES[status])]
+            cells += [f" ({_conversions(pairs)})"] if status == "converted" else []
+        yield aside(*cells)
+    leftovers: list[Cell] = []
+    for status in _UNPAIRED:
+        if pairs := groups[status]:
+            allowed = sum(pair.ok for pair in pairs)
+            note = " (allowed)" if allowed == len(pairs) else f" ({allowed:,} allowed)" if allowed else ""
+            style = "faint" if allowed == len(pairs) else _STYLES[status]
+            leftovers += [", " if leftovers else "", Span(f"{len(pairs):,} {status}{note}", style)]
+    if leftovers:
+        yield aside(*leftovers)
 
 
 def _conversions(pairs: Sequence[Pair]) -> str:
@@ -139,32 +141,31 @@ def _notes(pair: Pair, expected: Tensor, actual: Tensor) -> Iterator[Cell]:
         if pair.mismatches:
             verb = "differs" if pair.mismatches == 1 else "differ"
             yield f"{pair.mismatches:,} of {pair.elements:,} {verb}{_first(pair, expected, actual)}"
-    users = actual.node.consumers if actual.node and pair.status != "equal" else ()
-    if "renamed" in pair.transforms and pair.status == "different":
+    if pair.status == "converted" and "folded" in pair.transforms:
+        yield Span(pair.reason or "", "faint")
+    elif "renamed" in pair.transforms and pair.status == "different":
         yield Span(f"paired by {pair.paired_by} with {actual.name}", "faint", f"paired by {pair.paired_by}")
-    elif "renamed" in pair.transforms and not _shares_stem(expected, actual):
+    elif "renamed" in pair.transforms and not actual.name.startswith(expected.name):
         yield Span(f"{', '.join(pair.transforms)}: {actual.name}", "faint", ", ".join(pair.transforms))
-    if users and "/" not in expected.name and "." not in expected.name and not pair.ok:
-        yield Span(f"used by {users[0].name}", "faint")
-
-
-def _shares_stem(expected: Tensor, actual: Tensor) -> bool:
-    return actual.name.startswith(expected.name)
+    names_no_layer = "/" not in expected.name and "." not in expected.name
+    if names_no_layer and pair.status != "equal" and expected.node and expected.node.consumers:
+        yield Span(f"used by {expected.node.consumers[0].name}", "faint")
 
 
 def _first(pair: Pair, expected: Tensor, actual: Tensor) -> str:
     if pair.first is None:
         return ""
-    # Real values of quantized and folded tensors are computed, and no more exact than a float32.
-    texts = [
-        f"{value:.8g}"
-        if isinstance(value, float) and (not side.dtype.is_inexact or "folded" in pair.transforms)
-        else value_text(value, side.dtype if side.dtype.bits > 8 else dtypes.FLOAT32)
-        for value, side in ((pair.first.expected, expected), (pair.first.actual, actual))
-    ]
-    texts = [text if len(text) <= 80 else text[:77] + "..." for text in texts]
+    sides = ((pair.first.expected, expected), (pair.first.actual, actual))
+    texts = [_value(value, side, "folded" in pair.transforms) for value, side in sides]
     where = f", first at {list(pair.first.index)}" if pair.first.index else ""
     return f"{where}: expected {texts[0]}, found {texts[1]}"
+
+
+def _value(value: object, tensor: Tensor, is_folded: bool) -> str:
+    if isinstance(value, float) and (is_folded or tensor.dtype.kind != "float" or tensor.dtype.bits <= 8):
+        return f"{value:.8g}"  # It may be computed, and is then no number of the tensor's dtype.
+    text = value_text(value, tensor.dtype)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 
 
 def _advice(diff: Diff) -> Iterator[Line]:

@@ -103,7 +103,7 @@ def no_match(query: Query, diagnosis: Diagnosis, path: str | None = None, *, sho
     if hidden := len(diagnosis.misses) - len(shown):
         yield aside(Span(f"... {counted(hidden, 'more cause')} (--all)", "faint"))
     if diagnosis.reordered:
-        text, count = diagnosis.reordered
+        text, count = diagnosis.reordered.text, len(diagnosis.reordered.nodes)
         subject = (
             "It matches"
             if count == 1

@@ -14,14 +14,19 @@ _SHADES = "·░▒▓█"
 
 
 def histogram_lines(histogram: Histogram, indent: int) -> Iterator[Line]:
-    labels = [str(edge) if isinstance(edge, int) else f"{edge:.3g}" for edge in histogram.edges]
-    if len(set(labels)) < len(labels):
-        labels = [f"{edge:.9g}" for edge in histogram.edges]
-    for label, count in zip(labels, histogram.counts, strict=True):
-        eighths = math.ceil(count / max(histogram.counts) * _BAR_WIDTH * 8)
+    edges = (*histogram.edges, histogram.end)
+    labels = [str(edge) if isinstance(edge, int) else f"{edge:.3g}" for edge in edges]
+    if len(set(labels)) < len(set(edges)):
+        labels = [f"{edge:.9g}" for edge in edges]
+    bins = list(zip(labels, histogram.counts, strict=False))
+    bins = [(f"< {labels[0]}", histogram.below)] * bool(histogram.below) + bins
+    bins += [(f"> {labels[-1]}", histogram.above)] * bool(histogram.above)
+    label_width, most = max(len(label) for label, _ in bins), max(count for _, count in bins)
+    for label, count in bins:
+        eighths = math.ceil(count / most * _BAR_WIDTH * 8)
         bar = "█" * (eighths // 8) + _EIGHTHS[eighths % 8].strip()
         cells: list[Cell] = [
-            Span(label.rjust(max(map(len, labels))) + " ", "faint"),
+            Span(label.rjust(label_width) + " ", "faint"),
             Span(bar, "accent"),
             f" {count:,}",
         ]

@@ -13,6 +13,7 @@ from mltool.wording import printable
 
 Spans = list[Span]
 
+_WORD = re.compile(r" +|(?:\[[^][]{0,30}\]|[^ ])+")  # A shape or an index stays on one line.
 _GAP = 2
 _NARROWEST_VALUES = 22
 _MARGIN = Span("  ")
@@ -39,7 +40,7 @@ def _span(cell: Cell) -> Span:
 def _wrapped(line: Line, width: int) -> Iterator[Spans]:
     current, used, gap = [Span(" " * line.indent)], line.indent, ""
     for text, style, _ in map(_span, line.cells):
-        for word in re.findall(r" +|[^ ]+", text) if line.wraps else [text]:
+        for word in _WORD.findall(text) if line.wraps else [text]:
             if line.wraps and word.isspace():
                 gap += word
                 continue

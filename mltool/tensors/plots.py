@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -10,41 +11,48 @@ from mltool.model.boxes import Shape
 from mltool.model.streaming import Span
 from mltool.model.tensor import Tensor
 from mltool.tensors.arithmetic import widened
-from mltool.tensors.statistics import extremes
+from mltool.tensors.statistics import statistics
 
-_BINS = 16
-_MOST_ROWS, _MOST_COLUMNS = 16, 64
+_BINS = 12
+_DEVIATIONS = 4
+_MOST_ROWS, _MOST_COLUMNS = 12, 64
 
 
 @dataclass(frozen=True)
 class Histogram:
     edges: tuple[float, ...]  # Where each bin starts.
     counts: tuple[int, ...]
+    below: int  # Outliers are counted apart, or one of them would press all other values into one bin.
+    above: int
+    end: float
 
 
 def histogram(tensor: Tensor) -> Histogram | None:
     """Of the finite values, if there are any."""
-    ends = extremes(tensor)
-    if ends.min is None or ends.max is None:
+    found = statistics(tensor)
+    if found is None or found.min is None or found.max is None or found.mean is None or found.std is None:
         return None
-    low, bins = ends.min, _BINS
-    width = ends.max / bins - low / bins
+    reach = _DEVIATIONS * found.std or math.inf
+    low, high, bins = max(found.min, found.mean - reach), min(found.max, found.mean + reach), _BINS
+    width = high / bins - low / bins
     if tensor.dtype.kind == "int":
-        width = math.ceil((ends.max - low + 1) / bins)
-        bins = min(bins, int((ends.max - low) // width) + 1)
+        low, high = math.floor(low), math.ceil(high)
+        width = -((low - high - 1) // bins)
+        bins = (high - low) // width + 1
+        high = low + bins * width - 1
     elif not width:
         width, bins = 1, 1
 
     def count(chunk: Array, span: Span) -> Array:
         values = widened(chunk, tensor.dtype).astype(np.float64)
-        places = (values[np.isfinite(values)] / 2 - low / 2) / width * 2
-        counts: Array = np.bincount(places.astype(np.int64).clip(0, bins - 1), minlength=bins) * span.repeat
+        values = values[np.isfinite(values)]
+        places = ((values / 2 - low / 2) / width * 2).clip(0, bins - 1).astype(np.int64) + 1
+        places += (values > float(high)).astype(np.int64) - (values < float(low))
+        counts: Array = np.bincount(places, minlength=bins + 2) * span.repeat
         return counts
 
-    counts = np.zeros(bins, np.int64)
-    for part in tensor.scan(count):
-        counts += part
-    return Histogram(tuple(low + width * index for index in range(bins)), tuple(counts.tolist()))
+    below, *counts, above = functools.reduce(np.add, tensor.scan(count)).tolist()
+    return Histogram(tuple(low + width * index for index in range(bins)), tuple(counts), below, above, high)
 
 
 class HeatMap:

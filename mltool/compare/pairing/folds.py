@@ -8,15 +8,16 @@ from functools import cache
 from typing import NamedTuple
 
 from mltool.compare.comparison import Comparison
-from mltool.compare.inventory import Entry, Part, Words, words_of
+from mltool.compare.inventory import Entry, Words, words_of
 from mltool.compare.layouts import Layout, possible_layouts
 from mltool.compare.operands import Operand
 from mltool.compare.orientation import stated_axes
 from mltool.compare.pairing.by_context import runs_in
 from mltool.compare.pairing.by_value import ValueIndex, corners, is_distinctive
 from mltool.compare.pairing.ledger import Fold, Ledger, PairedBy
-from mltool.compare.pairing.norms import USUAL_EPSILONS, Norm, channel_axes, find_norms, folded_kernel
+from mltool.compare.pairing.norms import Norm, channel_axes, find_norms, folded_kernel
 from mltool.lazy import Array
+from mltool.model.behaviours import Part
 from mltool.model.boxes import Shape
 
 
@@ -90,8 +91,7 @@ class _Folder:
         return self._ledger.agree(attempt.kernel, attempt.target)
 
     def _attempts(self, norm: Norm, kernels: Sequence[Entry], *, screened: bool) -> Iterator[_Attempt]:
-        epsilons = USUAL_EPSILONS if norm.epsilon is None else (norm.epsilon,)
-        all_factors = [(epsilon, norm.factors(epsilon)) for epsilon in epsilons]
+        all_factors = [(epsilon, norm.factors(epsilon)) for epsilon in norm.epsilons]
         for kernel in kernels:
             if kernel in self._done or not channel_axes(kernel.shape, norm.channels):
                 continue

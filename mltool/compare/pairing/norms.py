@@ -8,16 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mltool.compare.inventory import Entry, Inventory, Part, Words, named_part, product_behind, words_of
+from mltool.compare.inventory import Entry, Inventory, Words, named_part, origin_of, product_behind, words_of
 from mltool.compare.operands import Operand
 from mltool.lazy import Array, np
-from mltool.model.behaviours import BatchNorm
+from mltool.model.behaviours import Part
 from mltool.model.boxes import Shape
-from mltool.model.graph import Node
 from mltool.model.tensor import tensor_of
 from mltool.tensors.dequantization import Spread
 
-USUAL_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 1.001e-5)
+_USUAL_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 1.001e-5)
 
 _MOST_CHANNELS = 1 << 20
 
@@ -29,7 +28,7 @@ class Norm:
     name: str
     scope: Words
     vectors: dict[Part, Entry]
-    epsilon: float | None = None
+    epsilons: tuple[float, ...]  # Those that it may have.
     kernel: Entry | None = None  # The one that feeds it, if there is a graph to say so.
     is_in_graph: bool = False
 
@@ -93,39 +92,30 @@ def _is_whole(norm: Norm) -> bool:
 
 
 def _from_nodes(inventory: Inventory) -> Iterator[Norm]:
-    inputs: dict[Node, dict[int, Entry]] = defaultdict(dict)
-    for entry in inventory.entries:
-        for use in entry.uses:
-            if isinstance(use.behaviour, BatchNorm):
-                inputs[use.node][use.position] = entry
-    for node, given in inputs.items():
-        norm = node.behaviour
-        assert isinstance(norm, BatchNorm)
-        places: dict[Part, int] = {
-            "factor": norm.scale,
-            "addend": norm.offset,
-            "mean": norm.mean,
-            "variance": norm.variance,
-        }
-        if all(place in given for place in places.values()):
-            product = product_behind(node.input(norm.data), past_bias=True)
-            vectors = {part: given[place] for part, place in places.items()}
-            yield Norm(
-                node.name,
-                words_of(node.name)[:-1],
-                vectors,
-                norm.epsilon,
-                inventory.kernels.get(product) if product else None,
-                True,
-            )
+    for node, norm in inventory.norms:
+        vectors = {part: entry for part, value in norm.vectors.items() if (entry := inventory.entry_behind(value))}
+        if len(vectors) == len(norm.vectors):
+            product = product_behind(norm.data, past_bias=True)
+            kernel = inventory.kernels.get(product) if product else None
+            epsilons = _USUAL_EPSILONS if norm.epsilon is None else (norm.epsilon,)
+            yield Norm(node.name, words_of(node.name)[:-1], vectors, epsilons, kernel, is_in_graph=True)
+
+
+def _stated_epsilons(inventory: Inventory) -> tuple[float, ...]:
+    """A SavedModel's norms read variables that cannot be traced to its checkpoint, but they do state an epsilon."""
+    norms = (norm for _, norm in inventory.norms if "variance" in norm.vectors)
+    stated = {norm.epsilon for norm in norms if not origin_of(norm.vectors["variance"]).inputs}
+    return tuple(sorted(epsilon for epsilon in stated if epsilon is not None))
 
 
 def _from_names(inventory: Inventory) -> Iterator[Norm]:
     scopes: dict[Words, dict[Part, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    spellings, epsilons = {}, _stated_epsilons(inventory) or _USUAL_EPSILONS
     for entry in inventory.entries:
         for name in entry.own_names if len(entry.shape) == 1 else ():
             if part := named_part(name):
                 scopes[words_of(name)[:-1]][part].append(entry)
+                spellings[words_of(name)[:-1]] = name[: max(name.rfind("."), name.rfind("/"), 0)]
     for scope, parts in scopes.items():
         if all(len(set(entries)) == 1 for entries in parts.values()):
-            yield Norm("/".join(scope), scope, {part: entries[0] for part, entries in parts.items()})
+            yield Norm(spellings[scope], scope, {part: entries[0] for part, entries in parts.items()}, epsilons)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mltool.formats.operands import matrix_product, number, transpose
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Passthrough, Product, Scaling
+from mltool.formats.operands import batch_norm, matrix_product, transpose
+from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product, Scaling
 from mltool.model.graph import Node
 
 _FIXED: dict[str, Behaviour] = {
@@ -41,5 +41,5 @@ def behaviour(node: Node) -> Behaviour | None:
         case "Transpose":
             return transpose(node.attributes.get("perm", (1, 0)))
         case "BatchNormalization":
-            return BatchNorm(number(node, "epsilon", 1e-5))
+            return batch_norm(node, 1e-5)
     return _FIXED.get(plain_op(node))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from mltool.formats.operands import number, transpose
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Passthrough, Product
+from mltool.formats.operands import batch_norm, transpose
+from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product
 from mltool.model.graph import Node, Value
 
 # The slot that holds the kernel, and its layout. PIR has no slots: there the kernel is the second input.
@@ -37,5 +37,5 @@ def behaviour(node: Node, slots: Mapping[str, Sequence[Value | None]]) -> Behavi
             return transpose(attributes.get("axis", attributes.get("perm")))
         case "batch_norm":
             places = at("X", 0), at("Scale", 3), at("Bias", 4), at("Mean", 1), at("Variance", 2)
-            return BatchNorm(number(node, "epsilon", 1e-5), *places)
+            return batch_norm(node, 1e-5, places)
     return Product({at(_KERNELS[op][0], 1): _KERNELS[op][1]}) if op in _KERNELS else None

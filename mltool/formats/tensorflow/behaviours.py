@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from mltool.formats.operands import matrix_product, number, transpose_by_input
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Passthrough, Product
-from mltool.model.graph import Node
+from mltool.formats.operands import batch_norm, matrix_product, transpose_by_input
+from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product
+from mltool.model.graph import Node, Value
 
 _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("Identity", "Cast", "ReadVariableOp", "StopGradient", "Enter", "Dequantize"), Passthrough()),
@@ -28,5 +28,38 @@ def behaviour(node: Node) -> Behaviour | None:
         case "Transpose":
             return transpose_by_input(node)
         case "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3":
-            return BatchNorm(number(node, "epsilon", 1e-4))
+            return batch_norm(node, 1e-4)
+        case "Rsqrt":
+            return _spelt_out_norm(node)
     return _FIXED.get(node.op)
+
+
+def _spelt_out_norm(root: Node) -> BatchNorm | None:
+    """Keras writes x * factor + (offset - mean * factor), where factor = rsqrt(variance + epsilon) * scale."""
+    total = root.input(0)
+    variance, small = (total.node.input(0), total.node.input(1)) if total else (None, None)
+    epsilon = small.node.constant if small else None
+    if variance is None or epsilon is None or epsilon.elements != 1 or epsilon.dtype.kind != "float":
+        return None
+    vectors: dict[Part, Value] = {"variance": variance}
+    products = _products_with(root)
+    if len(products) == 1:
+        ((factor, vectors["factor"]),) = products
+        products = _products_with(factor)
+    data = None
+    for product, operand in products:
+        offset = next((user.input(0) for user in product.consumers if user.op == "Sub"), None)
+        negated = operand.node.input(0) if operand.node.op == "Neg" else None
+        if offset:
+            vectors["addend"], vectors["mean"] = offset, operand
+        elif negated:
+            vectors["mean"] = negated
+        else:
+            data = operand
+    return BatchNorm(float(epsilon.read(0, 1)[0]), data, vectors) if data and "mean" in vectors else None
+
+
+def _products_with(node: Node) -> list[tuple[Node, Value]]:
+    """The nodes that multiply by this one, each with its other operand."""
+    products = (user for user in node.consumers if user.op == "Mul")
+    return [(product, value) for product in products for value in product.inputs if value and value.node is not node]
