@@ -51,7 +51,7 @@ class Sample:
     @cached_property
     def text_format(self) -> str | None:
         if self.is_text and not _JSON_OBJECT.match(self.head):
-            text = self.source.peek(0, 16 * _HEAD).decode("utf-8-sig", "replace")
+            text = b"\n".join(self.source.peek(0, 16 * _HEAD).splitlines()).decode("utf-8-sig", "replace")
             for field in fields_in_text.top_level(text):
                 if found := next((name for name, fields in _TEXT_FIELDS.items() if field in fields), None):
                     return found

@@ -29,7 +29,7 @@ class Origin:
     def text(self) -> str:
         if self.source.size > limits.TEXT_BYTES:
             raise ModelError(f"it is past the limit of {byte_size(limits.TEXT_BYTES)} for text; save it as binary")
-        return decode_text(self.source.read(0, self.source.size))
+        return decode_text(b"\n".join(self.source.read(0, self.source.size).splitlines()))
 
 
 def decode_text(data: bytes) -> str:

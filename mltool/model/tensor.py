@@ -193,6 +193,8 @@ def tensor_of(name: str, values: object) -> Tensor:
         return Tensor(name, values.dtype, values.shape, values.storage)
     try:
         array = np.asarray(values)
+    except UnicodeDecodeError:  # Text and bytes in one list.
+        array = np.array(values, dtype=object)
     except (TypeError, ValueError, RuntimeError) as error:
         raise MltoolError(f"{name}: cannot make an array of it: {error}") from None
     if array.dtype.kind in "USOT":

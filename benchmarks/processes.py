@@ -1,0 +1,68 @@
+"""Timing whole processes. This one stays small, since a child's peak memory starts from its parent's."""
+
+import json
+import math
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    mebibytes: float
+    status: int
+    output: Path
+
+
+def run_once(command: Sequence[str], folder: Path) -> Timing:
+    descriptor, output = tempfile.mkstemp(dir=folder / "outputs")
+    start = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, stdout=descriptor, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    process.returncode = os.waitstatus_to_exitcode(status)
+    os.close(descriptor)
+    if process.returncode not in (0, 1):
+        raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}")
+    return Timing(seconds, usage.ru_maxrss / 1024, process.returncode, Path(output))
+
+
+def alternately(commands: Sequence[Sequence[str]], folder: Path, runs: int) -> list[Timing]:
+    """The median time and the highest peak of each. A first round, not counted, warms the cache."""
+    rounds = [[run_once(command, folder) for command in commands] for _ in range(runs + 1)][1:]
+    return [
+        Timing(
+            statistics.median(each.seconds for each in own),
+            max(each.mebibytes for each in own),
+            own[0].status,
+            own[0].output,
+        )
+        for own in zip(*rounds, strict=True)
+    ]
+
+
+def require_agreement(ours: Timing, theirs: Timing) -> None:
+    """Each of our JSON lines has all that the peer's line has. For a peer that prints nothing, the status agrees."""
+    mine, wanted = (sorted(map(json.loads, each.output.read_text().splitlines()), key=_name) for each in (ours, theirs))
+    if not (_agrees(mine, wanted) if wanted else ours.status == theirs.status):
+        raise SystemExit(f"the answers differ: see {ours.output} and {theirs.output}")
+
+
+def _name(row: object) -> str:
+    return str(row.get("name", row.get("expected"))) if isinstance(row, dict) else ""
+
+
+def _agrees(found: object, wanted: object) -> bool:
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        return all(_agrees(found.get(key), value) for key, value in wanted.items())
+    if isinstance(wanted, list) and isinstance(found, list):
+        return len(found) == len(wanted) and all(map(_agrees, found, wanted))
+    if isinstance(wanted, float) and isinstance(found, float):
+        return math.isclose(found, wanted, rel_tol=1e-9, abs_tol=1e-12)
+    return found == wanted

@@ -1,0 +1,63 @@
+import json
+import shutil
+
+import pytest
+
+import mltool
+from tests.commands import FIXTURES, run
+
+PADDLE = FIXTURES / "paddle"
+
+
+def names(pattern, path):
+    return [match.name for match in mltool.match(pattern, path)]
+
+
+@pytest.mark.parametrize(
+    "path", ["desc", "desc/net.pdmodel", "desc/net.pdiparams", "pir", "pir/net.json", "pir/net.pdiparams"]
+)
+def test_parameters_are_what_paddle_holds(path):
+    found = {tensor.name: tensor.numpy().tolist() for tensor in mltool.load(PADDLE / path).constants}
+    assert found == json.loads((PADDLE / "expected.json").read_text())
+
+
+def test_input_slots_have_names():
+    assert names("conv2d(Input=feed, Filter=Const, groups=1)", PADDLE / "desc") == ["conv2d_0.tmp_0"]
+    assert names("conv2d(Input=Const)", PADDLE / "desc") == []
+    assert names('matmul_v2(Y=Const(name="Second"))', PADDLE / "desc") == ["linear_1.tmp_0"]
+    assert names("batch_norm(Scale=[Const], epsilon=1e-5)", PADDLE / "desc") == ["batch_norm_0.tmp_2"]
+
+
+def test_pir_ops_answer_to_their_short_names():
+    (match,) = mltool.match("matmul(pd_op.matmul, w := Const) & Output", PADDLE / "pir")
+    assert (match.op, match.captures["w"].name, match.captures["w"].op) == (
+        "pd_op.matmul",
+        "Second",
+        "builtin.parameter",
+    )
+    assert names("Input", PADDLE / "pir") == ["image"]
+
+
+def test_a_block_reads_the_last_earlier_write_of_an_outer_variable():
+    assert names("elementwise_add(X=fill_constant, Y=Input)", PADDLE / "loop.pdmodel") == ["tmp_1"]
+    assert mltool.check(PADDLE / "loop.pdmodel") == []
+
+
+def test_a_program_without_parameters_is_searched_but_not_compared(tmp_path):
+    path = shutil.copy(PADDLE / "desc/net.pdmodel", tmp_path)
+    result = run("match", "conv2d(Filter=Const)", path)
+    assert (result.status, "weights are not listed" in result.err) == (0, True)
+    assert mltool.load(path).constants == []
+    assert run("diff-const", path, PADDLE / "desc", "--common").status == 2
+
+
+@pytest.mark.parametrize(
+    "change", [lambda data: data + data[:40], lambda data: data[42:], lambda data: data[42:] + data[:42]]
+)
+def test_parameters_of_another_program_get_no_names(tmp_path, change):
+    folder = shutil.copytree(PADDLE / "desc", tmp_path / "model")
+    data = (folder / "net.pdiparams").read_bytes()
+    assert data[42:58] == bytes(16)  # The second record begins here.
+    (folder / "net.pdiparams").write_bytes(change(data))
+    result = run("inspect-tensor", folder, "--json")
+    assert (result.status, result.rows, "another program's" in result.err) == (2, [], True)

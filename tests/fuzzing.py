@@ -1,0 +1,217 @@
+"""Mutate valid files and patterns under a cap on memory and time: python -m tests.fuzzing RUNS [SEED]
+
+Every run must end in an answer or in mltool's own error. Each other ending is printed once, with the seed to repeat it.
+"""
+
+import json
+import random
+import resource
+import shutil
+import signal
+import struct
+import sys
+import tempfile
+import traceback
+import warnings
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from google.protobuf import text_format
+
+import mltool
+from mltool.compare.diff import diff_models
+from mltool.compare.tolerance import Tolerance
+from mltool.contents import Contents
+from mltool.formats.protobuf.schema import message_class
+from mltool.patterns.near_misses import diagnose
+from mltool.patterns.parser import compile_pattern
+from mltool.patterns.trees import matched_tree
+from mltool.reports import diffs, matches, pipelines, summaries, tensors
+from mltool.reports.screen import as_text
+from mltool.tensors.inspection import Inspector
+from tests import files
+from tests.commands import EXAMPLES, FIXTURES
+
+MEMORY, SECONDS = 3 << 30, 20
+EDGES = [0, 1, 2, 0x7F, 0x80, 0xFF, 0x7FFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**40, 2**63 - 1, 2**64 - 1]
+JSON_VALUES = [b"null", b"-1", b"1e999", b"[]", b"{}", b'"x"', b"true", b"99999999999999999999", b"[[]]", b"0.5"]
+PATTERNS = [
+    'Relu(BiasAdd(Conv2D(_, w := Const(2 <= ndim <= 4, min < 0), padding="SAME" | re("V.*"), strides=[1, ...]), _))',
+    "(x := _) & Feeds(_({x, ~Input[0], ...})) | Through(Relu | BiasAdd, Upstream(near(1.5) | [1, 2]))",
+    'NodeWith(Op("Mean"), Name("pool"), Inputs(Out(0, _), ConstantValue([1, 2])), CtrlDeps(), Attr("T", "float32"))',
+    '_(attr["keep_dims"] != True, None, Filter=[Const, ...], shape=[_, nan], device="") & ~Output # note',
+]
+PIECES = [
+    *"()[]{},.=:|&~<>!\"'\\#\n -_1xé\0",
+    "...",
+    ":=",
+    "None",
+    "Const",
+    "re(",
+    "1e999",
+    "2j",
+    "lambda",
+    "f'{",
+    "b''",
+    "value",
+]
+
+
+class _AnyChecksum(int):
+    """Otherwise no mutation would get past a checkpoint's checksums."""
+
+    def __eq__(self, other):
+        return True
+
+    def __ne__(self, other):
+        return False
+
+    __hash__ = None
+
+
+def write_seeds(folder):
+    for source in (EXAMPLES / "checkpoint", FIXTURES / "paddle"):
+        shutil.copytree(source, folder / source.name)
+    names = ("net.pb", "pipeline.pb", "net.onnx", "net_int8.onnx", "net_int8.tflite", "net.safetensors")
+    lists = message_class("tensorflow.Graph")()
+    for dtype, field in (
+        ("INT32", "int_val: [1, -2]"),
+        ("STRING", 'string_val: "ab"'),
+        ("HALF", f"half_val: {[15360] * 600}"),
+    ):
+        text_format.Merge(
+            files.text_const(
+                dtype, f"dtype: DT_{dtype} tensor_shape {{ dim {{ size: 3 }} dim {{ size: 300 }} }} {field}"
+            ),
+            lists,
+        )
+    vocabulary = struct.pack("<IQ", 8, 2) + files.gguf_text("a") + files.gguf_text("bc")
+    blocks = [("a", (2, 32), 8, bytes(range(68))), ("b", (256,), 12, bytes(range(144))), ("c", (3,), 0, bytes(12))]
+    made = {
+        **{name: (EXAMPLES / name).read_bytes() for name in names},
+        **{path.name: path.read_bytes() for path in FIXTURES.glob("forms/*.*")},
+        "lists.pb": lists.SerializeToString(),
+        "text.pbtxt": text_format.MessageToString(
+            files.graph(files.const("c", [1, 2]), ("r", "Relu", ["c:0", "^c"]))
+        ).encode(),
+        "blocks.gguf": files.gguf_file(
+            blocks, [("general.alignment", 4, struct.pack("<I", 32)), ("tokens", 9, vocabulary)]
+        ),
+        "index.json": json.dumps({"weight_map": {"head.bias": "net.safetensors"}}).encode(),
+        "array.npy": files.saved_by(np.save, np.asfortranarray([["ab", "c"], ["d", ""]])),
+        "stored.npz": files.saved_by(np.savez, w=files.normal(2, 3)),
+        "deflated.npz": files.saved_by(np.savez_compressed, w=files.normal(2, 3)),
+    }
+    for name, content in made.items():
+        (folder / name).write_bytes(content)
+    return sorted(path for path in folder.rglob("*") if path.is_file() and path.name != "expected.json")
+
+
+def mutated(rng, original):
+    data = bytearray(original)
+    for _ in range(rng.choice([1, 1, 1, 2, 3, 8])):
+        at = rng.randrange(len(data) + 1) if rng.random() < 0.7 else rng.randrange(min(len(data), 200) + 1)
+        match rng.randrange(8):
+            case 0 | 1:
+                data[at : at + 1] = [rng.randrange(256)]
+            case 2 | 3:
+                data[at : at + 1] = bytes(byte ^ 1 << rng.randrange(8) for byte in data[at : at + 1])
+            case 4 | 5:
+                width = rng.choice([1, 2, 4, 8])
+                at -= at % width
+                data[at : at + width] = (rng.choice(EDGES) % 256**width).to_bytes(width, "little")
+            case 6:
+                start = data.find(b":", at) + 1
+                data[start : max(start, data.find(b",", start))] = rng.choice(JSON_VALUES)
+            case _:
+                other = rng.randrange(len(data) + 1)
+                data[at : rng.choice([at, at + 4, at + 30, len(data)])] = data[other : other + rng.randrange(20)]
+    return bytes(data)
+
+
+def exercise_model(path, original):
+    with mltool.load(path) as model:
+        inspector, inspections = Inspector(30, None, True, True, True, False), []
+        for tensor in model.constants:
+            try:
+                inspections.append(inspector.inspect(tensor))
+            except mltool.MltoolError:
+                continue  # The other tensors are still worth trying.
+        options = {"regex": False, "allow_converted": True, "common": False, "pair": "auto"}
+        summary, diff = mltool.summarize(model), diff_models(model, original, (), Tolerance(), **options)
+        reports = [
+            tensors.details(inspections, len(inspections)),
+            *summaries.summary_report(summary),
+            *diffs.diff_report(diff),
+        ]
+        reports += [block for chain in mltool.readers(model) for block in pipelines.chain_report(chain)]
+        as_text([*reports, *summaries.contents_report(summary, Contents(model))], "")
+        mltool.match("_(ndim > 9) | _(_, Const(1)) | Output", model)
+        mltool.check(model, fits="float16")
+
+
+def exercise_pattern(rng, model):
+    text = rng.choice(PATTERNS)
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        at, donor = rng.randrange(len(text) + 1), rng.choice(PATTERNS)
+        piece = rng.choice(
+            [rng.choice(PIECES), "", donor[(start := rng.randrange(len(donor))) : start + rng.randrange(20)]]
+        )
+        text = text[:at] + piece + text[at + rng.choice([0, 1, 1, 5]) :]
+    query = compile_pattern(text)
+    trees = [matches.match_tree(matched_tree(query.pattern, match)) for match in mltool.match(text, model)[:2]]
+    as_text(trees or matches.no_match(query, diagnose(query, model)), "")
+
+
+def time_is_up(*_):
+    raise TimeoutError(f"no answer in {SECONDS} s")
+
+
+def fuzz(runs, first_seed, folder):
+    seeds = write_seeds(folder / "mutated")
+    originals = [mltool.load(path) for path in write_seeds(folder / "original")]
+    graph, endings, faults = mltool.load(EXAMPLES / "net.pb"), Counter(), set()
+    for seed in range(first_seed, first_seed + runs):
+        rng = random.Random(seed)
+        index = rng.randrange(len(seeds) + 4)
+        path = seeds[index] if index < len(seeds) else None
+        content = path and path.read_bytes()
+        signal.alarm(SECONDS)
+        try:
+            if path:
+                path.write_bytes(mutated(rng, content))
+                exercise_model(path, originals[index])
+            else:
+                exercise_pattern(rng, graph)
+            endings["answered"] += 1
+        except mltool.MltoolError:
+            endings["refused"] += 1
+        except Exception as error:
+            endings["faults"] += 1
+            if (place := traceback.format_tb(error.__traceback__)[-1]) not in faults:
+                faults.add(place)
+                print(
+                    f"seed {seed}, {path.name if path else 'pattern'}:",
+                    *traceback.format_exception(error, limit=-3),
+                    flush=True,
+                )
+        finally:
+            signal.alarm(0)
+            if path:
+                path.write_bytes(content)
+    return endings
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    signal.signal(signal.SIGALRM, time_is_up)
+    warnings.simplefilter("error")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mock.patch("mltool.formats.tensorflow.table.masked_crc", return_value=_AnyChecksum()),
+    ):
+        endings = fuzz(int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0, Path(scratch))
+    print(json.dumps(endings))
+    sys.exit(bool(endings["faults"]))

@@ -1,0 +1,121 @@
+import keras
+import ml_dtypes
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from hypothesis import given, settings
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+import mltool
+from mltool.tensors.dequantization import dequantized
+from tests.commands import EXAMPLES
+from tests.files import normal
+from tests.oracles import tflite_files
+from tests.oracles.tflite_files import tflite_file, with_op
+from tests.oracles.values import SEEDS, SHAPES, assert_holds, random_values
+
+NOT_PLAIN = ("STRING", "RESOURCE", "VARIANT", "INT4", "UINT4", "INT2")
+PLAIN = {name: code for name, code in vars(schema.TensorType).items() if name.isupper() and name not in NOT_PLAIN}
+
+
+def result_of(content):
+    interpreter = Interpreter(
+        model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    )
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
+def real_values(content):
+    tensor = mltool.load(content).constant("w")
+    return dequantized(tensor, tensor.quantization)
+
+
+@pytest.mark.parametrize("name", PLAIN)
+@settings(max_examples=5)
+@given(shape=SHAPES.filter(lambda shape: 0 not in shape), seed=SEEDS)
+def test_every_plain_type_inline_and_after_the_flatbuffer(name, shape, seed):
+    values = random_values(getattr(ml_dtypes, name.lower(), name.lower()), shape, seed)
+    tensors = [schema.TensorT(shape=list(shape), type=PLAIN[name]) for _ in range(2)]
+    content = tflite_file(tensors, [schema.BufferT(offset=50_000, size=values.nbytes), values.tobytes()])
+    model = mltool.load(content.ljust(50_000, b"\0") + values.tobytes())
+    for index in range(2):
+        assert_holds(model.constant(f"#{index}"), values)
+
+
+def test_constants_and_scales_are_those_that_the_interpreter_reads():
+    interpreter = Interpreter(str(EXAMPLES / "net_int8.tflite"))
+    details = {each["name"]: each for each in interpreter.get_tensor_details()}
+    constants = mltool.load(EXAMPLES / "net_int8.tflite").constants
+    assert len(constants) == 7
+    for tensor in constants:
+        assert_holds(tensor, interpreter.get_tensor(details[tensor.name]["index"]))
+        scales = tensor.quantization.scale.numpy().tolist() if tensor.quantization else []
+        assert scales == details[tensor.name]["quantization_parameters"]["scales"].tolist()
+
+
+def test_a_sparse_tensor_equals_what_densify_gives():
+    content = tflite_files.sparse_in_blocks()
+    assert_holds(mltool.load(content).constant("w"), result_of(content))
+
+
+@pytest.mark.parametrize(("code", "size"), [(schema.TensorType.INT8, 15), (schema.TensorType.INT4, 8)])
+def test_dequantizing_equals_the_interpreter(code, size):
+    parameters = schema.QuantizationParametersT(
+        scale=[0.5, 0.25, 2, 3, 0.1], zeroPoint=[1, 0, -2, 0, 3], quantizedDimension=1
+    )
+    tensor = schema.TensorT(shape=[3, 5], type=code, name="w", quantization=parameters)
+    content = with_op(schema.BuiltinOperator.DEQUANTIZE, [tensor], [np.random.default_rng(0).bytes(size)], [3, 5])
+    assert_holds(real_values(content), result_of(content))
+
+
+def test_blockwise_scales():
+    assert real_values(tflite_files.blockwise()).numpy().tolist() == [[-8, -6, -8, -4], [0, 6, 16, 24]]
+
+
+def test_strings_and_custom_options():
+    pattern = 'Mine(Const(["ab", "cde"]), None, _, count=3, scale=0.5, mode="fast", sizes=[1, 2])'
+    assert [match.name for match in mltool.match(pattern, tflite_files.strings_and_a_custom_op())] == ["#1"]
+
+
+def test_options_have_their_enum_names_and_defaults():
+    pattern = 'CONV_2D(padding="SAME", fused_activation_function="RELU", dilation_w_factor=1, stride_h=1, dtype="int8")'
+    assert len(mltool.match(pattern, EXAMPLES / "net_int8.tflite")) == 1
+
+
+@pytest.fixture(scope="module")
+def mobile_net(tmp_path_factory):
+    layers = keras.layers
+    model = keras.Sequential([
+        keras.Input((8, 8, 3)),
+        layers.Conv2D(8, 3, use_bias=False), layers.BatchNormalization(epsilon=0.01), layers.ReLU(),
+        layers.DepthwiseConv2D(3, depth_multiplier=2), layers.BatchNormalization(epsilon=0.01), layers.ReLU(),
+        layers.Conv2D(16, 1), layers.BatchNormalization(epsilon=0.01, scale=False), layers.ReLU(),
+        layers.GlobalAveragePooling2D(), layers.Dense(16, activation="relu"), layers.Dense(5),
+    ])  # fmt: skip
+    for seed, weight in enumerate(model.weights):
+        values = normal(*weight.shape, seed=seed) / 3
+        weight.assign(values**2 + 0.5 if weight.name == "moving_variance" else values)
+    folder = tmp_path_factory.mktemp("saved")
+    model.export(folder, verbose=False)
+    function = tf.function(lambda x: model(x)).get_concrete_function(tf.TensorSpec((1, 8, 8, 3)))
+    return folder, convert_variables_to_constants_v2(function).graph.as_graph_def()
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16", "int8"])
+def test_a_keras_network_survives_the_converter(mobile_net, kind):
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(mobile_net[0]))
+    converter.optimizations = [] if kind == "float32" else [tf.lite.Optimize.DEFAULT]
+    converter.target_spec.supported_types = [tf.float16] if kind == "float16" else []
+    converter.representative_dataset = (lambda: [[normal(1, 8, 8, 3)]]) if kind == "int8" else None
+    content = converter.convert()
+    kernel = next(tensor for tensor in mltool.load(content).constants if tensor.shape == (16, 1, 1, 16)).numpy()
+    damaged = content.replace(kernel.tobytes(), kernel[::-1].tobytes())
+    for source in mobile_net:
+        result = mltool.diff(source, content, allow_converted=True)
+        assert [pair for pair in result.pairs if not pair.ok] == []
+        assert sum("folded" in pair.transforms for pair in result.pairs) == 16
+        assert not mltool.diff(source, damaged, allow_converted=True).ok
