@@ -17,6 +17,7 @@ from mltool.compare.results import Diff, Pair
 from mltool.compare.tolerance import Tolerance
 from mltool.errors import MltoolError
 from mltool.formats import loading
+from mltool.model.dtypes import name_of
 from mltool.model.graph import Node
 from mltool.model.model import Model
 from mltool.model.tensor import Tensor
@@ -99,7 +100,7 @@ def readers(source: Source) -> list[ReaderChain]:
 
 def check(source: Source, *, rules: str | os.PathLike[str] | None = None, fits: str | None = None) -> list[Finding]:
     """The findings of the built-in checks and of a rule file, errors first. Raises if a tensor cannot be read."""
-    own_rules, dtype = read_rules(rules) if rules else [], None if fits is None else float_type(fits)
+    own_rules, dtype = read_rules(rules) if rules else [], None if fits is None else float_type(name_of(fits))
     with opened(source) as model:
         findings, errors = check_model(model, own_rules, dtype)
     if errors:

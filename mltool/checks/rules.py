@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mltool.checks.findings import Finding
-from mltool.errors import MltoolError, PatternError
+from mltool.errors import MltoolError, ModelError, PatternError
 from mltool.model.model import Model
 from mltool.patterns.files import read_text
 from mltool.patterns.near_misses import diagnose
@@ -29,15 +29,16 @@ class Rule:
     fewest: int
     most: int | None
 
-    def findings(self, model: Model) -> Iterator[Finding]:
+    def findings(self, model: Model, errors: list[ModelError]) -> Iterator[Finding]:
+        earlier_errors = len(errors)
         try:
-            names = [match.name for match in find(self.query.pattern, model)]
+            names = [match.name for match in find(self.query.pattern, model, errors)]
         except MltoolError as error:
-            raise MltoolError(f"{model.path}: the rule {self.name}: {getattr(error, 'cause', error)}") from None
+            raise MltoolError(f"{model.path}: the rule {self.name}: {error}") from None
         if self.most is not None and len(names) > self.most:
             message = f"{self._expectation()} but found {len(names):,}: {listed(names)}"
             yield Finding(model.path, self.name, "error", names[0], message)
-        elif len(names) < self.fewest:
+        elif len(names) < self.fewest and len(errors) == earlier_errors:
             message = f"{self._expectation()} but found {len(names):,}{self._nearest_miss(model)}"
             yield Finding(model.path, self.name, "error", None, message)
 

@@ -20,7 +20,7 @@ def check_model(model: Model, rules: Sequence[Rule], fits: DType | None) -> tupl
     """The findings, errors first, and the faults of the tensors that could not be checked."""
     errors: list[ModelError] = []
     findings = [
-        *(finding for rule in rules for finding in rule.findings(model)),
+        *(finding for rule in rules for finding in rule.findings(model, errors)),
         *structural_findings(model),
         *value_findings(model, fits, errors),
     ]

@@ -18,14 +18,14 @@ def structural_findings(model: Model) -> Iterator[Finding]:
     for graph in model.graphs:
         for node, _ in graph.outputs():
             if node.role == "undefined":
-                message = f"it is an output of {graph.name}, but nothing produces or declares it"
+                message = f"is an output of {graph.name}, but nothing produces or declares it"
                 yield Finding(model.path, "dangling-input", "error", node.name, message, message)
         for name in graph.duplicate_names():
-            message = f"the name is given more than once in the graph {graph.name}"
+            message = f"is defined more than once in the graph {graph.name}"
             yield Finding(model.path, "duplicate-name", "error", name, message, message)
     for node in _dead_nodes(model):
-        cause = f"no output of the graph {node.graph.name} depends on it"
-        yield Finding(model.path, "dead-node", "warning", node.name, f"{node.op}: {cause}", cause)
+        cause = f"leads to no output of the graph {node.graph.name}"
+        yield Finding(model.path, "dead-node", "warning", node.name, f"{node.op} {cause}", cause)
 
 
 def _dead_nodes(model: Model) -> list[Node]:

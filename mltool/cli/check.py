@@ -61,7 +61,7 @@ def command(
         if as_json:
             output.json({key: getattr(finding, key) for key in _KEYS} for finding in findings)
         elif findings or not errors:
-            output.show(findings_report(model.path, findings, show_all=show_all))
+            output.show(findings_report(model.path, findings, show_all=show_all, for_screen=output.is_terminal))
         output.errors(errors)
         return all(finding.severity != "error" for finding in findings)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ import click
 
 from mltool.cli import parameters
 from mltool.cli.output import Output
-from mltool.errors import PatternError
+from mltool.errors import ModelError, PatternError
 from mltool.model.graph import Node
 from mltool.model.model import Model
 from mltool.patterns.base import Mismatch
@@ -65,6 +65,8 @@ def command(
     try:
         query = compile_pattern(read_text(pattern_file) if pattern_file else arguments[0])
     except PatternError as error:
+        if not pattern_file and os.path.exists(arguments[0]):
+            raise click.UsageError(f"the pattern comes first, or after -f, but {arguments[0]} is a path") from None
         raise PatternError(f"{pattern_file}: {error.cause}" if pattern_file else error.cause, error.excerpt) from None
     output = Output(show_all=show_all, quiet=quiet)
     mode = "quiet" if quiet else "json" if as_json else "count" if count else "tree" if tree else "list"
@@ -82,16 +84,25 @@ class _Searcher:
 
     def search(self, model: Model) -> bool:
         failures: list[tuple[Node, Mismatch]] = []
+        errors: list[ModelError] = []
         if self.node is None:
-            matches = list(itertools.islice(find(self.query.pattern, model), 1 if self.mode == "quiet" else None))
+            matches = list(find(self.query.pattern, model, errors))
         else:
-            outcomes = list(attempts(self.query.pattern, model, model.nodes_named(self.node)))
+            outcomes = list(attempts(self.query.pattern, model, model.nodes_named(self.node), errors))
             matches = [match_of(node, outcome) for node, outcome in outcomes if not isinstance(outcome, Mismatch)]
             failures = [(node, outcome) for node, outcome in outcomes if isinstance(outcome, Mismatch)]
         if self.mode == "json":
             self.output.json(_row(model, match.node, match, None) for match in matches)
             self.output.json(_row(model, node, None, mismatch) for node, mismatch in failures)
         self.output.show(self._report(model, matches, failures))
+        if not matches and not errors and self.node is None and self.mode not in ("quiet", "count"):
+            from mltool.patterns.near_misses import diagnose
+
+            path = model.path if self.names_paths else None
+            self.output.show(
+                reports.no_match(self.query, diagnose(self.query, model), path, show_all=self.output.show_all)
+            )
+        self.output.errors(errors)
         return bool(matches)
 
     def _report(self, model: Model, matches: Sequence[Match], failures: list[tuple[Node, Mismatch]]) -> Iterator[Block]:
@@ -104,10 +115,6 @@ class _Searcher:
             yield from (reports.explanation_line(node, mismatch, path) for node, mismatch in failures)
             if len(matches) > 1 and self.output.is_terminal:
                 yield aside(Span(counted(len(matches), "match", "matches"), "strong"))
-        if not matches and self.node is None:
-            from mltool.patterns.near_misses import diagnose
-
-            yield from reports.no_match(self.query, diagnose(self.query, model), path, show_all=self.output.show_all)
 
     def _trees(self, matches: Sequence[Match], path: str | None) -> Iterator[Block]:
         from mltool.patterns.trees import matched_tree

@@ -62,7 +62,7 @@ class Output:
     def errors(self, errors: Iterable[MltoolError]) -> None:
         """One cause, such as a missing data file, may spoil every tensor. It is told once."""
         groups: dict[object, list[MltoolError]] = {}
-        for error in errors:
+        for error in {str(error): error for error in errors}.values():
             key = (
                 (error.path, error.cause.rpartition(": ")[2].rpartition(", but ")[2])
                 if isinstance(error, ModelError)
@@ -72,7 +72,7 @@ class Output:
         for first, *others in list(groups.values())[:_MOST_ERRORS]:
             self.error(f"{first} (and {counted(len(others), 'more tensor')})" if others else first)
         if hidden := sum(map(len, list(groups.values())[_MOST_ERRORS:])):
-            self.error(f"{counted(hidden, 'more tensor')} cannot be read; name one to see why")
+            self.error(f"{counted(hidden, 'more tensor')} cannot be read; inspect-tensor with a name says why")
 
     @contextmanager
     def showing_progress(self) -> Iterator[None]:

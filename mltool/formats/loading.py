@@ -47,6 +47,8 @@ def load(source: object, format: str | None = None) -> Model:
 def _open(model: Model) -> Origin:
     try:
         if model.path == "-":
+            if stat.S_ISREG(os.fstat(0).st_mode) and not sys.stdin.buffer.tell():
+                return Origin(model.files.open("/dev/stdin"), None)  # A redirected file need not be held in memory.
             return _drain(sys.stdin.buffer)
         if os.path.exists(model.path) and stat.S_ISFIFO(os.stat(model.path).st_mode):
             with open(model.path, "rb") as pipe:

@@ -118,6 +118,14 @@ RESOURCE = _define("resource", "opaque")
 VARIANT = _define("variant", "opaque")
 
 
+def name_of(dtype: Any) -> str:
+    """Of a dtype as a caller gives it: a name, a numpy type, or a framework's dtype."""
+    if dtype is str or dtype is bytes or dtype is object:
+        return "string"
+    name = dtype if isinstance(dtype, str) else getattr(dtype, "name", None)
+    return str(name) if isinstance(name, str) else np.dtype(dtype).name
+
+
 def unknown(code: object) -> DType:
     """The dtype of a tensor whose type code is not in any table. Its values cannot be read."""
     return DType(f"unknown({code})", "opaque")

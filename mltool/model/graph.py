@@ -113,6 +113,7 @@ class Graph:
     """A format subclasses this, adds the nodes, and overrides what its files record."""
 
     op_prefix = ""  # Patterns may leave this out.
+    holder: Node | None = None  # The node of an enclosing graph that receives this graph's outputs.
 
     def __init__(self, model: Model, name: str) -> None:
         self.model = model
@@ -151,6 +152,10 @@ class Graph:
 
     def readers(self) -> Iterable[Reader]:
         return ()
+
+    def producer_of(self, name: str) -> Node | None:
+        """For formats that name values apart from nodes."""
+        return None
 
     def value_name(self, value: Value) -> str:
         return f"{value.node.name}:{value.slot}" if value.slot else value.node.name

@@ -68,6 +68,14 @@ class Model:
                     users = consumers.setdefault(producer, [])
                     if not users or users[-1] is not node:
                         users.append(node)
+        for graph in self.graphs:
+            for producer, _ in graph.outputs() if graph.holder else ():
+                if (
+                    graph.holder
+                    and producer.graph is not graph
+                    and graph.holder not in consumers.setdefault(producer, [])
+                ):
+                    consumers[producer].append(graph.holder)
         return consumers
 
     @cached_property
@@ -90,14 +98,16 @@ class Model:
 
     def nodes_named(self, name: str) -> Sequence[Node]:
         if name not in self._nodes_by_name:
-            raise ModelError(f"no node is named {name}{did_you_mean(name, self._nodes_by_name)}", self.path)
+            producers = self._producers_of(name)
+            hint = f"; it is an output of {producers[0].name}" if producers else did_you_mean(name, self._nodes_by_name)
+            raise ModelError(f"no node is named {name}{hint}", self.path)
         return self._nodes_by_name[name]
 
     def constants_named(self, name: str) -> Sequence[Tensor]:
         return self._constants_by_name.get(name) or self._constants_by_alias.get(name, ())
 
     def no_such_constant(self, name: str) -> ModelError:
-        for node in self._nodes_by_name.get(name, ()):
+        for node in self._nodes_by_name.get(name) or self._producers_of(name):
             if node.role == "input":
                 return ModelError(f"{name} is a graph input ({node.op}), so the file has no values for it", self.path)
             if node.constant is None:
@@ -111,6 +121,9 @@ class Model:
         known = [*self._constants_by_name, *self._constants_by_alias]
         hint = did_you_mean(name, known) if known else "; the model has no constants"
         return ModelError(f"no constant is named {name}{hint}", self.path)
+
+    def _producers_of(self, name: str) -> list[Node]:
+        return [node for graph in self.graphs if (node := graph.producer_of(name))]
 
     @cached_property
     def _nodes_by_name(self) -> dict[str, list[Node]]:

@@ -88,7 +88,7 @@ class Pattern:
 
     def __eq__(self, other: object) -> bool:
         """A node, or a NodeDef, equals a pattern that matches it."""
-        if not isinstance(other, Node) and not hasattr(other, "SerializeToString"):
+        if not hasattr(other, "op") and not hasattr(other, "node_def") and not hasattr(other, "SerializeToString"):
             return NotImplemented
         from mltool.patterns.search import explain
 

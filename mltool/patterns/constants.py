@@ -46,7 +46,10 @@ def flattened(wanted: Wanted) -> tuple[list[Wanted], Shape] | None:
     shapes = {shape for _, shape in rows}
     if len(rows) < len(wanted.items) or len(shapes) > 1:
         return None
-    return [element for elements, _ in rows for element in elements], (len(rows), *next(iter(shapes), ()))
+    return [element for elements, _ in rows for element in elements], wanted.shape or (
+        len(rows),
+        *next(iter(shapes), ()),
+    )
 
 
 def _offers_list(wanted: Wanted) -> bool:

@@ -104,8 +104,8 @@ class Attr(Field):
     def __init__(self, name: str, value: object = _PRESENT) -> None:
         if not isinstance(name, str):
             raise TypeError(f"the name of an attribute is a string, not a {type(name).__name__}")
-        if isinstance(value, type) or hasattr(value, "newbyteorder"):
-            value = getattr(value, "__name__", None) or str(value)  # A numpy type or dtype.
+        if isinstance(value, type) or hasattr(value, "newbyteorder") or hasattr(value, "as_datatype_enum"):
+            value = dtypes.name_of(value)
         super().__init__(name, _PRESENT if isinstance(value, Pattern) and not value.weight else wanted_from(value))
 
     def found(self, value: Value, search: Search) -> Any:

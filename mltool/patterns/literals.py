@@ -82,8 +82,8 @@ class Ordered(Wanted):
         self.symbol, self.number = symbol, number
 
     def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
-        # A bound that is rounded to a narrow type moves too far: 65504 is 65536 in bfloat16.
-        bound = rounded(self.number, dtype if dtype is dtypes.FLOAT32 else None)
+        # A whole number is meant exactly: in bfloat16, 65504 would round to 65536.
+        bound = self.number if self.number % 1 == 0 and dtype is not dtypes.FLOAT32 else rounded(self.number, dtype)
         return isinstance(found, int | float) and bool(ORDERINGS[self.symbol](found, bound))
 
     def __str__(self) -> str:
@@ -115,6 +115,8 @@ class OneOf(Wanted):
 
 class ListOf(Wanted):
     """None among the items is `...`: any run."""
+
+    shape: tuple[int, ...] | None = None  # Of the array that it came from, which an empty list does not show.
 
     def __init__(self, items: Sequence[Wanted | None]) -> None:
         self.items = items
@@ -163,7 +165,10 @@ def wanted_from(value: object) -> Wanted:
     if hasattr(value, "numpy") and callable(value.numpy):
         value = value.numpy()
     if hasattr(value, "tolist") and not isinstance(value, type):
-        return wanted_from(value.tolist())
+        wanted = wanted_from(value.tolist())
+        if isinstance(wanted, ListOf):
+            wanted.shape = getattr(value, "shape", None)
+        return wanted
     if isinstance(value, list | tuple):
         return ListOf([None if item is ... else wanted_from(item) for item in value])
     if value is None or isinstance(value, int | float | complex):

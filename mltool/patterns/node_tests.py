@@ -33,11 +33,9 @@ class Op(Pattern):
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
         node = value.node
-        if (
-            self._verdicts.get(node.op)
-            or self._accepts(node.op)
-            or self._accepts(node.op.removeprefix(node.graph.op_prefix))
-        ):
+        op = node.op
+        fits = self._verdicts.get(op) or self._accepts(op) or self._accepts(op.removeprefix(node.graph.op_prefix))
+        if fits and (node.stored or self.ops):  # re("Con.*") asks for convolutions, not for every initializer.
             return None
         return Mismatch(self, node, lambda: f"expected op {self.wanted} but found {found_op(node)}")
 

@@ -43,6 +43,7 @@ _WORDS = {
     "re": 're("Fused.*")',
     "near": "near(1.414)",
 }
+_TYPE_NAMES = {*dtypes.BY_NAME, "float", "double", "half", "int"}
 _OF_ONE_VALUE: dict[str, Callable[[Any], Pattern]] = {
     "Op": Op,
     "Name": Name,
@@ -241,6 +242,8 @@ class _Parser:
             return None
         if isinstance(node, ast.Set):
             return self._list(Inputs(), [node])
+        if isinstance(node, ast.BoolOp) and isinstance(node.values[0], ast.Compare):
+            raise self._source.error("join comparisons with commas, or as in (a > 1) | (b < 0)", node)
         if in_const and (_is_value(node) or not isinstance(node, ast.Compare | ast.Call | ast.BinOp | ast.UnaryOp)):
             return self._placed(Field("value", self._literals.value(node)), node)
         return self.pattern(node, in_const=in_const)
@@ -249,6 +252,8 @@ class _Parser:
         """A field or an attribute; in Paddle, also an input slot."""
         node = keyword.value
         items = node.elts if isinstance(node, ast.List) else [node]
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert) and _is_value(node.operand):
+            raise self._source.error(f"write {name} != {self._source.text_of(node.operand)}", keyword)
         if not _is_value(node) and not is_field(name, in_const=in_const) and not self._lost_quotes(name, items):
             return self._list(Slot(name, None), items)
         test = self._placed(field_test(name, self._literals.value(node), in_const=in_const), keyword)
@@ -260,7 +265,7 @@ class _Parser:
         """A bare name is an op only after a capitalised keyword. Otherwise it is a string that the shell unquoted."""
         terms = (term for item in items for term in operands(item, ast.BitOr))
         names = [term.id for term in terms if isinstance(term, ast.Name) and term.id not in (*self._bound, "_")]
-        return any(not keyword[0].isupper() or name in dtypes.BY_NAME or name.startswith("DT_") for name in names)
+        return any(not keyword[0].isupper() or name in _TYPE_NAMES or name.startswith("DT_") for name in names)
 
 
 def _is_value(node: ast.expr) -> bool:

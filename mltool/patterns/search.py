@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from mltool.errors import MltoolError
+from mltool.errors import MltoolError, ModelError
 from mltool.formats.loading import load
 from mltool.model.graph import Node, Value
 from mltool.model.model import Model
@@ -44,20 +44,29 @@ def candidates(pattern: Pattern, model: Model) -> list[Node]:
     return found
 
 
-def attempts(pattern: Pattern, model: Model, roots: Sequence[Node]) -> Iterator[tuple[Node, Outcome]]:
+def attempts(
+    pattern: Pattern, model: Model, roots: Sequence[Node], errors: list[ModelError] | None = None
+) -> Iterator[tuple[Node, Outcome]]:
+    """With a list for `errors`, a root whose verdict needs a tensor that cannot be read is passed over."""
     search = Search(len(model.nodes))
     for node in roots:
-        yield node, search.first(pattern, Value(node, None), ())
+        try:
+            yield node, search.first(pattern, Value(node, None), ())
+        except ModelError as error:
+            if errors is None:
+                raise error.at(model.path) from None
+            errors.append(error.at(model.path))
 
 
-def find(pattern: Pattern, model: Model) -> Iterator[Match]:
-    for node, outcome in attempts(pattern, model, candidates(pattern, model)):
+def find(pattern: Pattern, model: Model, errors: list[ModelError] | None = None) -> Iterator[Match]:
+    for node, outcome in attempts(pattern, model, candidates(pattern, model), errors):
         if not isinstance(outcome, Mismatch):
             yield match_of(node, outcome)
 
 
 def explain(node: object, pattern: str | Pattern) -> str:
-    """Why the node does not match, or "" if it does. The node may be a lone NodeDef."""
+    """Why the node does not match, or "" if it does. It may also be a match, a NodeDef or a TensorFlow operation."""
+    node = node.node if isinstance(node, Match) else getattr(node, "node_def", node)
     if not isinstance(node, Node):
         nodes = load(node).nodes
         if len(nodes) != 1:

@@ -69,20 +69,9 @@ class Source:
         at_end = (error.lineno or 0) - 2 > row
         column = len(self._lines[row]) if at_end else min(max((error.offset or 1) - 1, 0), len(self._lines[row]))
         start = self._line_starts[row] + column
-        words = [word for word in re.findall(r"[A-Za-z]+", _TOKEN.sub(" ", self.text)) if keyword.iskeyword(word)]
-        reserved = next((word for word in words if word not in ("None", "True", "False")), None)
-        cause = error.msg.partition(" (detected")[0].partition(". ")[0]
-        if "follows keyword" in error.msg:
-            cause = "inputs and comparisons go before the keywords; move them, or write k == v for k=v"
-        elif reserved:
-            cause = f'{reserved} is a reserved word; write "{reserved}" for an op, attr["{reserved}"] for an attribute'
-        elif re.search("[\u2018\u2019\u201c\u201d]", self.text):
-            cause = "these are typographic quotes; use straight ones"
-        elif "unterminated" in cause:
-            cause = "this string has no closing quote"
-        else:
-            cause += '; a pattern looks like Relu(Add(_, Const), name="a/b")'
-        return self.error(f"the pattern cannot be read: {cause}", (start, start + 1))
+        return self.error(
+            f"the pattern cannot be read: {_cure(error.msg, _TOKEN.sub(_without_text, self.text))}", (start, start + 1)
+        )
 
     def span(self, node: ast.expr | ast.keyword) -> Span:
         return self._offset(node.lineno, node.col_offset), self._offset(node.end_lineno or 0, node.end_col_offset or 0)
@@ -116,6 +105,30 @@ class Source:
             room = width - len(before) - len(marked)
             after = after if len(after) <= room else after[: room - 3] + "..."
         return before + marked + after, " " * len(before) + "^" * max(1, len(marked))
+
+
+def _without_text(token: re.Match[str]) -> str:
+    return token["bracket"] or ('re("' if token["regex"] else "" if token[0].startswith("#") else '"')
+
+
+def _cure(message: str, code: str) -> str:
+    """`code` is the pattern with its strings and comments taken out."""
+    words = (word for word in re.findall(r"\w+", code) if keyword.iskeyword(word) and word.islower())
+    if "follows keyword" in message:
+        return "inputs and comparisons go before the keywords; move them, or write k == v for k=v"
+    if re.search("[\\u2018\\u2019\\u201c\\u201d]", code):
+        return "these are typographic quotes; use straight ones"
+    if "unterminated" in message:
+        return "this string has no closing quote"
+    if re.search(r"""(=|\b(Name|Op|AssignedDevice)\()\s*(/|\w+/|[,)])|\bre\([^"]""", code):
+        return "a string needs quotes; in a shell, put the whole pattern in single quotes"
+    if re.search(r"[~|&=]\s*\w+\s*:=", code):
+        return "put the capture in parentheses, as in (x := p)"
+    if re.search(r"attr\b[^=,()]*=[^=]", code):
+        return "compare attr.name with ==, as in attr.shape == [1]"
+    if reserved := next(words, None):
+        return f'{reserved} is a reserved word; write "{reserved}" for an op, attr["{reserved}"] for an attribute'
+    return f"{re.split(r'[.?] | [(]', message)[0]}; a pattern looks like Relu(Add(_, Const))"
 
 
 def _without_escapes(token: re.Match[str]) -> str:

@@ -75,4 +75,6 @@ def bytes_cell(size: int) -> Span:
 def number_cell(value: float | None, style: Style = "", digits: int = 4) -> Span:
     if value is None:
         return Span("-", "faint")
-    return Span(str(value) if isinstance(value, int) else f"{value:.{digits}g}", style, repr(value))
+    return Span(
+        str(value) if isinstance(value, int) and abs(value) < 10**7 else f"{value:.{digits}g}", style, repr(value)
+    )

@@ -12,7 +12,7 @@ _MOST_GROUPS = 15
 _MOST_IN_GROUP = 2
 
 
-def findings_report(path: str, findings: Sequence[Finding], *, show_all: bool = False) -> Iterator[Block]:
+def findings_report(path: str, findings: Sequence[Finding], *, show_all: bool, for_screen: bool) -> Iterator[Block]:
     errors = sum(finding.severity == "error" for finding in findings)
     counts = [counted(count, word) for count, word in ((errors, "error"), (len(findings) - errors, "warning")) if count]
     yield aside(
@@ -21,7 +21,13 @@ def findings_report(path: str, findings: Sequence[Finding], *, show_all: bool = 
     groups: dict[object, list[Finding]] = {}
     for index, finding in enumerate(findings):
         groups.setdefault((finding.rule, finding._cause) if finding._cause else index, []).append(finding)
-    rows = (_row(group, show_all) for group in groups.values())
+    if not for_screen:
+        yield from (
+            aside(f"{len(group):,} alike: {group[0].rule}: each {group[0]._cause}", indent=2)
+            for group in groups.values()
+            if len(group) > 1
+        )
+    rows = (_row(group, show_all) for group in (groups.values() if for_screen else ([each] for each in findings)))
     yield Table((Column(""), Column(""), Column("", "name")), rows, len(groups), _MOST_GROUPS, tags=[path])
 
 
@@ -39,8 +45,8 @@ def _row(group: list[Finding], show_all: bool) -> Row:
     ]
     hidden = members[_MOST_IN_GROUP:] if len(members) > _MOST_IN_GROUP + 1 and not show_all else []
     notes: list[Cell] = [
-        f"each: {first._cause}",
+        f"each {first._cause}",
         *(Span(member, "faint") for member in members[: len(members) - len(hidden)]),
     ]
-    notes += [Span(f"... {len(hidden):,} more (--all)", "faint", " | ".join(hidden))] if hidden else []
+    notes += [Span(f"... {len(hidden):,} more (--all)", "faint")] if hidden else []
     return Row([*cells, f"{len(group):,} alike"], notes)

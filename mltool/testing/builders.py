@@ -43,9 +43,7 @@ def make_tensor(values: object, shape: Sequence[int], dtype: object = None) -> T
 
 
 def _named(dtype: Any) -> DType:
-    if dtype in (str, bytes, object):
-        return dtypes.STRING
-    name = dtype if isinstance(dtype, str) else getattr(dtype, "name", None) or np.dtype(dtype).name
+    name = dtypes.name_of(dtype)
     if name not in dtypes.BY_NAME or dtypes.BY_NAME[name].kind == "opaque":
         raise OptionError(f"{name} is not a dtype that a tensor can be made of")
     return dtypes.BY_NAME[name]

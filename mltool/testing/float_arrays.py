@@ -26,7 +26,7 @@ class ArrayFloatNear:
             raise OptionError(f"max_abs_error must be 0 or more, not {max_abs_error}")
         self._values = _as_float32(values)
         ulps = 0 if nan_sensitive or max_abs_error else _DEFAULT_ULPS
-        self._tolerance = Tolerance(min(float(max_abs_error), 1e300), 0, ulps, nan_sensitive)
+        self._tolerance = Tolerance(min(float(_as_float32(max_abs_error)[0]), 1e300), 0, ulps, nan_sensitive)
 
     def __eq__(self, other: object) -> bool:
         return not self._explain(other)
@@ -37,7 +37,7 @@ class ArrayFloatNear:
         return f"ArrayFloatNear({debug_string(self._values[:8], dtypes.FLOAT32, self._values.shape)}, {self._limit()})"
 
     def _limit(self) -> str:
-        return f"within {self._tolerance.ulps} ULPs" if self._tolerance.ulps else f"within {self._tolerance.atol}"
+        return f"within {self._tolerance.ulps} ULPs" if self._tolerance.ulps else f"within {self._tolerance.atol:.7g}"
 
     def _explain(self, other: object) -> str:
         try:

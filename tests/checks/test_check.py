@@ -62,7 +62,8 @@ def test_fits_agrees_with_numpys_rounding(value):
 def test_findings_of_one_cause_are_one_group(write):
     path = write("g.pb", graph(*(const(f"eps{index}", 1e-12) for index in range(13))).SerializeToString())
     assert "13 alike" in on_terminal("check", path, "--fits", "float16").out
-    assert run("check", path, "--fits", "float16").out.count("\n") == 1
+    piped = run("check", path, "--fits", "float16")
+    assert (piped.out.count("\n"), piped.err.count("13 alike")) == (13, 1)
     assert len(run("check", path, "--fits", "float16", "--json").rows) == 13
 
 

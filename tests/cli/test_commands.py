@@ -73,6 +73,7 @@ def test_names_select_constants(arguments, names):
 def test_a_name_that_selects_nothing_says_why():
     assert "did you mean head/bias" in run("inspect-tensor", NET, "haed/bias").err
     assert "computed by the op Mean" in run("inspect-tensor", NET, "pool").err
+    assert "computed by the op Softmax" in run("inspect-tensor", EXAMPLES / "net.onnx", "scores").err
 
 
 def test_json_spells_what_it_has_no_words_for(write):

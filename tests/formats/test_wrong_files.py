@@ -111,6 +111,8 @@ def test_one_unreadable_tensor_does_not_hide_the_others(write):
     result = run("inspect-tensor", path, "--json")
     assert (result.status, [row["values"] for row in result.rows]) == (2, [[7]])
     assert run("inspect-tensor", path, "good").status == 0
+    result = run("match", "Const(max > 1)", path, "--count")
+    assert (result.status, result.out, result.err.count("\n")) == (2, "1\n", 1)
 
 
 def test_a_damaged_checkpoint_fails_its_checksum(tmp_path):

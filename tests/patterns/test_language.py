@@ -90,11 +90,13 @@ def test_what_a_pattern_matches(pattern, names):
         ("Clip(_, None, None | Const)", "gap end"),
         ("Clip({None, Const, Input})", "gap"),
         ("Clip & Output", "end"),
+        ('re("C.*")', "gap end"),
+        ("Clip & Feeds(Loop)", "end"),
         ('Relu(Clip, graph="body")', "inner"),
     ],
 )
 def test_omitted_inputs_and_outer_values(pattern, names):
-    body = {"name": "body", "node": [onnx_node("Relu", ["gap"], "inner")]}
+    body = {"name": "body", "node": [onnx_node("Relu", ["gap"], "inner")], "output": [{"name": "end"}]}
     nodes = [
         onnx_node("Clip", ["x", "", "top"], "gap"),
         onnx_node("Clip", ["x", "", ""], "end"),
@@ -131,6 +133,13 @@ def test_captures_name_their_nodes():
         ("Relu or Neg", "Relu or Neg", "| for or"),
         ('_(name="é", device=y.z)', "y.z", "quotes"),
         ("Conv(group=1, ndim > 2)", None, "before the keywords"),
+        ("Add(name=/a/b)", None, "single quotes"),
+        ("Add(name=re(a.*))", None, "single quotes"),
+        ("Relu | x := Mul", None, "parentheses"),
+        ('_(T=~"float32")', 'T=~"float32"', 'T != "float32"'),
+        ("Const(max > 1 and min < 0)", "max > 1 and min < 0", "commas"),
+        ("_(attr.shape=[1])", None, "=="),
+        ("Op(\u201cAdd\u201d)", None, "typographic"),
         ("while(_)", None, '"while"'),
         ("__import__('os').remove('x')", None, "dots"),
         ("Relu(" * 100 + "_" + ")" * 100, None, "nested"),

@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -44,6 +45,13 @@ def test_an_input_is_never_overwritten(write, tmp_path):
     (tmp_path / "link.safetensors").symlink_to(path)
     for target in (path, tmp_path / "link.safetensors"):
         assert "it is an input" in run("inspect-tensor", path, "--slice", "0", "--save", target).err
+    with path.open("rb") as redirected:
+        assert (
+            subprocess.run(
+                ["mltool", "inspect-tensor", "-", "--slice", "0", "--save", path], stdin=redirected
+            ).returncode
+            == 2
+        )
     assert mltool.load(path).constant("w").shape == (3,)
 
 

@@ -49,7 +49,7 @@ def test_the_words_as_objects(pattern, names):
 
 
 def test_a_node_or_a_node_def_equals_a_pattern():
-    for node in (mltool.load(GRAPH).node("add"), make_node_def("add", "Add", ["x", "c"])):
+    for node in (mltool.load(GRAPH).node("add"), *mltool.match("Add", GRAPH), make_node_def("add", "Add", ["x", "c"])):
         assert node == NodeWith(Op("Add"), Inputs(Name("x"), ANY))
         assert node != NodeWith(Op("Mul"))
 
@@ -75,6 +75,7 @@ def test_failures_read_like_the_commands():
         ([1 + 1e-12], ([1], 0, True), True),
         ([1.5], ([1], 0.5), True),
         ([1.6], ([1], 0.5), False),
+        ([0.1], ([0], 0.1), True),
         ([NAN], ([NAN],), False),
         ([NAN], ([NAN], 1), False),
         ([NAN], ([NAN], 0, True), True),

@@ -62,7 +62,9 @@ def _tensor(header: _Header, name: str, shape: tuple[int, ...], code: int, offse
         if kind.decode and not big_endian:
             return Blocks(data, kind, kind.decode)
         what = f"big-endian {kind.dtype}" if kind.decode else kind.dtype
-        unreadable = Unreadable(data.fault or f"mltool cannot decode {what} values; --max-values 0 lists the tensor")
+        unreadable = Unreadable(
+            data.fault or f"mltool cannot decode {what} values; inspect-tensor --max-values 0 lists such tensors"
+        )
         unreadable.stored_bytes, unreadable.encoded = data.stored_bytes, None if big_endian else data
         return unreadable
 

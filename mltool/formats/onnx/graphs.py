@@ -68,10 +68,11 @@ class OnnxGraph(Graph):
             if attributes := message.attribute[:]:
                 if op == "Constant" and not any(attribute.ref_attr_name for attribute in attributes):
                     node.role = "constant"
-                subgraphs += [(name, each) for each in attributes if each.HasField("g") or each.graphs]
+                subgraphs += [(node, each) for each in attributes if each.HasField("g") or each.graphs]
         for holder, attribute in subgraphs:
             for graph in attribute.graphs or [attribute.g]:
-                OnnxGraph(self.model, graph.name or f"{holder}.{attribute.name}", self._reader, graph, self)
+                name = graph.name or f"{holder.name}.{attribute.name}"
+                OnnxGraph(self.model, name, self._reader, graph, self).holder = holder
 
     def _names(self, declarations: Message) -> list[str]:
         return list(declarations) if self._is_function else [declaration.name for declaration in declarations]
@@ -95,6 +96,9 @@ class OnnxGraph(Graph):
 
     def _output_names(self, node: Node) -> list[str]:
         return list(self._stored[node.index].output) if node.stored else [node.name]
+
+    def producer_of(self, name: str) -> Node | None:
+        return self._producers[name].node if name in self._producers else None
 
     def value_name(self, value: Value) -> str:
         return self._output_names(value.node)[int(value.slot or 0)]

@@ -33,6 +33,8 @@ def node_def(name: str, op: str, inputs: list[str], attributes: Mapping[str, obj
 def graph_def(nodes: Iterable[Message]) -> Message:
     graph = message_class("tensorflow.Graph")()
     for node in nodes:
+        if not hasattr(node, "attr"):
+            raise TypeError(f"a graph is made of NodeDefs, not of a {type(node).__name__}")
         graph.node.add().ParseFromString(node.SerializeToString())
     return graph
 
@@ -74,7 +76,7 @@ def _names_type(key: str, value: object) -> bool:
 
 
 def _code(dtype: Any) -> int:
-    name = "string" if dtype in (str, bytes) else dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    name = dtypes.name_of(dtype)
     if name not in _CODES:
         raise ValueError(f"TensorFlow has no type {name}")
     return _CODES[dtypes.BY_NAME[name]]
