@@ -12,7 +12,7 @@ from tests.commands import EXAMPLES, ROOT, on_terminal
 
 COMMANDS = ("diff-const net.safetensors net_int8.onnx --allow-converted", "match 'Add(MatMul, Const)' net.onnx")
 # rich's own template loads a font from the network.
-TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
+TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg" xml:space="preserve">
 <style>.{unique_id}-matrix {{ font: {char_height}px "DejaVu Sans Mono", Menlo, Consolas, monospace }} {styles}</style>
 <defs>{lines}</defs>{chrome}
 <g transform="translate({terminal_x}, {terminal_y})">{backgrounds}<g class="{unique_id}-matrix">{matrix}</g></g>

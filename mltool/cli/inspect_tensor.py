@@ -19,7 +19,7 @@ from mltool.reports.blocks import aside
 from mltool.tensors.inspection import Inspection, Inspector
 from mltool.tensors.selection import select
 from mltool.tensors.slicing import parse_index
-from mltool.wording import counted
+from mltool.wording import counted, listed
 
 _STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
 
@@ -94,6 +94,12 @@ def command(
         )
         if save is not None:
             _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
+        if (
+            dequantize
+            and names
+            and (plain := [each.name for each in tensors if each.dtype.kind == "int" and not each.quantization])
+        ):
+            output.warn(f"found no scales for {listed(plain, 3)}, so these are the stored integers")
         errors: list[ModelError] = []
         inspections = _inspections(inspector, tensors, output, errors)
         if as_json:

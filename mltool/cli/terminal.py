@@ -33,5 +33,5 @@ def rendered(block: Block, stream: TextIO, *, show_all: bool) -> str:
     for line in screen_lines(block, console.width, show_all=show_all):
         segments += [*(Segment(span.text, _STYLES.get(span.style)) for span in line), Segment.line()]
     with console.capture() as capture:
-        console.print(Segments(segments), crop=False)
+        console.print(Segments(Segment.simplify(segments)), crop=False)
     return capture.get()

@@ -29,7 +29,7 @@ class Passthrough:
 class Product:
     """A matrix product, a convolution or a look-up."""
 
-    kernels: Mapping[int, str | None]  # The layout of each input that may be a kernel.
+    kernels: Mapping[int, str]  # The layout of each input that may be a kernel.
     biases: tuple[int, ...] = ()
 
 

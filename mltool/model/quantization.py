@@ -41,7 +41,7 @@ def can_be_quantized(dtype: DType) -> bool:
 def quantization(
     codes: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int = 0, block_size: int = 0
 ) -> Quantization:
-    """One scale, one for each position along `axis`, or one for every `block_size` positions along it."""
+    """One scale, one for each position or block along `axis`, or scales of the tensor's rank that broadcast."""
     if not scale.dtype.is_real or (zero_point and not zero_point.dtype.is_real):
         raise ModelError("its scale or zero point holds no real numbers")
     if zero_point and zero_point.elements not in (1, scale.elements):
@@ -53,7 +53,10 @@ def quantization(
     if not -len(shape) <= axis < len(shape):
         raise ModelError(f"it is quantized along axis {axis}, which its shape {shape_text(shape)} does not have")
     axis %= len(shape)
-    if block_size > 0:
+    if block_size <= 0 and len(scale.shape) == len(shape) > 1:
+        blocks = tuple(1 if count > 1 else size for count, size in zip(scale.shape, whole, strict=True))
+        axis = max(index for index, count in enumerate(scale.shape) if count != 1)
+    elif block_size > 0:
         blocks = tuple(block_size if index == axis else 1 for index in range(len(shape)))
     else:
         blocks = tuple(1 if index == axis else size for index, size in enumerate(whole))

@@ -61,3 +61,12 @@ def test_parameters_of_another_program_get_no_names(tmp_path, change):
     (folder / "net.pdiparams").write_bytes(change(data))
     result = run("inspect-tensor", folder, "--json")
     assert (result.status, result.rows, "another program's" in result.err) == (2, [], True)
+
+
+def test_the_dropout_state_of_a_recurrent_layer_is_not_stored():
+    assert sorted(tensor.numpy().shape for tensor in mltool.load(PADDLE / "lstm").constants) == [
+        (4,),
+        (4,),
+        (4, 1),
+        (4, 1),
+    ]

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -164,3 +166,35 @@ def test_weights_survive_onnxruntimes_static_quantizer(tmp_path, form, per_chann
             for pair in mltool.diff(EXAMPLES / source, tmp_path / "q.onnx", allow_converted=True).pairs
             if not pair.ok
         ] == []
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_an_embedding_and_an_lstm_survive_the_dynamic_quantizer(tmp_path, per_channel):
+    shapes = {"table": (9, 6), "kernel": (6, 6), "w": (2, 16, 6), "r": (2, 16, 4)}
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        main (int64[3, 1] words) => (float[3, 2, 1, 4] y) {
+            vectors = Gather(table, words)
+            projected = MatMul(vectors, kernel)
+            y = LSTM <hidden_size = 4, direction = "bidirectional"> (projected, w, r)
+        }
+    """)
+    model.graph.initializer.extend(numpy_helper.from_array(normal(*shape), name) for name, shape in shapes.items())
+    quantization.quantize_dynamic(copy.deepcopy(model), tmp_path / "q.onnx", per_channel=per_channel)
+    result = mltool.diff(model, tmp_path / "q.onnx", allow_converted=True)
+    assert {pair.expected: pair.status for pair in result.pairs if pair.expected} == dict.fromkeys(shapes, "converted")
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("with_zero_points", [False, True])
+def test_gathered_blocks_equal_onnxruntime(bits, with_zero_points):
+    arrays = {
+        "w": random_values(np.uint8, (3, 6 * bits), 0),
+        "rows": np.arange(3),
+        "s": normal(3, 3),
+        "z": random_values(np.uint8, (3, 1 + bits // 4), 1),
+    }
+    names = list(arrays)[: 3 + with_zero_points]
+    node = helper.make_node("GatherBlockQuantized", names, ["y"], domain="com.microsoft", bits=bits, block_size=16)
+    model = model_of([node], [numpy_helper.from_array(arrays[name], name) for name in names])
+    assert_holds(real_values(model, "w"), output_of(model))

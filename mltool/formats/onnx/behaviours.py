@@ -23,7 +23,8 @@ _FIXED: dict[str, Behaviour] = {
     "MatMulNBits": Product({1: "OI"}, (5,)),
     "Gather": Product({0: "IO"}),
     "GatherBlockQuantized": Product({0: "IO"}),
-    **dict.fromkeys(("LSTM", "GRU", "RNN"), Product({1: None, 2: None}, (3,))),
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), Product({1: "SOI", 2: "SOI"}, (3,))),
+    "DynamicQuantizeLSTM": Product({1: "SIO", 2: "SIO"}, (3,)),
 }
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mltool.errors import ModelError
 from mltool.formats.onnx.behaviours import plain_op
 from mltool.formats.operands import integer
 from mltool.model import dtypes
+from mltool.model.boxes import Shape
 from mltool.model.dtypes import DType
 from mltool.model.graph import Node, Value
 from mltool.model.quantization import Quantization, can_be_quantized, quantization
@@ -31,9 +33,11 @@ _OPERANDS = {
     ("DynamicQuantizeMatMul", 1): _Operand(2, 3, -1),
     ("MatMulIntegerToFloat", 1): _Operand(3, 5, -1),
     ("QAttention", 1): _Operand(4, 7, -1),
+    ("QLinearWhere", 1): _Operand(2, 3, 0),
+    ("QLinearWhere", 4): _Operand(5, 6, 0),
+    **{("QEmbedLayerNormalization", at): _Operand(at + 6, at + 11, 0) for at in range(2, 7)},
     **{(op, at): _Operand(at + 1, at + 2, 0) for op in ("QLinearAdd", "QLinearMul") for at in (0, 3)},
 }
-_INTEGER_BIASES = {("QLinearConv", 8), ("QGemm", 6)}
 _REARRANGING = {"Identity", "Gather", "Transpose", "Reshape", "Squeeze", "Unsqueeze"}
 _NBITS_DTYPES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
 _MOST_STEPS = 4
@@ -62,30 +66,30 @@ def _quantizations(codes: Tensor, carrier: Node, steps: int, *, rearranged: bool
 
 
 def _read_by(codes: Tensor, node: Node, position: int, rearranged: bool) -> Quantization | None:
-    op, block_size = plain_op(node), 0
-    if (op, position) == ("MatMulNBits", 1):
-        return None if rearranged else _packed_blocks(codes, node)
-    if (op, position) in _INTEGER_BIASES:
-        return _integer_bias(codes, node)
-    if (op, position) == ("DequantizeLinear", 0):
-        scale, zero_point, axis = node.input(1), node.input(2), integer(node, "axis", 1)
-        block_size = integer(node, "block_size", 0)
-    elif (op, position) == ("GatherBlockQuantized", 0) and codes.dtype.bits < 8:
-        scale, zero_point, axis = node.input(2), node.input(3), integer(node, "quantize_axis", 1)
-        block_size = integer(node, "block_size", 128)
-    elif (op, position) == ("QGemm", 3):
-        scale, zero_point, axis = node.input(4), node.input(5), 0 if integer(node, "transB", 0) else 1
-    elif op in ("MatMulInteger", "ConvInteger") and position < 2:
-        scale, zero_point = _scale_applied_after(node), node.input(position + 2)
+    op = plain_op(node)
+    if read := _SPECIAL_FORMS.get((op, position)):
+        return None if rearranged else read(codes, node, position)
+    if op in ("MatMulInteger", "ConvInteger") and position < 2:
+        scale, zero_point = _scale_applied_after(node, position), node.input(position + 2)
         axis = 0 if op == "ConvInteger" else position - 2
-    elif operand := _OPERANDS.get((op, position)):
+    elif operand := _operand(node, op, position):
         scale, zero_point, axis = node.input(operand.scale), node.input(operand.zero_point), operand.axis
     else:
         return None
     scales, zero_points = _constant(scale), _constant(zero_point)
     if scales is None or (zero_point and zero_points is None) or (rearranged and scales.elements != 1):
         return None
-    return quantization(codes, scales, zero_points, axis, block_size)
+    return quantization(codes, scales, zero_points, axis, integer(node, "block_size", 0))
+
+
+def _operand(node: Node, op: str, position: int) -> _Operand | None:
+    if (op, position) == ("DequantizeLinear", 0):
+        return _Operand(1, 2, integer(node, "axis", 1))
+    if (op, position) == ("QGemm", 3):
+        return _Operand(4, 5, 0 if integer(node, "transB", 0) else 1)
+    if op == "QLinearConcat" and position % 3 == 2:
+        return _Operand(position + 1, position + 2, 0)
+    return _OPERANDS.get((op, position))
 
 
 def _constant(value: Value | None) -> Tensor | None:
@@ -95,19 +99,19 @@ def _constant(value: Value | None) -> Tensor | None:
     return value and value.node.constant
 
 
-def _scale_applied_after(product: Node) -> Value | None:
+def _scale_applied_after(product: Node, position: int) -> Value | None:
     """onnxruntime's dynamic form is Mul(Cast(product), Mul(the input's scale, the weight's scale))."""
     casts = (cast for cast in product.consumers if cast.op == "Cast")
     factors = (value for cast in casts for mul in cast.consumers if mul.op == "Mul" for value in mul.inputs)
     for factor in factors:
         if factor and factor.node.op == "Mul":
             stored = [value for value in factor.node.inputs if _constant(value)]
-            if len(stored) == 1:
-                return stored[0]
+            if stored:
+                return stored[position if len(stored) > 1 else 0]
     return None
 
 
-def _integer_bias(codes: Tensor, node: Node) -> Quantization | None:
+def _integer_bias(codes: Tensor, node: Node, position: int) -> Quantization | None:
     """Its scale is that of the input times that of the kernel."""
     data, kernel = _constant(node.input(1)), _constant(node.input(4))
     if data is None or kernel is None or data.elements != 1 or not data.dtype is kernel.dtype is dtypes.FLOAT32:
@@ -116,29 +120,68 @@ def _integer_bias(codes: Tensor, node: Node) -> Quantization | None:
     return quantization(codes, kernel.derived(kernel.dtype, kernel.shape, product), None, -1)
 
 
-def _packed_blocks(packed: Tensor, node: Node) -> Quantization | None:
+def _recurrent_kernel(codes: Tensor, node: Node, position: int) -> Quantization | None:
+    """DynamicQuantizeLSTM: a scale for each direction, or for each column of each direction."""
+    scale, zero_point = (_constant(node.input(2 * position + at)) for at in (6, 7))
+    if scale is None or zero_point is None or len(codes.shape) != 3 or not 0 < len(scale.shape) < 3:
+        return None
+    spread = (scale.shape[0], 1, scale.shape[1] if scale.shape[1:] else 1)
+    return quantization(codes, scale.derived(scale.dtype, spread, scale.storage), zero_point, -1)
+
+
+def _gathered_blocks(codes: Tensor, node: Node, position: int) -> Quantization | None:
+    """GatherBlockQuantized. In uint8, narrower codes are packed along the last axis."""
+    scale, zero_point, axis = _constant(node.input(2)), _constant(node.input(3)), integer(node, "quantize_axis", 1)
+    dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
+    if (
+        scale is None
+        or (node.input(3) and zero_point is None)
+        or not (dtype and codes.elements and codes.shape and scale.shape)
+    ):
+        return None
+    if codes.dtype is dtypes.UINT8:
+        codes = _unpacked(codes, dtype, (*codes.shape[:-1], codes.shape[-1] * 8 // int(dtype.bits)), codes.shape[-1])
+        zero_point = _packed_zero_point(zero_point, dtype, scale.shape)
+    return quantization(codes, scale, zero_point, axis, integer(node, "block_size", 128))
+
+
+def _packed_blocks(packed: Tensor, node: Node, position: int) -> Quantization | None:
     """MatMulNBits: an [N, K] matrix in bytes, each row padded to whole blocks."""
     rows, columns, block_size = (integer(node, name, 0) for name in ("N", "K", "block_size"))
     dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
     scale, zero_point = _constant(node.input(2)), _constant(node.input(3))
-    if scale is None or (node.input(3) and zero_point is None):
+    if scale is None or (node.input(3) and zero_point is None) or not packed.elements:
         return None
-    if dtype is None or min(rows, columns, block_size) < 1 or node.input(4):
+    if dtype is None or min(rows, columns, block_size) < 1 or node.input(4) or integer(node, "weight_prepacked", 0):
         raise ModelError("its MatMulNBits node has settings that mltool cannot read")
     blocks = -(-columns // block_size)
     if scale.elements != rows * blocks:
         raise ModelError(f"its MatMulNBits node needs {rows * blocks} scales, but has {scale.elements}")
-    if zero_point is None:
-        zero_point = tensor_of("zero point", 1 << int(dtype.bits) - 1)
-    elif zero_point.dtype is dtypes.UINT8:
-        zero_point = _unpacked(zero_point, dtype, rows, blocks, dtype.size_of(blocks))
-    codes = _unpacked(packed, dtype, rows, columns, dtype.size_of(blocks * block_size))
+    zero_point = _packed_zero_point(zero_point, dtype, (rows, blocks))
+    codes = _unpacked(packed, dtype, (rows, columns), dtype.size_of(blocks * block_size))
     return quantization(codes, scale.derived(scale.dtype, (rows, blocks), scale.storage), zero_point, 1, block_size)
 
 
-def _unpacked(packed: Tensor, dtype: DType, rows: int, columns: int, row_bytes: int) -> Tensor:
+def _packed_zero_point(given: Tensor | None, dtype: DType, shape: Shape) -> Tensor:
+    if given is None:
+        return tensor_of("zero point", 1 << int(dtype.bits) - 1)
+    return _unpacked(given, dtype, shape, dtype.size_of(shape[-1])) if given.dtype is dtypes.UINT8 else given
+
+
+def _unpacked(packed: Tensor, dtype: DType, shape: Shape, row_bytes: int) -> Tensor:
+    rows = math.prod(shape[:-1])
     if packed.dtype is not dtypes.UINT8 or packed.elements != rows * row_bytes:
-        raise ModelError(f"its MatMulNBits node needs {rows * row_bytes} bytes in {packed.name}")
+        raise ModelError(f"the node that reads it needs {rows * row_bytes} bytes in {packed.name}")
     stream: Storage = packed.storage if dtype is dtypes.UINT8 else Packed(packed.storage, dtype)
     padded = (rows, row_bytes * 8 // int(dtype.bits))
-    return packed.derived(dtype, (rows, columns), Sliced(stream, padded, (range(rows), range(columns))))
+    return packed.derived(dtype, shape, Sliced(stream, padded, (range(rows), range(shape[-1]))))
+
+
+_SPECIAL_FORMS: dict[tuple[str, int], Callable[[Tensor, Node, int], Quantization | None]] = {
+    ("MatMulNBits", 1): _packed_blocks,
+    ("GatherBlockQuantized", 0): _gathered_blocks,
+    ("DynamicQuantizeLSTM", 1): _recurrent_kernel,
+    ("DynamicQuantizeLSTM", 2): _recurrent_kernel,
+    ("QLinearConv", 8): _integer_bias,
+    ("QGemm", 6): _integer_bias,
+}

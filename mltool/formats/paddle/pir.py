@@ -71,7 +71,7 @@ class _Program:
         results = [op["O"]] if is_parameter else op.get("O", [])
         attributes = {"parameter_name": op["A"][3]} if is_parameter else _attributes(op.get("A", ()))
         inputs = [self._input(block, operand["%"]) for operand in op.get("I", ())]
-        role: Role = "constant" if is_parameter else "op"
+        role: Role = "op" if not is_parameter else "constant" if _is_saved(op) else "input"
         if kind in ("pd_op.data", "pd_op.feed"):
             role = "constant" if _attributes(op.get("OA", ())).get("persistable") == (True,) else "input"
         own_name = (
@@ -92,6 +92,11 @@ class _Program:
 
     def _input(self, block: Block, number: int) -> Value | None:
         return (self._values.get(number) or Value(block.undefined(f"%{number}"), 0)) if number else None
+
+
+def _is_saved(parameter: Any) -> bool:
+    """The dropout state of a recurrent layer is a parameter op too. A program that is not trainable has no flags."""
+    return bool(parameter["OA"][0]) if "OA" in parameter else "__non_persistable" not in parameter["A"][3]
 
 
 def _type_of(declared: Any) -> ValueType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -31,6 +32,7 @@ _ROLES: dict[str, Role] = {
 _SHAPED_BY_ATTRIBUTE = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "Variable", "VariableV2"}
 # The attribute that is the output's type. For most ops `T` is, but only the op's definition says so.
 _TYPED_BY = {"Cast": "DstT", "ReadVariableOp": "dtype", "Identity": "T", "_Arg": "T"}
+_LAST_VERSION_WITHOUT_SCALARS = 21  # Until then, a placeholder of unknown shape was written as a scalar.
 _DATASET = re.compile(r"(?!(Reduce|Register)Dataset|SaveDataset$).*Dataset(V\d+)?")
 
 
@@ -39,6 +41,7 @@ class MainGraph(Graph):
         super().__init__(model, name)
         self._document, self._messages = document, nodes
         self.output_names: list[str] = []
+        self.version: float = math.inf  # Of a graph that does not say: one that was written by hand, today.
         self._add_nodes()
 
     def _add_nodes(self) -> None:
@@ -115,7 +118,9 @@ class MainGraph(Graph):
         if "_output_shapes" in stored and slot < len(stored["_output_shapes"].list.shape):
             return ValueType(dtype, declared_shape(stored["_output_shapes"].list.shape[slot]))
         shaped = node.op in _SHAPED_BY_ATTRIBUTE and "shape" in stored
-        return ValueType(dtype, declared_shape(stored["shape"].shape) if shaped else None)
+        shape = declared_shape(stored["shape"].shape) if shaped else None
+        was_unknown = shape == () and node.op == "Placeholder" and self.version <= _LAST_VERSION_WITHOUT_SCALARS
+        return ValueType(dtype, None if was_unknown else shape)
 
     def outputs(self) -> Sequence[Value]:
         return [self._value(name) for name in dict.fromkeys(self.output_names)]

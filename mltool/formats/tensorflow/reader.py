@@ -80,6 +80,7 @@ def _add_meta_graphs(model: Model, document: Document, meta_graphs: Sequence[Mes
 
 def _add_graph(model: Model, name: str, document: Document, message: Message) -> MainGraph:
     graph = MainGraph(model, name, document, message.node)
+    graph.version = message.versions.producer or message.version or graph.version
     for function in message.library.function:
         FunctionGraph(model, document, function)
     return graph

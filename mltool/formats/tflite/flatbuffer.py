@@ -80,11 +80,8 @@ class Table:
         data = self._buffer.vector_bytes(start, count * struct.calcsize(code))
         return struct.unpack(f"<{count}{code}", data)
 
-    def blob(self, slot: int) -> bytes:
-        return self._buffer.vector_bytes(*self.extent(slot))
-
     def text(self, slot: int) -> str:
-        return decode(self.blob(slot))
+        return decode(self._buffer.vector_bytes(*self.extent(slot)))
 
     def tables(self, slot: int) -> list[Table]:
         start = self.extent(slot)[0]

@@ -12,6 +12,7 @@ from mltool import limits
 from mltool.formats.tflite.flatbuffer import Table
 from mltool.formats.tflite.tensors import DTYPES
 from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded
+from mltool.model.sources import Source
 from mltool.wording import decode
 
 _CUSTOM = 32
@@ -33,8 +34,8 @@ def op_name(code_table: Table) -> str:
     return names[code] if 0 <= code < len(names) else f"BUILTIN_{code}"
 
 
-def attributes(operator: Table) -> dict[str, Attribute]:
-    found = _custom_options(operator)
+def attributes(operator: Table, source: Source) -> dict[str, Attribute]:
+    found = _custom_options(operator, source)
     for union, slot in _UNIONS:
         table = operator.table(slot + 1)
         for name, at, kind, default, enum in _schema()[union].get(str(operator.scalar(slot, "B")), ()):
@@ -67,15 +68,16 @@ def _named(value: Attribute, enum: str) -> Attribute:
     return Symbol(str(DTYPES[value]), name, value) if enum == "TensorType" and value in DTYPES else Symbol(name, value)
 
 
-def _custom_options(operator: Table) -> dict[str, Attribute]:
+def _custom_options(operator: Table, source: Source) -> dict[str, Attribute]:
     """A custom op is free to store anything, but most store a FlexBuffers map."""
-    size = operator.extent(5)[1]
+    is_after_flatbuffer = operator.scalar(9, "Q") > 1
+    offset, size = (operator.scalar(9, "Q"), operator.scalar(10, "Q")) if is_after_flatbuffer else operator.extent(5)
     if not size:
         return {}
     if size <= _LARGEST_CUSTOM_OPTIONS:
         from flatbuffers import flexbuffers
 
-        data = operator.blob(5)
+        data = source.read(offset, size)
         try:
             root = flexbuffers.GetRoot(data)
             if root.IsMap:

@@ -100,7 +100,7 @@ class Subgraph(Graph):
         return [None if index == -1 else self._value(index) for index in self._reads[node.index]]
 
     def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
-        return options.attributes(self._operators[node.index])
+        return options.attributes(self._operators[node.index], self._buffers.source)
 
     def behaviour_of(self, node: Node) -> Behaviour | None:
         return behaviour(node)

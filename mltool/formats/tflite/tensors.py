@@ -130,7 +130,8 @@ def _sparse(source: Source, sparsity: Table, shape: Shape, values: Storage, stor
             counts, places, coordinate = _compressed_level(source, level, places)
         else:
             size = level.scalar(1, "i")
-            if not 0 <= size * max(1, len(places)) <= 4 * source.size:
+            longest = shape[axis if axis < rank else blocked[axis - rank]]
+            if not 0 <= size <= longest or size * max(1, len(places)) > 4 * source.size:
                 raise ModelError(_BAD_SPARSITY)
             counts, coordinate = np.full(len(places), size), np.tile(np.arange(size), len(places))
             places = np.repeat(places, size) * size + coordinate
