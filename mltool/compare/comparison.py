@@ -27,11 +27,12 @@ _IDENTICAL = Measures()
 
 @dataclass(frozen=True)
 class Comparison:
-    expected: Operand  # With no quantization, if both sides have the same: the stored integers are compared then.
+    expected: Operand
     actual: Operand
     layout: Layout
     tolerance: Tolerance
     measures: Measures
+    same_scales: bool  # Both sides have one quantization, which then explains no error.
 
     @property
     def passes(self) -> bool:
@@ -43,23 +44,20 @@ def are_comparable(expected: DType, actual: DType) -> bool:
 
 
 def compare(expected: Operand, actual: Operand, layout: Layout, tolerance: Tolerance) -> Comparison:
-    if not expected.is_folded and _same_quantization(expected.quantization, actual.quantization, layout):
-        expected, actual = (Operand(side.tensor, side.dtype) for side in (expected, actual))
-    is_plain = expected.dtype == actual.dtype and not (
-        expected.quantization or actual.quantization or expected.is_folded
-    )
+    same_scales = not expected.is_folded and _same_quantization(expected.quantization, actual.quantization, layout)
+    is_plain = same_scales or (expected.dtype == actual.dtype and not _needs_axes(expected, actual))
     if is_plain and are_identical(expected.tensor, actual.tensor, layout, nan_equal=tolerance.nan_equal):
-        return Comparison(expected, actual, layout, tolerance, _IDENTICAL)
+        return Comparison(expected, actual, layout, tolerance, _IDENTICAL, same_scales)
     if is_plain:
         progress.listener().expect(expected.tensor.storage.stored_bytes)
-    bound = explained_error(expected, actual)
+    bound = None if is_plain else explained_error(expected, actual)
     measures = _measure(expected, actual, layout, tolerance, bound)
     # No rounding explains that a whole tensor became zero. An integer bias may: its step is not its own choice.
     keeps_precision = actual.quantization and actual.dtype.bits >= 32
     became_zero = measures.expected_norm and not measures.actual_norm
     if bound and became_zero and not keeps_precision and not expected.term_sizes:
         measures = _measure(expected, actual, layout, tolerance, None)
-    return Comparison(expected, actual, layout, tolerance, measures)
+    return Comparison(expected, actual, layout, tolerance, measures, same_scales)
 
 
 def _same_quantization(left: Quantization | None, right: Quantization | None, layout: Layout) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from mltool.compare.operands import Operand, operand_of
 from mltool.errors import ModelError
 from mltool.model import dtypes
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Scaling
+from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Scaling, Sizing
 from mltool.model.boxes import Shape
 from mltool.model.graph import Node, Value
 from mltool.model.model import Model
@@ -94,8 +94,13 @@ class Entry:
         for carrier, axes, steps in queue:
             for node, position in self.inventory.readers.get(carrier, ()):
                 behaviour = node.behaviour
-                passes = isinstance(behaviour, Passthrough) and behaviour.source == position
-                if not isinstance(behaviour, Passthrough) or not passes or steps == _MOST_STEPS_FORWARD:
+                if isinstance(behaviour, Sizing):
+                    continue
+                if (
+                    not isinstance(behaviour, Passthrough)
+                    or behaviour.source != position
+                    or steps == _MOST_STEPS_FORWARD
+                ):
                     uses.append(Use(node, position, behaviour, axes))
                 elif node not in seen:
                     seen.add(node)

@@ -11,8 +11,11 @@ from mltool.compare.layouts import Layout, distinct, possible_layouts
 from mltool.model.behaviours import Product
 from mltool.model.boxes import Shape
 
-# For each stored axis: what it is to the consumer (I, O or S), and where the consumer sees it.
+# For each stored axis: what it is to the consumer (I, O or S), and its place among the axes of that kind.
 Axes = tuple[tuple[str, int], ...]
+
+# The layouts that a rule allows, or None if it has nothing to say.
+Rule = Callable[[Entry, Entry, list[Layout]], list[Layout] | None]
 
 
 class Choice(NamedTuple):
@@ -33,7 +36,8 @@ def _stated_by(use: Use) -> Axes | None:
     letters = layout.replace("S", "S" * (len(use.axes) - len(layout) + 1))
     if len(letters) != len(use.axes):
         return None
-    return tuple((letters[use.axes.index(axis)], use.axes.index(axis)) for axis in range(len(letters)))
+    seen_at = [use.axes.index(axis) for axis in range(len(letters))]
+    return tuple((letters[at], letters.count(letters[at], 0, at)) for at in seen_at)
 
 
 def usage(entry: Entry) -> Hashable:
@@ -48,24 +52,23 @@ class Orienter:
         self._pairs = list(pairs)
 
     def choose(self, expected: Entry, actual: Entry) -> Choice:
-        """The layouts that remain. More than one means that nothing tells."""
+        """The layouts that remain. More than one means that nothing tells; none, that no right one fits the shapes."""
         layouts = list(possible_layouts(expected.shape, actual.shape))
-        if len(layouts) < 2:
-            return Choice(layouts)
-        if len(distinct(layouts)) < 2:
+        if not layouts or len(expected.shape) < 2 or (expected.shape == actual.shape and len(distinct(layouts)) == 1):
             return Choice(layouts[:1])
-        rules: list[tuple[Callable[[Entry, Entry, list[Layout]], list[Layout]], str]] = [
+        rules: list[tuple[Rule, str]] = [
             (_as_consumers_state, "its consumers call for"),
             (_with_spatial_axes_in_order, "its consumer calls for"),
             (self._as_other_pairs_are, "the other weights of its kind have"),
             (_unmoved_if_used_alike, "both sides use it alike, which calls for"),
-            (_merged_in_place, "its shape calls for"),
+            (_as_depthwise_kernel, "a depthwise kernel has"),
         ]
-        for rule, why in rules:
-            layouts = rule(expected, actual, layouts) or layouts
-            if len(distinct(layouts)) == 1:
-                return Choice(layouts[:1], why)
-        return Choice(distinct(layouts))
+        why = ""
+        for rule, cause in rules:
+            allowed = rule(expected, actual, layouts)
+            if allowed is not None and len(allowed) < len(layouts):
+                layouts, why = allowed, cause
+        return Choice(distinct(layouts), why)
 
     @cached_property
     def _habits(self) -> dict[Hashable, set[Shape]]:
@@ -79,29 +82,35 @@ class Orienter:
                 habits[key] = habits.get(key, orders) & orders
         return habits
 
-    def _as_other_pairs_are(self, expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+    def _as_other_pairs_are(self, expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout] | None:
         orders = self._habits.get(_kind(expected, actual), ())
-        return [layout for layout in layouts if layout.order in orders]
+        return [layout for layout in layouts if layout.order in orders] or None
 
 
 def _kind(expected: Entry, actual: Entry) -> Hashable:
     return usage(expected), len(expected.shape), usage(actual), len(actual.shape)
 
 
-def _as_consumers_state(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+def _as_consumers_state(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout] | None:
     before, after = stated_axes(expected), stated_axes(actual)
     if before is None or after is None:
-        return []
+        return None
     letters = "".join(letter for letter, _ in after)
     long_axes = [axis for axis, size in enumerate(expected.shape) if size != 1]
+    if any(before[axis][0] not in letters for axis in long_axes):
+        return None  # As when a convolution became a matrix product.
     if sorted(before) == sorted(after):
+        if any(
+            size != actual.shape[after.index(meaning)] for size, meaning in zip(expected.shape, before, strict=True)
+        ):
+            return []
         moves = tuple(sorted(long_axes, key=lambda axis: after.index(before[axis])))
     else:
         moves = tuple(sorted(long_axes, key=lambda axis: (letters.find(before[axis][0]), before[axis][1])))
     return [layout for layout in layouts if layout.moves == moves]
 
 
-def _with_spatial_axes_in_order(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+def _with_spatial_axes_in_order(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout] | None:
     """One consumer is enough to say which axes are spatial, and so that height and width may not be exchanged."""
     before, after = stated_axes(expected) or (), stated_axes(actual) or ()
 
@@ -117,12 +126,13 @@ def _with_spatial_axes_in_order(expected: Entry, actual: Entry, layouts: list[La
     return list(filter(keeps_them, layouts))
 
 
-def _unmoved_if_used_alike(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
+def _unmoved_if_used_alike(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout] | None:
     alike = expected.shape == actual.shape and usage(expected) == usage(actual)
-    return [layout for layout in layouts if layout.keeps_order] if alike else []
+    return [layout for layout in layouts if layout.keeps_order] or None if alike else None
 
 
-def _merged_in_place(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout]:
-    """Axes that were merged or split where they stand, as a depthwise kernel's are, were not also transposed."""
-    merged = sum(size > 1 for size in expected.shape) != sum(size > 1 for size in actual.shape)
-    return [layout for layout in layouts if layout.keeps_order] if merged else []
+def _as_depthwise_kernel(expected: Entry, actual: Entry, layouts: list[Layout]) -> list[Layout] | None:
+    """[H, W, C, M] becomes [1, H, W, C * M] with no transpose."""
+    before = expected.shape
+    merged = len(before) == 4 and actual.shape == (1, *before[:2], before[2] * before[3])
+    return [layout for layout in layouts if layout.keeps_order] or None if merged else None

@@ -112,7 +112,8 @@ def _in_tiles(expected: Tensor, actual: Tensor, layout: Layout, work: Callable[[
 
     def visit_tile(tile: Box) -> Iterator[Result]:
         reads = [(expected, expected_view, tile), (actual, actual_view, transposed(tile))]
-        left, right = streaming.in_parallel(lambda read: Part(read[0].read_box(*read[1:]), *read[1:]), reads)
+        each = streaming.in_parallel if expected.elements > streaming.CHUNK else map
+        left, right = each(lambda read: Part(read[0].read_box(*read[1:]), *read[1:]), reads)
         inner = tiles(shape_of(tile), _balanced(shape_of(tile), order, streaming.CHUNK))
         return streaming.in_parallel(
             lambda box: work(Piece(_cut(left, box), _cut(right, transposed(box)), order)), inner

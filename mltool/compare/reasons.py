@@ -169,7 +169,7 @@ def _equals_another(case: _Case) -> str | None:
 
 def _is_too_coarse(case: _Case) -> str | None:
     actual = case.comparison.actual
-    if actual.quantization is None or actual.dtype.kind != "int":
+    if actual.quantization is None or actual.dtype.kind != "int" or case.comparison.same_scales:
         return None
     half_step = (extremes(actual.quantization.scale).absmax or 0.0) / 2
     within = case.comparison.measures.max_abs <= half_step * 1.001

@@ -40,7 +40,7 @@ def _cast(expected: Operand, actual: Operand) -> Bound | None:
     overflows = min(float(t.float_info.max) * (1 + float(t.float_info.eps) / 4) for t in types)
 
     def bound(e: Numbers, a: Numbers) -> Array:
-        sizes = np.abs(e.values).astype(np.float64)
+        sizes = np.abs(e.values).astype(np.float64, copy=False)
         steps = spacing(sizes, types[0]) if len(types) == 1 else np.maximum(*(spacing(sizes, t) for t in types))
         if not sizes.max(initial=0) < min(largest):
             masks = (sizes == largest[0]) & (a.values == np.sign(e.values).astype(np.float64) * largest[1])
@@ -52,7 +52,7 @@ def _cast(expected: Operand, actual: Operand) -> Bound | None:
 
 def coarsest_half_step(quantized: Operand, expected: Operand) -> float:
     """A step that is far larger than the values need explains nothing: it has thrown their precision away."""
-    if quantized.dtype.kind != "int" or quantized.dtype.bits >= 32:
+    if quantized.dtype.bits >= 32:
         return np.inf
     return float(4 * expected.largest / 2**quantized.dtype.bits)
 
@@ -64,9 +64,14 @@ def _quantization(expected: Operand, actual: Operand) -> Bound | None:
     caps = [coarsest_half_step(side, expected) if side.quantization else 0 for side in (expected, actual)]
 
     def bound(e: Numbers, a: Numbers) -> Array:
-        steps = [(side.step, cap) for side, cap in zip((e, a), caps, strict=True) if side.step is not None]
+        sizes, steps = np.abs(e.values, dtype=np.float64), []
+        for side, numbers, cap in zip((expected, actual), (e, a), caps, strict=True):
+            if numbers.step is not None:
+                # The steps of a float type rightly grow with the value.
+                own = sizes * float(side.dtype.float_info.eps) if side.dtype.kind == "float" else None
+                steps.append((numbers.step, cap if own is None else np.maximum(own, cap)))
         halves = sum(np.minimum(step / 2, cap) + FLOAT32_ERROR * np.minimum(step, 2 * cap) for step, cap in steps)
-        total: Array = np.abs(e.values, dtype=np.float64) * FLOAT32_ERROR + halves
+        total: Array = sizes * FLOAT32_ERROR + halves
         if len(steps) == 2 and expected.dtype == actual.dtype:
             return np.where((e.step == a.step) & (e.zero_point == a.zero_point), 0, total)
         return total

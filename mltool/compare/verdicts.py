@@ -29,7 +29,7 @@ class Judge:
         comparison = self._ledger.best(operand, actual.operand, choice.layouts, keep=bool(fold))
         renamed = ("renamed",) if expected.name != actual.name and not self._ledger.is_one_to_one else ()
         if comparison is None:
-            return _incomparable(link, renamed)
+            return _incomparable(link, renamed, choice)
         measures, transforms = comparison.measures, renamed + _transforms(comparison)
         status = _status(measures, transforms)
         if comparison.passes and (link.placed_by_value or len(choice.layouts) > 1) and expected.is_weight:
@@ -96,7 +96,7 @@ def _first_mismatch(comparison: Comparison) -> FirstMismatch | None:
     return FirstMismatch(coordinates_of(first.position, tensor.shape), first.expected, first.actual)
 
 
-def _incomparable(link: Link, transforms: tuple[str, ...]) -> Pair:
+def _incomparable(link: Link, transforms: tuple[str, ...], choice: Choice) -> Pair:
     expected, actual = link.expected, link.actual
     tensors = expected.tensor, actual.tensor
     for tensor in tensors:
@@ -104,6 +104,7 @@ def _incomparable(link: Link, transforms: tuple[str, ...]) -> Pair:
             tensor.read(0, 0)  # One that cannot be read has no shape to go by.
     if are_comparable(expected.tensor.dtype, actual.tensor.dtype):
         reason = f"the shape {shape_text(expected.shape)} became {shape_text(actual.shape)}"
+        reason += f", but {choice.why} another layout" if choice.why else ""
     else:
         reason = f"the dtype {expected.tensor.dtype} became {actual.tensor.dtype}"
     elements = expected.coded.elements
@@ -116,7 +117,7 @@ def _transforms(comparison: Comparison) -> tuple[str, ...]:
     expected, actual, layout = comparison.expected, comparison.actual, comparison.layout
     retyped = expected.dtype != actual.dtype
     in_blocks = retyped and "block" in (expected.dtype.kind, actual.dtype.kind)
-    dequantized = bool(expected.quantization or actual.quantization or in_blocks)
+    dequantized = bool(expected.quantization or actual.quantization or in_blocks) and not comparison.same_scales
     applied = {
         "transposed": layout.is_transposed,
         "reshaped": layout.is_reshaped,
@@ -132,7 +133,7 @@ def _what_was_done(comparison: Comparison, transforms: tuple[str, ...]) -> str |
     if not comparison.measures.unequal:
         return "the same values" if transforms and "folded" not in transforms else None
     tolerated = "" if comparison.tolerance.is_exact else " or the tolerance"
-    if expected.quantization or actual.quantization:
+    if (expected.quantization or actual.quantization) and not comparison.same_scales:
         return f"within half a step{tolerated}"
     if cast_types(expected, actual):
         return f"within one {cast_types(expected, actual)[-1]} step{tolerated}"

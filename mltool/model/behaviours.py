@@ -44,6 +44,11 @@ class Scaling:
 
 
 @dataclass(frozen=True)
+class Sizing:
+    """Reads only the shape of its input, and so is no use of its values."""
+
+
+@dataclass(frozen=True)
 class BatchNorm:
     """A batch norm, or the node that stands for one that is spelt out in several."""
 
@@ -52,4 +57,4 @@ class BatchNorm:
     vectors: Mapping[Part, Value]
 
 
-Behaviour: TypeAlias = Passthrough | Product | Addition | Scaling | BatchNorm
+Behaviour: TypeAlias = Passthrough | Product | Addition | Scaling | Sizing | BatchNorm

@@ -16,7 +16,7 @@ from mltool.lazy import np
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
-CHUNK = 1 << 17
+CHUNK = 1 << 18
 _BATCH = 256
 _MOST_THREADS = 8
 

@@ -130,3 +130,31 @@ def test_height_and_width_may_not_be_exchanged():
         verdict(kernel, onnx_model([onnx_node("Conv", ["x", "w"], "y")], {"w": kernel.swapaxes(2, 3)})).status
         == "different"
     )
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 3, 5), (8, 4, 1, 7)])
+def test_the_only_transpose_that_fits_may_still_be_wrong(shape):
+    kernel = normal(*shape)
+    source, turned = (
+        onnx_model([onnx_node("Conv", ["x", "w"], "y")], {"w": each}) for each in (kernel, kernel.swapaxes(2, 3))
+    )
+    assert verdict(source, turned).status == verdict(kernel, turned).status == "different"
+
+
+def test_attention_heads_may_be_merged_and_transposed():
+    kernel = normal(16, 2, 8)
+    assert verdict(kernel, kernel.reshape(16, 16).T).transforms == ("transposed", "reshaped")
+
+
+def test_errors_under_the_same_scales_are_in_real_values():
+    codes = np.uint8([[120, 135]])
+    expected, actual = (quantized(each, np.float32(0.25), 128) for each in (codes, codes + np.uint8([0, 1])))
+    found = verdict(expected, actual, atol=0.25)
+    assert (found.status, found.max_abs, found.transforms) == ("close", 0.25, ())
+    assert verdict(expected, actual, rtol=0.1).status == "different"
+
+
+@pytest.mark.parametrize(("range_used", "status"), [(448, "converted"), (1 / 512, "different")])
+def test_a_float8_scale_may_not_be_needlessly_coarse(range_used, status):
+    scale = np.float32(np.abs(W).max() / range_used)
+    assert verdict(W, quantized((W / scale).astype(ml_dtypes.float8_e4m3fn), scale)).status == status

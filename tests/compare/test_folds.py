@@ -81,3 +81,22 @@ def test_a_norm_that_was_kept_pairs_vector_by_vector():
     renamed = {name.replace("bn", "x"): values for name, values in NORM.items()}
     found = pairs({"conv.weight": KERNEL} | NORM, {"conv.weight": KERNEL} | renamed)
     assert [found[name].transforms for name in NORM] == [("renamed",)] * 4
+
+
+def test_the_labels_say_which_norm_belongs_to_a_kernel():
+    other = {name.replace("bn", "other"): values + 1 for name, values in NORM.items()}
+    source = {"conv.weight": KERNEL} | other | NORM
+    kernel, bias = fold()
+    for label, status in (("bn", "converted"), ("other", "different")):
+        actual = onnx_model(
+            [onnx_node("Conv", ["x", "k", "b"], "y", f"conv/Conv;{label}/Norm")], {"k": kernel, "b": bias}
+        )
+        assert pairs(source, actual)["conv.weight"].status == status
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_a_transposed_convolution_in_groups(groups):
+    kernel, factor = normal(8, 4 // groups, 3, 3), fold()[0][:, 0, 0, 0] / KERNEL[:, 0, 0, 0]
+    folded = kernel * factor.reshape(groups, -1).repeat(8 // groups, 0)[:, :, None, None]
+    actual = onnx_model([onnx_node("ConvTranspose", ["x", "k", "b"], "y")], {"k": folded, "b": fold()[1]})
+    assert all(pair.ok for pair in pairs({"up.weight": kernel} | NORM, actual).values())

@@ -157,3 +157,17 @@ def test_renamed_tensors_take_one_comparison_each(pruned):
 @pytest.mark.parametrize("actual", ["net.onnx", "net_int8.onnx", "net.pb", "net_int8.tflite"])
 def test_the_example_survives_its_real_conversions(actual):
     assert failures(EXAMPLES / "net.safetensors", EXAMPLES / actual) == {}
+
+
+def test_reading_a_shape_is_no_use_of_the_values():
+    ones = np.ones(4, np.float32)
+    actual = onnx_model(
+        [onnx_node("Mul", ["x", "a.weight"], "y"), onnx_node("Shape", ["a.weight"], "z")], {"a.weight": ones}
+    )
+    assert failures({"a.weight": ones, "b.weight": ones}, actual) == {"b.weight": "missing"}
+
+
+def test_every_copy_of_a_tied_weight_is_compared():
+    copies = {"w_quantized": normal(3, 5), "w_Transposed_quantized": normal(3, 5).T}
+    assert failures({"w": normal(3, 5)}, copies) == {}
+    assert failures({"w": normal(3, 5)}, copies | {"w_Transposed_quantized": normal(5, 3)}) == {"w": "different"}

@@ -176,9 +176,8 @@ def test_tensorflow_runs_what_the_builders_make():
 
 @pytest.mark.parametrize("version", [21, 22])
 def test_a_placeholder_with_no_dimensions_is_what_tensorflow_takes_it_for(version):
-    text = f'node {{ name: "x" op: "Placeholder" attr {{ key: "shape" value {{ shape {{}} }} }} }} versions {{ producer: {version} }}'
-    proto = text_format.Parse(text, v1.GraphDef())
-    proto.node[0].attr["dtype"].type = 1
+    proto = v1.GraphDef(versions={"producer": version})
+    proto.node.add(name="x", op="Placeholder", attr={"shape": {"shape": {}}, "dtype": {"type": 1}})
     with tf.Graph().as_default():
         (imported,) = tf.import_graph_def(proto, return_elements=["x:0"])
     assert mltool.summarize(proto).inputs[0].shape == (None if imported.shape.rank is None else ())

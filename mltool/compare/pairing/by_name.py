@@ -37,6 +37,7 @@ def pair_by_name(ledger: Ledger) -> None:
     for names in (_variable_names, _without_converter_suffix):
         _pair_where_unique(ledger, names)
     _pair_tied_weights(ledger)
+    _pair_copies(ledger)
 
 
 def _pair_in_order(ledger: Ledger, key: Callable[[Entry], Hashable]) -> None:
@@ -77,3 +78,12 @@ def _pair_tied_weights(ledger: Ledger) -> None:
         found = ledger.actual.model.constants_named(expected.name)
         if len(found) == 1 and expected.name in found[0].aliases:
             ledger.link(expected, ledger.actual.entry_of[found[0]], "name")
+
+
+def _pair_copies(ledger: Ledger) -> None:
+    """onnxruntime quantizes a tied weight twice, as X_quantized and X_Transposed_quantized."""
+    for actual in ledger.unpaired_actual():
+        for stem in set(_without_converter_suffix(actual)) - set(actual.own_names):
+            found = ledger.expected.model.constants_named(stem)
+            if len(found) == 1 and actual not in ledger.partners and actual.name.endswith("_quantized"):
+                ledger.link(ledger.expected.entry_of[found[0]], actual, "name")

@@ -43,8 +43,8 @@ class Corners(NamedTuple):
         return np.asarray(first & last)
 
 
-def tolerated(value: float, slack: float | Array, tolerance: Tolerance) -> float | Array:
-    return slack * (1 + min(tolerance.ulps, 1 << 60)) + tolerance.atol + tolerance.rtol * abs(value)
+def tolerated(value: float | Array, slack: float | Array, tolerance: Tolerance) -> float | Array:
+    return slack * (1 + min(tolerance.ulps, 1 << 60)) + tolerance.atol + tolerance.rtol * np.abs(value)
 
 
 def corners(operand: Operand) -> Corners:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from mltool.compare.comparison import Comparison
@@ -13,10 +13,10 @@ from mltool.compare.layouts import Layout, possible_layouts
 from mltool.compare.operands import Operand
 from mltool.compare.orientation import stated_axes
 from mltool.compare.pairing.by_context import runs_in
-from mltool.compare.pairing.by_value import ValueIndex, corners, is_distinctive
+from mltool.compare.pairing.by_value import ValueIndex, corners, is_distinctive, tolerated
 from mltool.compare.pairing.ledger import Fold, Ledger, PairedBy
-from mltool.compare.pairing.norms import Norm, channel_axes, find_norms, folded_kernel
-from mltool.lazy import Array
+from mltool.compare.pairing.norms import Norm, channel_blocks, find_norms, folded_kernel
+from mltool.lazy import Array, np
 from mltool.model.behaviours import Part
 from mltool.model.boxes import Shape
 
@@ -34,7 +34,15 @@ class _Attempt(NamedTuple):
 
 
 def unpaired_norms(ledger: Ledger) -> list[Norm]:
-    return [norm for norm in find_norms(ledger.expected) if not any(map(ledger.partner, norm.vectors.values()))]
+    """Norms without learned parameters may share their ones and zeros with a norm that was kept."""
+    norms = find_norms(ledger.expected)
+    holders = Counter(entry for norm in norms for entry in set(norm.vectors.values()))
+
+    def is_unpaired(norm: Norm) -> bool:
+        own = [entry for entry in norm.vectors.values() if holders[entry] == 1]
+        return not any(map(ledger.partner, own or norm.vectors.values()))
+
+    return list(filter(is_unpaired, norms))
 
 
 def pair_folds(ledger: Ledger, norms: Sequence[Norm]) -> None:
@@ -54,21 +62,24 @@ class _Folder:
         self._free = ValueIndex(
             ledger, list(filter(is_distinctive, ledger.unpaired_actual())), lambda entry: entry not in ledger.partners
         )
-        self._kernels: dict[int, list[Entry]] = defaultdict(list)  # By the sizes that their channels may have.
+        self._kernels = [
+            entry
+            for entry in ledger.expected.entries
+            if len(entry.shape) > 1 and entry.tensor.dtype.is_real and entry.is_weight
+        ]
         self._naming: dict[Words, list[Entry]] = defaultdict(list)  # By what their partners' labels name.
-        for kernel in ledger.expected.entries:
-            if len(kernel.shape) > 1 and kernel.tensor.dtype.is_real and kernel.is_weight:
-                for size in {*kernel.shape[:2], *kernel.shape[-2:], kernel.shape[-1] * kernel.shape[-2]}:
-                    self._kernels[size].append(kernel)
-                for run in {run for run, _ in runs_in(partner)} if (partner := ledger.partner(kernel)) else ():
+        for kernel in self._kernels:
+            for run in {run for run, _ in runs_in(partner)} if (partner := ledger.partner(kernel)) else ():
+                if not all(word.isdigit() for word in run):
                     self._naming[run].append(kernel)
         self._scoped_biases = [_biases_by_scope(side.entries) for side in (ledger.expected, ledger.actual)]
         self._done: set[Entry] = set()
 
     def fold(self, norm: Norm) -> None:
-        named = [kernel for kernel in self._naming.get(norm.scope, ()) if channel_axes(kernel.shape, norm.channels)]
+        """Its kernel is the one that feeds it; else one whose partner's labels name it; else any that fits."""
+        named = [kernel for kernel in self._naming.get(norm.scope, ()) if kernel.coded.elements % norm.channels == 0]
         known = [norm.kernel] if norm.kernel else [] if norm.is_in_graph else named if len(named) == 1 else []
-        searched = [] if norm.is_in_graph else self._kernels[norm.channels]
+        searched = [] if norm.is_in_graph or known else named or self._plausible_kernels(norm)
         confirmed = None
         for attempt in self._attempts(norm, [*known, *searched], screened=True):
             if attempt.comparison.passes and (attempt.bias_holds or not confirmed):
@@ -87,13 +98,37 @@ class _Folder:
             for entry in norm.vectors.values():
                 self._ledger.notes[entry] = f"no kernel holds the batch norm {norm.name} folded in"
 
+    @cached_property
+    def _first_elements(self) -> tuple[Array, Array]:
+        """Of the kernels, with their slack; and sorted, of all that they may have become, with the largest slack."""
+        targets = [entry for entry in self._ledger.actual.entries if len(entry.shape) > 1 and is_distinctive(entry)]
+        own, others = (
+            np.array([self._corners(entry)[::2] for entry in side]).reshape(-1, 2).T
+            for side in (self._kernels, targets)
+        )
+        return own, np.array([np.sort(others[0]), np.full(len(targets), others[1].max(initial=0))])
+
+    def _plausible_kernels(self, norm: Norm) -> list[Entry]:
+        """One look at all kernels at once, so that norms times kernels is not the number of attempts."""
+        (firsts, slacks), (targets, target_slack) = self._first_elements
+        plausible = np.zeros(len(firsts), bool)
+        for epsilon in norm.epsilons if len(targets) else ():
+            with np.errstate(all="ignore"):
+                factor = norm.factors(epsilon)[0]
+                wanted = firsts * factor
+                reach = tolerated(wanted, slacks * abs(factor) + target_slack[0], self._ledger.tolerance)
+                plausible |= np.searchsorted(targets, wanted - reach) < np.searchsorted(
+                    targets, wanted + reach, "right"
+                )
+        return [self._kernels[index] for index in np.flatnonzero(plausible)]
+
     def _holds_unfolded(self, attempt: _Attempt) -> bool:
         return self._ledger.agree(attempt.kernel, attempt.target)
 
     def _attempts(self, norm: Norm, kernels: Sequence[Entry], *, screened: bool) -> Iterator[_Attempt]:
         all_factors = [(epsilon, norm.factors(epsilon)) for epsilon in norm.epsilons]
         for kernel in kernels:
-            if kernel in self._done or not channel_axes(kernel.shape, norm.channels):
+            if kernel in self._done or kernel.coded.elements % norm.channels:
                 continue
             for epsilon, factors in all_factors:
                 for target in self._targets(kernel, factors, screened):
@@ -116,11 +151,13 @@ class _Folder:
     def _under_each_axis(
         self, norm: Norm, kernel: Entry, target: Entry, epsilon: float, factors: Array
     ) -> Iterator[_Attempt]:
-        layouts = self._orienter.choose(kernel, target).layouts
-        for axes in channel_axes(kernel.shape, norm.channels):
-            folded = folded_kernel(kernel, factors, axes)
-            suited = [layout for layout in layouts if _are_output_axes(axes, kernel, target, layout)]
-            if comparison := self._ledger.best(folded, target.operand, suited):
+        ways: dict[Shape, list[Layout]] = defaultdict(list)
+        for layout in self._orienter.choose(kernel, target).layouts:
+            for blocks in channel_blocks(kernel.shape, norm.channels, _letters(kernel, target, layout)):
+                ways[blocks].append(layout)
+        for blocks, layouts in ways.items():
+            folded = folded_kernel(kernel, factors, blocks)
+            if comparison := self._ledger.best(folded, target.operand, layouts):
                 bias = self._bias_of(kernel, 0, norm)
                 folded_bias = norm.folded_bias(factors, bias)
                 bias_target = self._ledger.partner(bias) or self._bias_of(target, 1, norm) or self._find(folded_bias)
@@ -174,9 +211,11 @@ def _biases_by_scope(entries: Sequence[Entry]) -> dict[Words, Entry | None]:
     return biases
 
 
-def _are_output_axes(axes: Shape, kernel: Entry, target: Entry, layout: Layout) -> bool:
-    """A norm that was multiplied in along a square kernel's input channels is a fault."""
+def _letters(kernel: Entry, target: Entry, layout: Layout) -> str | None:
+    """What each axis of the kernel is, as its own consumer or that of the target says."""
     if before := stated_axes(kernel):
-        return all(before[axis][0] == "O" for axis in axes)
+        return "".join(letter for letter, _ in before)
     after = stated_axes(target)
-    return after is None or layout.is_reshaped or all(after[layout.order.index(axis)][0] == "O" for axis in axes)
+    if after is None or layout.is_reshaped:
+        return None
+    return "".join(after[layout.order.index(axis)][0] for axis in range(len(after)))

@@ -42,7 +42,7 @@ class Link:
 class Ledger:
     def __init__(self, expected: Inventory, actual: Inventory, tolerance: Tolerance) -> None:
         self.expected, self.actual, self.tolerance = expected, actual, tolerance
-        self.links: dict[Entry, list[Link]] = {}  # A batch norm's vector that is stored once may have several.
+        self.links: dict[Entry, list[Link]] = {}  # Several where a tied or shared tensor became several.
         self.partners: dict[Entry, list[Entry]] = {}
         self.errors: dict[Entry, ModelError] = {}
         self.notes: dict[Entry, str] = {}  # Why a leftover is one.

@@ -59,17 +59,27 @@ def _numbers(entry: Entry) -> Array:
     return entry.operand.reals.numpy().reshape(-1).astype(np.float64)
 
 
-def folded_kernel(kernel: Entry, factors: Array, axes: Shape) -> Operand:
-    blocks = tuple(1 if axis in axes else size for axis, size in enumerate(kernel.shape))
+def folded_kernel(kernel: Entry, factors: Array, blocks: Shape) -> Operand:
     return dataclasses.replace(kernel.operand, factor=Spread(tensor_of(kernel.name, factors), kernel.shape, blocks))
 
 
-def channel_axes(shape: Shape, channels: int) -> list[Shape]:
-    """Where a kernel's output channels may lie. TensorFlow's depthwise kernels spread them over both last axes."""
+def channel_blocks(shape: Shape, channels: int, letters: str | None = None) -> list[Shape]:
+    """The ways in which a kernel's output channels may lie: along each axis, how many positions share a channel.
+
+    `letters` says what each axis is, where a consumer tells. Without it, a norm that was multiplied in along a
+    square kernel's input channels cannot be told from a right one.
+    """
     last = len(shape) - 1
-    options = [(0,), (last,), (last - 1, last), (1,), (last - 1,)] if len(shape) > 1 else []
-    fitting = (axes for axes in options if math.prod(shape[axis] for axis in axes) == channels)
-    return list(dict.fromkeys(tuple(axis for axis in axes if shape[axis] > 1) for axes in fitting))
+    options = [(0,), (last,), (last - 1, last), (1,), (last - 1,)] if last > 0 else []  # Two for a depthwise kernel.
+    ways = [
+        tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+        for axes in options
+        if math.prod(shape[axis] for axis in axes) == channels
+        and (letters is None or all(letters[axis] == "O" or shape[axis] == 1 for axis in axes))
+    ]
+    if letters and letters.startswith("IOS") and channels % shape[1] == 0 and shape[0] * shape[1] % channels == 0:
+        ways.append((shape[0] * shape[1] // channels, 1, *shape[2:]))  # A transposed convolution, in groups.
+    return list(dict.fromkeys(ways))
 
 
 def find_norms(inventory: Inventory) -> list[Norm]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from mltool.formats.operands import batch_norm, matrix_product, transpose
-from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product, Scaling
+from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product, Scaling, Sizing
 from mltool.model.graph import Node
 
 _FIXED: dict[str, Behaviour] = {
+    **dict.fromkeys(("Shape", "Size"), Sizing()),
     **dict.fromkeys(("Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"), Passthrough()),
     **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten"), Passthrough(reshapes=True)),
     **dict.fromkeys(("MatMul", "MatMulInteger"), matrix_product(False, False)),

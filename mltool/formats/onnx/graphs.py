@@ -39,7 +39,8 @@ class OnnxGraph(Graph):
         self._stored = message.node
         self._is_function = message.DESCRIPTOR.name == "Function"
         self._declare_values()
-        self._declared = len(self.nodes)
+        # By the name of a value. Most are a node's first output, and a wide graph has too many to wrap each.
+        self._producers: dict[str, Node | Value] = {node.name: node for node in self.nodes}
         self._add_nodes()
 
     def _declare_values(self) -> None:
@@ -57,18 +58,22 @@ class OnnxGraph(Graph):
 
     def _add_nodes(self) -> None:
         ops: dict[str, str] = {}
-        subgraphs = []
+        subgraphs, nodes, producers = [], self.nodes, self._producers
         for index, message in enumerate(self._stored):
-            op = message.op_type
+            op, outputs = message.op_type, message.output[:]
             if message.domain not in _STANDARD_DOMAINS:
                 op = f"{message.domain}.{op}"
-            name = message.name or next(filter(None, message.output[:]), f"#{index}")
-            node = Node(self, index, name, ops.setdefault(op, op))
-            self.nodes.append(node)
-            if attributes := message.attribute[:]:
+            node = Node(self, index, message.name or next(filter(None, outputs), f"#{index}"), ops.setdefault(op, op))
+            nodes.append(node)
+            if len(outputs) == 1:
+                producers[outputs[0]] = node
+            else:
+                producers.update((name, Value(node, slot)) for slot, name in enumerate(outputs))
+            if attributes := message.attribute:
                 if op == "Constant" and not any(attribute.ref_attr_name for attribute in attributes):
                     node.role = "constant"
                 subgraphs += [(node, each) for each in attributes if each.HasField("g") or each.graphs]
+        producers.pop("", None)
         for holder, attribute in subgraphs:
             for graph in attribute.graphs or [attribute.g]:
                 name = graph.name or f"{holder.name}.{attribute.name}"
@@ -77,20 +82,11 @@ class OnnxGraph(Graph):
     def _names(self, declarations: Message) -> list[str]:
         return list(declarations) if self._is_function else [declaration.name for declaration in declarations]
 
-    @cached_property
-    def _producers(self) -> dict[str, Value]:
-        producers = {node.name: Value(node, 0) for node in self.nodes[: self._declared]}
-        for node, message in zip(self.nodes[self._declared :], self._stored, strict=True):
-            for slot, name in enumerate(message.output[:]):
-                producers[name] = Value(node, slot)
-        producers.pop("", None)
-        return producers
-
     def _value(self, name: str) -> Value:
         graph: OnnxGraph | None = self
         while graph:
-            if value := graph._producers.get(name):
-                return value
+            if producer := graph._producers.get(name):
+                return Value(producer, 0) if isinstance(producer, Node) else producer
             graph = graph._outer
         return Value(self.undefined(name), 0)
 
@@ -98,14 +94,13 @@ class OnnxGraph(Graph):
         return list(self._stored[node.index].output) if node.stored else [node.name]
 
     def producer_of(self, name: str) -> Node | None:
-        return self._producers[name].node if name in self._producers else None
+        return self._value(name).node if name in self._producers else None
 
     def value_name(self, value: Value) -> str:
         return self._output_names(value.node)[int(value.slot or 0)]
 
     def inputs_of(self, node: Node) -> list[Value | None]:
-        own = self._producers.get
-        return [own(name) or (self._value(name) if name else None) for name in self._stored[node.index].input[:]]
+        return [self._value(name) if name else None for name in self._stored[node.index].input[:]]
 
     def outputs(self) -> Sequence[Value]:
         return [self._value(name) for name in self._names(self._message.output)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from mltool.formats.operands import batch_norm, matrix_product, transpose_by_input
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product
+from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Sizing
 from mltool.model.graph import Node, Value
 
 _FIXED: dict[str, Behaviour] = {
+    **dict.fromkeys(("Shape", "ShapeN", "Size", "Rank"), Sizing()),
     **dict.fromkeys(("Identity", "Cast", "ReadVariableOp", "StopGradient", "Enter", "Dequantize"), Passthrough()),
     **dict.fromkeys(("FakeQuantWithMinMaxArgs", "QuantizeAndDequantizeV4"), Passthrough()),
     **dict.fromkeys(("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"), Passthrough()),

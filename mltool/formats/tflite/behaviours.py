@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from mltool.formats.operands import matrix_product, transpose_by_input
-from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product, Scaling
+from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product, Scaling, Sizing
 from mltool.model.graph import Node
 
 _FIXED: dict[str, Behaviour] = {
+    **dict.fromkeys(("SHAPE", "RANK"), Sizing()),
     **dict.fromkeys(("QUANTIZE", "DEQUANTIZE", "CAST", "DENSIFY"), Passthrough()),
     **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), Passthrough(reshapes=True)),
     "ADD": Addition(),
