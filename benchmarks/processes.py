@@ -48,9 +48,9 @@ def alternately(commands: Sequence[Sequence[str]], folder: Path, runs: int) -> l
 
 
 def require_agreement(ours: Timing, theirs: Timing) -> None:
-    """Each of our JSON lines has all that the peer's line has. For a peer that prints nothing, the status agrees."""
+    """Each of our JSON lines has all that the peer's line has."""
     mine, wanted = (sorted(map(json.loads, each.output.read_text().splitlines()), key=_name) for each in (ours, theirs))
-    if not (_agrees(mine, wanted) if wanted else ours.status == theirs.status):
+    if not wanted or not _agrees(mine, wanted):
         raise SystemExit(f"the answers differ: see {ours.output} and {theirs.output}")
 
 

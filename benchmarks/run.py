@@ -1,6 +1,6 @@
 """Build the inputs, and time mltool beside its peers: python benchmarks/run.py FOLDER [SECTION...]
 
-The inputs take 17 GiB in FOLDER and are kept for the next run. Needs the `oracles` and `benchmarks` extras, and Linux.
+The inputs take 14 GiB in FOLDER and are kept for the next run. Needs the `oracles` and `benchmarks` extras, and Linux.
 """
 
 import argparse
@@ -84,8 +84,8 @@ def peers(folder: Path, runs: int) -> Iterator[Row]:
     ]
     yield "Work", "mltool", "Peer", "Speed-up", "Goal", "Met"
     for work, arguments, peer, command, speed_up, memory in cases:
-        ours, theirs = alternately([mltool(arguments), command], folder, runs)
-        if peer == "`cmp`" or peer == "imports":
+        ours, theirs = alternately([mltool(arguments), command], folder, 5 * runs if peer == "imports" else runs)
+        if peer in ("`cmp`", "imports"):
             if ours.status != theirs.status:
                 raise SystemExit(f"mltool {arguments} ended with status {ours.status}")
         else:

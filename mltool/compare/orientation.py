@@ -76,7 +76,8 @@ class Orienter:
         habits: dict[Hashable, set[Shape]] = {}
         for expected, actual in self._pairs:
             layouts = possible_layouts(expected.shape, actual.shape) if len(expected.shape) > 1 else ()
-            if layouts:
+            # With a reshape, many transposes fit, and those of two layers may overlap by chance.
+            if layouts and (not layouts[0].is_reshaped or len(distinct(layouts)) == 1):
                 orders = {layout.order for layout in layouts}
                 key = _kind(expected, actual)
                 habits[key] = habits.get(key, orders) & orders

@@ -34,6 +34,7 @@ class ValueList(Pattern):
         raise NotImplementedError
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
+        """A plain list has one way to match, so it needs no backtracking."""
         if self.any_order or not self._is_plain:
             return super().check(value, search)
         node = value.node

@@ -143,7 +143,9 @@ def test_the_only_transpose_that_fits_may_still_be_wrong(shape):
 
 def test_attention_heads_may_be_merged_and_transposed():
     kernel = normal(16, 2, 8)
-    assert verdict(kernel, kernel.reshape(16, 16).T).transforms == ("transposed", "reshaped")
+    source = {"query.kernel": kernel, "output.kernel": kernel.reshape(2, 8, 16)}
+    result = mltool.diff(source, dict.fromkeys(source, kernel.reshape(16, 16).T), allow_converted=True)
+    assert [(pair.status, pair.transforms) for pair in result.pairs] == [("converted", ("transposed", "reshaped"))] * 2
 
 
 def test_errors_under_the_same_scales_are_in_real_values():

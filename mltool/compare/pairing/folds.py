@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
 from typing import NamedTuple
 
 from mltool.compare.comparison import Comparison
@@ -12,11 +11,11 @@ from mltool.compare.inventory import Entry, Words, words_of
 from mltool.compare.layouts import Layout, possible_layouts
 from mltool.compare.operands import Operand
 from mltool.compare.orientation import stated_axes
-from mltool.compare.pairing.by_context import runs_in
-from mltool.compare.pairing.by_value import ValueIndex, corners, is_distinctive, tolerated
+from mltool.compare.pairing.by_value import ValueIndex, corners, is_distinctive
+from mltool.compare.pairing.kernels import KernelFinder
 from mltool.compare.pairing.ledger import Fold, Ledger, PairedBy
 from mltool.compare.pairing.norms import Norm, channel_blocks, find_norms, folded_kernel
-from mltool.lazy import Array, np
+from mltool.lazy import Array
 from mltool.model.behaviours import Part
 from mltool.model.boxes import Shape
 
@@ -57,70 +56,33 @@ class _Folder:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._orienter = ledger.orienter()
-        self._corners = cache(lambda entry: corners(entry.operand))
+        self._finder = KernelFinder(ledger)
         self._still_normed = {norm.kernel for norm in find_norms(ledger.actual)}
         self._free = ValueIndex(
             ledger, list(filter(is_distinctive, ledger.unpaired_actual())), lambda entry: entry not in ledger.partners
         )
-        self._kernels = [
-            entry
-            for entry in ledger.expected.entries
-            if len(entry.shape) > 1 and entry.tensor.dtype.is_real and entry.is_weight
-        ]
-        self._naming: dict[Words, list[Entry]] = defaultdict(list)  # By what their partners' labels name.
-        for kernel in self._kernels:
-            for run in {run for run, _ in runs_in(partner)} if (partner := ledger.partner(kernel)) else ():
-                if not all(word.isdigit() for word in run):
-                    self._naming[run].append(kernel)
         self._scoped_biases = [_biases_by_scope(side.entries) for side in (ledger.expected, ledger.actual)]
         self._done: set[Entry] = set()
 
     def fold(self, norm: Norm) -> None:
-        """Its kernel is the one that feeds it; else one whose partner's labels name it; else any that fits."""
-        named = [kernel for kernel in self._naming.get(norm.scope, ()) if kernel.coded.elements % norm.channels == 0]
-        known = [norm.kernel] if norm.kernel else [] if norm.is_in_graph else named if len(named) == 1 else []
-        searched = [] if norm.is_in_graph or known else named or self._plausible_kernels(norm)
+        kernels, is_certain = self._finder.find(norm)
         confirmed = None
-        for attempt in self._attempts(norm, [*known, *searched], screened=True):
+        for attempt in self._attempts(norm, kernels, screened=True):
             if attempt.comparison.passes and (attempt.bias_holds or not confirmed):
                 confirmed = attempt
                 if attempt.bias_holds:
                     break
-        if confirmed and (confirmed.bias_holds or confirmed.kernel in known or not self._holds_unfolded(confirmed)):
-            self._record(norm, confirmed, "context" if confirmed.kernel in known else "value")
+        if confirmed and (confirmed.bias_holds or is_certain or not self._holds_unfolded(confirmed)):
+            self._record(norm, confirmed, "context" if is_certain else "value")
             return
-        # The graph or the names say where it belongs, so judge it there, even though it does not fit.
-        attempts = self._attempts(norm, known, screened=False)
+        # Where the graph or the names say that it belongs, it is judged even though it does not fit.
+        attempts = self._attempts(norm, kernels if is_certain else (), screened=False)
         closest = min(attempts, key=lambda attempt: attempt.comparison.measures.error_norm, default=None)
         if closest and not self._holds_unfolded(closest):
             self._record(norm, closest, "context")
         else:
             for entry in norm.vectors.values():
                 self._ledger.notes[entry] = f"no kernel holds the batch norm {norm.name} folded in"
-
-    @cached_property
-    def _first_elements(self) -> tuple[Array, Array]:
-        """Of the kernels, with their slack; and sorted, of all that they may have become, with the largest slack."""
-        targets = [entry for entry in self._ledger.actual.entries if len(entry.shape) > 1 and is_distinctive(entry)]
-        own, others = (
-            np.array([self._corners(entry)[::2] for entry in side]).reshape(-1, 2).T
-            for side in (self._kernels, targets)
-        )
-        return own, np.array([np.sort(others[0]), np.full(len(targets), others[1].max(initial=0))])
-
-    def _plausible_kernels(self, norm: Norm) -> list[Entry]:
-        """One look at all kernels at once, so that norms times kernels is not the number of attempts."""
-        (firsts, slacks), (targets, target_slack) = self._first_elements
-        plausible = np.zeros(len(firsts), bool)
-        for epsilon in norm.epsilons if len(targets) else ():
-            with np.errstate(all="ignore"):
-                factor = norm.factors(epsilon)[0]
-                wanted = firsts * factor
-                reach = tolerated(wanted, slacks * abs(factor) + target_slack[0], self._ledger.tolerance)
-                plausible |= np.searchsorted(targets, wanted - reach) < np.searchsorted(
-                    targets, wanted + reach, "right"
-                )
-        return [self._kernels[index] for index in np.flatnonzero(plausible)]
 
     def _holds_unfolded(self, attempt: _Attempt) -> bool:
         return self._ledger.agree(attempt.kernel, attempt.target)
@@ -137,15 +99,14 @@ class _Folder:
 
     def _targets(self, kernel: Entry, factors: Array, screened: bool) -> list[Entry]:
         """The first element is in the first channel and the last in the last, whichever axis they lie along."""
-        wanted = self._corners(kernel).scaled(float(factors[0]), float(factors[-1]))
+        wanted = self._finder.corners(kernel).scaled(float(factors[0]), float(factors[-1]))
         partner = self._ledger.partner(kernel)
         if partner is None:
             return list(self._free.near(wanted, kernel.coded.elements)) if screened else []
-        fits = partner.coded.elements == kernel.coded.elements and partner.holds_reals
+        if partner.coded.elements != kernel.coded.elements or not partner.holds_reals:
+            return []
         return (
-            [partner]
-            if fits and (not screened or wanted.may_equal(self._corners(partner), self._ledger.tolerance))
-            else []
+            [partner] if not screened or wanted.may_equal(self._finder.corners(partner), self._ledger.tolerance) else []
         )
 
     def _under_each_axis(
