@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from mltool.compare.inventory import Entry, Use
@@ -31,12 +31,15 @@ def stated_axes(entry: Entry) -> Axes | None:
 
 def _stated_by(use: Use) -> Axes | None:
     layout = use.behaviour.kernels[use.position] if isinstance(use.behaviour, Product) else None
-    if layout is None or use.axes is None:
+    return None if layout is None or use.axes is None else _spelt_out(layout, use.axes)
+
+
+@lru_cache(256)
+def _spelt_out(layout: str, axes: Shape) -> Axes | None:
+    letters = layout.replace("S", "S" * (len(axes) - len(layout) + 1))
+    if len(letters) != len(axes):
         return None
-    letters = layout.replace("S", "S" * (len(use.axes) - len(layout) + 1))
-    if len(letters) != len(use.axes):
-        return None
-    seen_at = [use.axes.index(axis) for axis in range(len(letters))]
+    seen_at = [axes.index(axis) for axis in range(len(letters))]
     return tuple((letters[at], letters.count(letters[at], 0, at)) for at in seen_at)
 
 
@@ -56,6 +59,8 @@ class Orienter:
         layouts = list(possible_layouts(expected.shape, actual.shape))
         if not layouts or len(expected.shape) < 2 or (expected.shape == actual.shape and len(distinct(layouts)) == 1):
             return Choice(layouts[:1])
+        if expected.shape == actual.shape and (axes := stated_axes(expected)) and axes == stated_axes(actual):
+            return Choice(layouts[:1], "its consumers call for")
         rules: list[tuple[Rule, str]] = [
             (_as_consumers_state, "its consumers call for"),
             (_with_spatial_axes_in_order, "its consumer calls for"),

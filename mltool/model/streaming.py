@@ -53,8 +53,9 @@ def check_expansion(elements: int, stored_bytes: int) -> None:
 def in_parallel(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
     """The results of `work` in the order of the pieces. They should be small: a batch of them is held."""
     remaining = iter(pieces)
-    while batch := list(itertools.islice(remaining, _BATCH)):
-        yield from _run_batch(work, batch) if len(batch) > 1 else [work(batch[0])]
+    while len(batch := list(itertools.islice(remaining, _BATCH))) > 1:
+        yield from _run_batch(work, batch)
+    yield from map(work, batch)
 
 
 def _run_batch(work: Callable[[Piece], Result], batch: list[Piece]) -> list[Result]:

@@ -19,9 +19,11 @@ def widened(values: Array, dtype: DType) -> Array:
 
 
 def dot(left: Array, right: Array) -> float:
+    if len(left) < _ROW:
+        return float(np.dot(left, right))
     whole = len(left) // _ROW * _ROW
-    total = float(np.vecdot(left[:whole].reshape(-1, _ROW), right[:whole].reshape(-1, _ROW)).sum()) if whole else 0.0
-    return total + float(np.dot(left[whole:], right[whole:])) if whole < len(left) else total
+    rows = np.vecdot(left[:whole].reshape(-1, _ROW), right[:whole].reshape(-1, _ROW))
+    return float(rows.sum()) + dot(left[whole:], right[whole:])
 
 
 def norm(values: Array) -> float:
