@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 
@@ -30,3 +30,8 @@ def reported_to(target: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def unreported() -> AbstractContextManager[None]:
+    """For a further pass over bytes that are counted once."""
+    return reported_to(_NOBODY)

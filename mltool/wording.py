@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Iterable, Sequence
 
-_SUGGESTION_POOL = 20_000
+_SUGGESTION_POOL = 1000
 _SUGGESTION_LENGTH = 300
 
 
@@ -52,10 +54,16 @@ def closest(word: str, known: Iterable[str], most: int = 3) -> list[str]:
     endings = (f".{wanted}", f"/{wanted}")
     found = [name for name in by_lower if name.endswith(endings)][:most]
     if not found and len(wanted) <= _SUGGESTION_LENGTH:
-        pool = sorted(by_lower, key=lambda name: abs(len(name) - len(wanted)))[:_SUGGESTION_POOL]
+        # difflib is slow, so it only sees the names that share the most at both ends.
+        pool = sorted(by_lower, key=lambda name: -_shared(name, wanted) - _shared(name[::-1], wanted[::-1]))
+        pool = pool[:_SUGGESTION_POOL]
         found = difflib.get_close_matches(wanted, pool, most, cutoff=0.7)
     found = found or [name for name in by_lower if wanted in name][:most]
     return [by_lower[name] for name in found]
+
+
+def _shared(left: str, right: str) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, left, right)))
 
 
 def did_you_mean(word: str, known: Iterable[str], most: int = 3) -> str:

@@ -19,6 +19,7 @@ from mltool.patterns.search import find
 from mltool.wording import counted, did_you_mean, listed
 
 _KEYS = ("name", "pattern", "count", "min", "max")
+_LONGEST_QUOTE = 80
 _HEADER = r"""\s*\[\[\s*["']?rule["']?\s*\]\]"""
 
 
@@ -66,12 +67,9 @@ class _RuleFile:
         try:
             document = tomllib.loads(self._text)
         except ValueError as error:
-            hint = (
-                "; write a pattern that has quotes or backslashes in 'single quotes'"
-                if "pattern" in self._line_of(error)
-                else ""
-            )
-            raise MltoolError(f"{self._path}: it is not valid TOML: {error}{hint}") from None
+            line = self._line_of(error).strip()[:_LONGEST_QUOTE]
+            cure = "; write a pattern that has quotes or backslashes in 'single quotes'" if "pattern" in line else ""
+            raise MltoolError(f"{self._path}: it is not valid TOML: {error}{line and ': '}{line}{cure}") from None
         except RecursionError:
             raise MltoolError(f"{self._path}: it is nested too deeply") from None
         for key in document.keys() - {"rule"}:

@@ -63,7 +63,7 @@ def app() -> None:
 def run(arguments: Sequence[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status: int = app.main(list(arguments), "mltool", standalone_mode=False)
         sys.stdout.flush()

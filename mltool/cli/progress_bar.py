@@ -55,9 +55,8 @@ class ProgressBar(Listener):
             self._display = _new_display()
             self._display.add_task("", total=None, completed=self._done)
             self._display.start()
-        # The total is an estimate, and a bar that is full stops moving.
-        total = max(self._total, self._done + 1) if self._total else None
-        self._display.update(self._display.task_ids[0], total=total, completed=self._done, refresh=True)
+        done = min(self._done, self._total - 1) if self._total else self._done  # The total is an estimate.
+        self._display.update(self._display.task_ids[0], total=self._total or None, completed=done, refresh=True)
 
 
 def _new_display() -> Progress:

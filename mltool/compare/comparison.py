@@ -48,8 +48,6 @@ def compare(expected: Operand, actual: Operand, layout: Layout, tolerance: Toler
     is_plain = same_scales or (expected.dtype == actual.dtype and not _needs_axes(expected, actual))
     if is_plain and are_identical(expected.tensor, actual.tensor, layout, nan_equal=tolerance.nan_equal):
         return Comparison(expected, actual, layout, tolerance, _IDENTICAL, same_scales)
-    if is_plain:
-        progress.listener().expect(expected.tensor.storage.stored_bytes)
     bound = None if is_plain else explained_error(expected, actual)
     measures = _measure(expected, actual, layout, tolerance, bound)
     # No rounding explains that a whole tensor became zero. An integer bias may: its step is not its own choice.

@@ -53,8 +53,8 @@ class Operand:
 
     @cached_property
     def extremes(self) -> Extremes:
-        progress.listener().expect(self.tensor.storage.stored_bytes)
-        return extremes(self.reals)
+        with progress.unreported():
+            return extremes(self.reals)
 
     @cached_property
     def largest(self) -> float:
@@ -67,8 +67,8 @@ class Operand:
             return float(sizes[np.isfinite(sizes)].max(initial=0))
 
         shape = self.tensor.shape
-        progress.listener().expect(self.tensor.storage.stored_bytes)
-        return max(visit(self.tensor, self.tensor, unmoved(shape, shape), largest_in, needs_axes=True))
+        with progress.unreported():
+            return max(visit(self.tensor, self.tensor, unmoved(shape, shape), largest_in, needs_axes=True))
 
     def numbers(self, part: Part) -> Numbers:
         step = zero_point = term_sizes = None

@@ -14,6 +14,7 @@ from mltool.model.tensor import Tensor
 from mltool.patterns import constants
 from mltool.patterns.base import Mismatch, Pattern, Search
 from mltool.patterns.literals import Anything, Wanted, wanted_from
+from mltool.tensors.statistics import extremes, real_parts
 
 _MOST_ITEMS_SHOWN = 12
 _PRESENT = Anything()
@@ -37,6 +38,8 @@ def _statistic(name: str) -> Getter:
         tensor = value.node.constant
         if tensor and not tensor.elements and name in ("nan", "inf", "zeros"):
             return 0
+        if tensor and tensor.dtype.kind == "complex" and name in ("nan", "inf"):
+            return sum(getattr(extremes(part), name) for part in real_parts(tensor))
         return getattr(tensor and search.statistics(tensor), name, None)
 
     return get

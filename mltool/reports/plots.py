@@ -37,6 +37,9 @@ def heat_map_lines(heat: HeatMap, what: str, indent: int) -> Iterator[Line]:
     cells: list[list[float]] = heat.cells.tolist()
     finite = [size for row in cells for size in row if 0 < size < math.inf]
     low, high = min(finite, default=0.0), max(finite, default=0.0)
+    if len(finite) == heat.cells.size > 1 and low > high * 0.9:
+        yield Line([Span(f"the largest {what} is alike in all parts: {low:.3g} to {high:.3g}", "faint")], indent)
+        return
     low = low if low > high / 4 and low < high / 1.5 else 0.0  # Noise is stretched only where it has some spread.
     cell, matrix = f"{heat.rows_per_cell} x {heat.columns_per_cell}", f"{heat.rows} x {heat.columns}"
     yield Line([Span(f"largest {what} in each {cell} cell of {matrix}", "faint")], indent)

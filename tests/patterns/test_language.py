@@ -107,6 +107,10 @@ def test_omitted_inputs_and_outer_values(pattern, names):
     ] == names.split()
 
 
+def test_a_nan_is_found_in_a_complex_constant():
+    assert len(mltool.match("Const(nan > 0)", {"z": [complex(1, np.nan)], "fine": [1j]})) == 1
+
+
 def test_captures_name_their_nodes():
     (match,) = mltool.match("root := Conv2D(a := _, Identity(w := _))", GRAPH)
     assert {name: node.name for name, node in match.captures.items()} == {"root": "conv", "a": "x", "w": "w"}

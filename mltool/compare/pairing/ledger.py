@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,10 +86,9 @@ class Ledger:
         for layout in layouts if are_comparable(expected.dtype, actual.dtype) else ():
             key = (expected, actual, layout)
             if (comparison := self._comparisons.get(key)) is None:
-                if expected.tensor in self._read:
-                    progress.listener().expect(expected.tensor.storage.stored_bytes)
+                with progress.unreported() if expected.tensor in self._read else nullcontext():
+                    comparison = compare(expected, actual, layout, self.tolerance)
                 self._read.add(expected.tensor)
-                comparison = compare(expected, actual, layout, self.tolerance)
                 if keep:
                     self._comparisons[key] = comparison
             if comparison.passes:

@@ -26,6 +26,10 @@ def _fields(text: str) -> Iterator[tuple[int, str, int]]:
             depth = depth + 1 if token.lastgroup == "open" else max(0, depth - 1)
 
 
+def is_deeper_than(text: str, most: int) -> bool:
+    return any(depth > most for depth, _, _ in _fields(text))
+
+
 def top_level(text: str) -> Iterator[str]:
     return (name for depth, name, _ in _fields(text) if depth == 0)
 

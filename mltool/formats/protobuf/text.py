@@ -15,12 +15,15 @@ from mltool.formats.protobuf import fields_in_text
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.wording import did_you_mean
 
+_TOO_DEEP = f"its messages are nested more than {limits.NESTING} deep"
 _MOST_WARNINGS = 10
 _LONGEST_CAUSE = 160
 
 
 def parse_text(text: str, name: str, warn: Callable[[str], None] | None = None) -> Message:
     """Unknown fields are skipped. `warn` hears of them, for messages that our schema declares in full."""
+    if fields_in_text.is_deeper_than(text, limits.NESTING):
+        raise ModelError(_TOO_DEEP)
     if warn is None:
         return _parse(text, name, lenient=True)
     try:
@@ -43,7 +46,7 @@ def _parse(text: str, name: str, *, lenient: bool) -> Message:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # For escapes that Python lacks.
             text_format.Parse(text, message, allow_unknown_field=lenient)
     except RecursionError:
-        raise ModelError(f"its messages are nested more than {limits.NESTING} deep") from None
+        raise ModelError(_TOO_DEEP) from None
     except text_format.ParseError as error:
         raise ModelError(_syntax_error(error, text)) from None
     except (ValueError, TypeError, OverflowError) as error:
