@@ -44,7 +44,7 @@ def run(*arguments):
 
 def on_terminal(*arguments, columns=80, styled=False, **variables):
     """Both streams, as one screen shows them."""
-    settings = {"COLUMNS": str(columns), "LINES": "24", "TERM": "xterm", "NO_COLOR": "", **variables}
+    settings = {"COLUMNS": str(columns), "LINES": "24", "TERM": "xterm", **variables}
     screen = _Terminal()
     no_bar = mock.patch("mltool.cli.progress_bar._DELAY", 1e9)
     with mock.patch.dict(os.environ, settings), no_bar, redirect_stdout(screen), redirect_stderr(screen):

@@ -19,6 +19,7 @@ pytest_plugins = ["pytester"]
 @pytest.fixture(autouse=True)
 def environment(monkeypatch):
     monkeypatch.setenv("MLTOOL_TRACEBACK", "1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
 

@@ -59,9 +59,8 @@ def test_the_skimmer_equals_protobuf(nodes, large):
 
 def test_small_nodes_of_every_size_are_stepped_over():
     nodes = [{"name": "n" * size, "op": "A"} for size in range(0, 1200, 7)]
-    nodes.append({"attr": {"value": {"tensor": {"tensor_content": np.arange(999).tobytes()}}}})
-    document = parse_binary(
-        Memory(message_class("tensorflow.Graph")(node=nodes).SerializeToString()), "tensorflow.Graph"
-    )
+    graph = message_class("tensorflow.Graph")(node=nodes)
+    graph.node.add().attr["value"].tensor.tensor_content = np.arange(999).tobytes()
+    document = parse_binary(Memory(graph.SerializeToString()), "tensorflow.Graph")
     assert [len(node.name) for node in document.root.node] == [*range(0, 1200, 7), 0]
     assert len(document.cuts) == 1
