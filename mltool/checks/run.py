@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def check_model(model: Model, rules: Sequence[Rule], fits: DType | None) -> tuple[list[Finding], list[ModelError]]:
     """The findings, errors first, and the faults of the tensors that could not be checked."""
-    errors: list[ModelError] = []
+    errors = [model.lost_weights] if model.lost_weights else []
     findings = [
         *(finding for rule in rules for finding in rule.findings(model, errors)),
         *structural_findings(model),

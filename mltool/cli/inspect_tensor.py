@@ -100,7 +100,7 @@ def command(
             and (plain := [each.name for each in tensors if each.dtype.kind == "int" and not each.quantization])
         ):
             output.warn(f"found no scales for {listed(plain, 3)}, so these are the stored integers")
-        errors: list[ModelError] = []
+        errors = [model.lost_weights] if model.lost_weights and model.has_damaged_weights and not names else []
         inspections = _inspections(inspector, tensors, output, errors)
         if as_json:
             output.json(_row(model, each, stats) for each in inspections)

@@ -50,11 +50,7 @@ def diff_models(
         pair_the_rest(ledger)
     judge = Judge(ledger, allow_converted=allow_converted, common=common)
     pairs, errors = _judge_all(ledger, judge, is_chosen)
-    errors += [
-        ModelError(f"its weights were not compared: {model.lost_weights}", model.path)
-        for model in (expected, actual)
-        if model.lost_weights and not names
-    ]
+    errors += [model.lost_weights for model in (expected, actual) if model.lost_weights and not names]
     if not errors and all(each.ok for each in pairs):
         errors += _nothing_compared(ledger, pairs, is_chosen)
     pairs.sort(key=_badness)

@@ -20,7 +20,8 @@ class Model:
         self.format = ""
         self.producer: str | None = None
         self.warnings: list[str] = []
-        self.lost_weights: str | None = None
+        self.lost_weights: ModelError | None = None
+        self.has_damaged_weights = False  # And not merely absent ones, as when only a graph was shipped.
         self.graphs: list[Graph] = []
         self.files = Files()
         self._graph_names: set[str] = set()
@@ -37,9 +38,10 @@ class Model:
     def close(self) -> None:
         self.files.close()
 
-    def lose_weights(self, cause: str) -> None:
+    def lose_weights(self, cause: str, *, damaged: bool = False) -> None:
         """Note that the graph can be read, but the weights that belong to it cannot."""
-        self.lost_weights = cause
+        self.lost_weights = ModelError(f"its weights cannot be read: {cause}", self.path)
+        self.has_damaged_weights = damaged
         self.warnings.append(f"its weights are not listed: {cause}")
 
     def add_graph(self, graph: Graph, name: str) -> str:

@@ -50,6 +50,8 @@ def quantization(
     whole = tuple(max(1, size) for size in shape)
     if scale.elements == 1:
         return Quantization(codes, scale, zero_point, whole)
+    if len(shape) == 1:
+        axis = 0  # Some converters give a bias the axis of its kernel, or leave the default.
     if not -len(shape) <= axis < len(shape):
         raise ModelError(f"it is quantized along axis {axis}, which its shape {shape_text(shape)} does not have")
     axis %= len(shape)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -48,6 +49,7 @@ def test_a_program_without_parameters_is_searched_but_not_compared(tmp_path):
     result = run("match", "conv2d(Filter=Const)", path)
     assert (result.status, "weights are not listed" in result.err) == (0, True)
     assert mltool.load(path).constants == []
+    assert [run(command, path).status for command in ("inspect-tensor", "check")] == [0, 2]
     assert run("diff-const", path, PADDLE / "desc", "--common").status == 2
 
 
@@ -70,3 +72,11 @@ def test_the_dropout_state_of_a_recurrent_layer_is_not_stored():
         (4, 1),
         (4, 1),
     ]
+
+
+def test_a_file_for_each_parameter(tmp_path, write):
+    shutil.copy(PADDLE / "desc/net.pdmodel", tmp_path / "__model__")
+    records = re.split(rb"(?=\x00{16}.\x00{3}\x08)", (PADDLE / "desc/net.pdiparams").read_bytes())[1:]
+    for name, record in zip(sorted(json.loads((PADDLE / "expected.json").read_text())), records, strict=True):
+        write(name, record)
+    assert {pair.status for pair in mltool.diff(PADDLE / "desc", tmp_path).pairs} == {"equal"}

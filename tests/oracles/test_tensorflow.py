@@ -153,6 +153,8 @@ def test_a_saved_model(tmp_path, as_text):
         text_format.MessageToBytes(proto.meta_graphs[0]),
     ):
         assert (mltool.load(source).warnings, len(mltool.match("Mul(_, 0.5)", source))) == ([], 1)
+    (tmp_path / "variables/variables.index").write_bytes(b"damaged")
+    assert [run(*command, tmp_path).status for command in (["match", "TopKV2"], ["inspect-tensor"])] == [0, 2]
     (tmp_path / "variables/variables.index").unlink()
     assert run("diff-const", tmp_path, tmp_path).status == 2
 

@@ -76,6 +76,26 @@ def test_blockwise_scales():
     assert real_values(tflite_files.blockwise()).numpy().tolist() == [[-8, -6, -8, -4], [0, 6, 16, 24]]
 
 
+def test_scales_along_several_axes_replace_the_plain_ones():
+    details = schema.MultiAxisQuantizationT(scales=1, zeroPoints=-1, quantizedDimensions=[0, 2])
+    parameters = schema.QuantizationParametersT(scale=[9], detailsType=3, details=details)
+    tensors = [schema.TensorT(shape=[2, 3, 2], type=9, name="w", quantization=parameters), schema.TensorT(shape=[4])]
+    codes, scales = np.arange(12, dtype=np.int8).reshape(2, 3, 2), np.float32([1, 2, 3, 4])
+    assert_holds(
+        real_values(tflite_file(tensors, [codes.tobytes(), scales.tobytes()])), codes * scales.reshape(2, 1, 2)
+    )
+
+
+def test_a_buffer_in_another_file(write):
+    write("weights.bin", b"skip" + normal(3).tobytes())
+    places = {
+        "externalBufferGroups": [schema.ExternalBufferGroupT("weights.bin")],
+        "externalBuffers": [schema.ExternalBufferT(7, 0, 4, 12)],
+    }
+    path = write("m.tflite", tflite_file([schema.TensorT(shape=[3], name="w", externalBuffer=7)], [], **places))
+    assert_holds(mltool.load(path).constant("w"), normal(3))
+
+
 def test_strings_and_custom_options():
     pattern = 'Mine(Const(["ab", "cde"]), None, _, count=3, scale=0.5, mode="fast", sizes=[1, 2])'
     assert [match.name for match in mltool.match(pattern, tflite_files.strings_and_a_custom_op())] == ["#1"]

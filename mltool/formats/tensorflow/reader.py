@@ -51,7 +51,7 @@ def read_saved_model(model: Model, origin: Origin) -> None:
             source = model.files.open_inside(origin.folder, index)
             Weights(model, checkpoint_tensors(model, Origin(source, os.path.join(origin.folder, index))), "variables")
         except ModelError as error:
-            model.lose_weights(f"{index}: {error.cause}")
+            model.lose_weights(f"{index}: {error.cause}", damaged=True)
     elif any(node.op in ("VarHandleOp", "VariableV2", "Variable") for node in model.graphs[0].nodes):
         model.lose_weights(f"the graph has variables, but {index} is not beside it")
 

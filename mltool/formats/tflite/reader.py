@@ -21,7 +21,7 @@ from mltool.model.quantization import Quantization, can_be_quantized, quantizati
 from mltool.model.storage import Raw
 from mltool.model.tensor import Tensor
 
-_BLOCKWISE = 2
+_BLOCKWISE, _MULTI_AXIS = 2, 3
 _STATEFUL = {"ASSIGN_VARIABLE", "CALL_ONCE", "HASHTABLE_IMPORT", "IF", "WHILE"}
 
 
@@ -93,8 +93,8 @@ class Subgraph(Graph):
         for node in self.nodes:
             if node.stored and (node.op in _STATEFUL or not self._writes[node.index]):
                 yield node
-            elif not node.stored and (blockwise := self._blockwise(node)):
-                yield from (self._value(blockwise.scalar(slot, "i")).node for slot in (0, 1))
+            elif not node.stored and (details := self._details(node)):
+                yield from (self._value(details.scalar(slot, "i")).node for slot in (0, 1))
 
     def inputs_of(self, node: Node) -> list[Value | None]:
         return [None if index == -1 else self._value(index) for index in self._reads[node.index]]
@@ -121,32 +121,37 @@ class Subgraph(Graph):
         codes, parameters = node.constant, self._tensors[node.index].table(4)
         if codes is None or parameters is None or not can_be_quantized(codes.dtype):
             return None
-        if blockwise := self._blockwise(node):
-            return self._by_blocks(codes, blockwise)
+        if parameters.scalar(4, "B"):  # The details then replace the plain scales.
+            return self._from_details(codes, parameters.scalar(4, "B"), self._details(node))
         scale, zero_point = (
-            self._vector(codes, parameters, 2, dtypes.FLOAT32),
-            self._vector(codes, parameters, 3, dtypes.INT64),
+            self._vector(codes, parameters, *each) for each in ((2, dtypes.FLOAT32), (3, dtypes.INT64))
         )
-        if scale is None:
-            if parameters.scalar(4, "B"):
-                raise ModelError("it has a custom or multi-axis quantization, which mltool cannot read")
-            return None
-        # Some converters give a bias the axis of its kernel.
-        return quantization(codes, scale, zero_point, parameters.scalar(6, "i") if len(codes.shape) > 1 else 0)
+        return quantization(codes, scale, zero_point, parameters.scalar(6, "i")) if scale else None
 
     def _vector(self, codes: Tensor, parameters: Table, slot: int, dtype: DType) -> Tensor | None:
         start, count = parameters.extent(slot)
         return codes.derived(dtype, (count,), Raw(self._buffers.source, start, count, dtype)) if count else None
 
-    def _blockwise(self, node: Node) -> Table | None:
+    def _details(self, node: Node) -> Table | None:
+        """Those of a quantization whose scales and zero points are other tensors."""
         parameters = self._tensors[node.index].table(4)
-        return parameters.table(5) if parameters and parameters.scalar(4, "B") == _BLOCKWISE else None
+        return parameters.table(5) if parameters and parameters.scalar(4, "B") in (_BLOCKWISE, _MULTI_AXIS) else None
 
-    def _by_blocks(self, codes: Tensor, blockwise: Table) -> Quantization:
-        scale, zero_point = (self._value(blockwise.scalar(slot, "i")).node.constant for slot in (0, 1))
-        block_size = blockwise.scalar(2, "i")
-        if scale is None or (zero_point is None and blockwise.scalar(1, "i") != -1):
-            raise ModelError("the scales or zero points of its blocks are not constants")
-        if block_size < 1 or blockwise.numbers(3, "i") not in ((), (*[1] * (len(codes.shape) - 1), block_size)):
-            raise ModelError("its blocks do not lie along its last axis, which mltool cannot read")
-        return quantization(codes, scale, zero_point, -1, block_size)
+    def _from_details(self, codes: Tensor, kind: int, details: Table | None) -> Quantization:
+        if details is None:
+            raise ModelError("it has a custom quantization, which mltool cannot read")
+        scale, zero_point = (self._value(details.scalar(slot, "i")).node.constant for slot in (0, 1))
+        if scale is None or (zero_point is None and details.scalar(1, "i") != -1):
+            raise ModelError("its scales or zero points are not constants")
+        block_size, rank, listed = details.scalar(2, "i"), len(codes.shape), details.numbers(3, "i")
+        if kind == _BLOCKWISE and block_size > 0 and listed in ((), (*[1] * (rank - 1), block_size)):
+            return quantization(codes, scale, zero_point, -1, block_size)
+        spread = tuple(size if axis in listed else 1 for axis, size in enumerate(codes.shape))
+        if (
+            kind == _MULTI_AXIS
+            and not block_size
+            and list(listed) == sorted(listed)
+            and math.prod(spread) == scale.elements
+        ):
+            return quantization(codes, scale.derived(scale.dtype, spread, scale.storage), zero_point)
+        raise ModelError("its scales lie in a way that mltool cannot read")

@@ -80,8 +80,6 @@ class Buffers:
                 return Deferred(lambda: _strings(source, offset, size, count), size)
             if not dtype.bits:
                 return Deferred(lambda: Filled(InMemory(string_array([source.read(offset, size)])), 1), size)
-            if dtype.bits < 8 and size == count > 1:
-                return Raw(source, offset, count, dtype)  # Early converters spent a byte on each int4.
             return dense(source, offset, size, count, dtype)
 
         return stored_tensor(name, dtype, shape, locate)
