@@ -14,7 +14,7 @@ from mltool.reports.findings import findings_report
 _KEYS = ("path", "rule", "severity", "name", "message")
 
 
-@click.command("check")
+@click.command("check", short_help="Look for NaNs, broken wiring and broken rules.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=parameters.MODEL_PATH)
 @click.option(
     "--rules",

@@ -24,7 +24,7 @@ from mltool.wording import counted
 _MOST_TREES = 3
 
 
-@click.command("match")
+@click.command("match", short_help="Find a structure in the graphs, or learn why it is absent.")
 @click.argument("arguments", nargs=-1, metavar="PATTERN PATH...", type=parameters.MODEL_PATH)
 @click.option("-f", "--file", "pattern_file", type=parameters.MODEL_PATH, help="Read the pattern from this file.")
 @click.option("--node", metavar="NAME", help="Test only the nodes of this name, and explain a failure.")

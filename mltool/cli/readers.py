@@ -14,7 +14,7 @@ from mltool.reports.blocks import aside
 from mltool.reports.pipelines import chain_report
 
 
-@click.command("readers")
+@click.command("readers", short_help="Draw the input pipelines of Paddle and tf.data.")
 @click.argument("path", type=parameters.MODEL_PATH)
 @parameters.json_option
 @parameters.format_option

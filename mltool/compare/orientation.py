@@ -30,7 +30,7 @@ def stated_axes(entry: Entry) -> Axes | None:
 
 
 def _stated_by(use: Use) -> Axes | None:
-    layout = use.behaviour.kernels[use.position] if isinstance(use.behaviour, Product) else None
+    layout = use.behaviour.kernels.get(use.position) if isinstance(use.behaviour, Product) else None
     return None if layout is None or use.axes is None else _spelt_out(layout, use.axes)
 
 

@@ -117,6 +117,11 @@ def test_the_consumers_decide_the_layout_of_a_square_matrix(transposed, flag, st
     assert verdict(gemm(square, 1), gemm(square.T if transposed else square, flag)).status == status
 
 
+def test_a_square_bias_has_no_stated_layout():
+    model = onnx_model([onnx_node("Gemm", ["x", "x", "w"], "y")], {"w": normal(3, 3)})
+    assert verdict(model, model).status == "equal"
+
+
 def test_other_weights_decide_where_no_consumer_does():
     source = {"a.weight": normal(4, 6), "b.weight": normal(6, 6)}
     result = mltool.diff(source, source | {"a.weight": normal(4, 6).T}, allow_converted=True)

@@ -76,7 +76,7 @@ def test_the_dropout_state_of_a_recurrent_layer_is_not_stored():
 
 def test_a_file_for_each_parameter(tmp_path, write):
     shutil.copy(PADDLE / "desc/net.pdmodel", tmp_path / "__model__")
-    records = re.split(rb"(?=\x00{16}.\x00{3}\x08)", (PADDLE / "desc/net.pdiparams").read_bytes())[1:]
+    records = re.split(rb"(?=\x00{16}.\x00{3}\x08)", (PADDLE / "desc/net.pdiparams").read_bytes(), flags=re.DOTALL)[1:]
     for name, record in zip(sorted(json.loads((PADDLE / "expected.json").read_text())), records, strict=True):
         write(name, record)
     assert {pair.status for pair in mltool.diff(PADDLE / "desc", tmp_path).pairs} == {"equal"}
