@@ -26,7 +26,7 @@ def digest(tensor: Tensor) -> str:
 def _values_digest(tensor: Tensor) -> bytes:
     """The run of equal values at the end counts as one, so a filled tensor is never expanded."""
     if not tensor.elements:
-        return bytes(tensor.read(0, 0))
+        return _as_bytes(tensor.read(0, 0))
     last = _as_bytes(tensor.read(tensor.elements - 1, tensor.elements))
     stop = _start_of_final_run(tensor, last)
     total = hashlib.sha256(last)

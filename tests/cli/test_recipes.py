@@ -55,6 +55,11 @@ def test_a_digest_does_not_depend_on_how_values_are_stored(write):
     assert digests[0] == digests[1] != digests[2]
 
 
+def test_an_empty_tensor_of_a_narrow_type_has_a_digest(write):
+    path = write("g.pbtxt", text_const("c", "dtype: DT_BFLOAT16 tensor_shape { dim {} }"))
+    assert len(run("summary", path, "--full", "--json").rows[0]["tensors"][0]["digest"]) == 16
+
+
 def test_the_pre_commit_hook_stops_a_nan(shell, write):
     write(".pre-commit-config.yaml", recipe("repo: local"))
     assert shell("pre-commit install; git add .; git commit -m good").returncode == 0
