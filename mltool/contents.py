@@ -83,6 +83,4 @@ def _in_stable_order(nodes: list[Node]) -> list[Node]:
 
 
 def _input_name(value: Value | None) -> str:
-    if value is None:
-        return ""
-    return f"{value.node.name}:{value.slot}" if value.slot else value.node.name
+    return "" if value is None else value.label

@@ -21,8 +21,6 @@ from mltool.tensors.selection import select
 from mltool.tensors.slicing import parse_index
 from mltool.wording import counted, listed
 
-_STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
-
 
 def _value_cap(_: click.Context, __: click.Parameter, text: str) -> int | None:
     if text != "all" and not (text.isdecimal() and len(text) < 20):
@@ -162,7 +160,9 @@ def _row(model: Model, inspection: Inspection, with_statistics: bool) -> dict[st
         "quantization": inspection.quantization and _quantization(inspection.quantization),
     }
     if with_statistics:
-        row["stats"] = inspection.statistics and {name: getattr(inspection.statistics, name) for name in _STATISTICS}
+        row["stats"] = inspection.statistics and {
+            name: getattr(inspection.statistics, name) for name in reports.STATISTICS
+        }
     return row
 
 

@@ -20,6 +20,7 @@ from mltool.model.dtypes import DType
 from mltool.model.quantization import Quantization
 from mltool.model.tensor import Tensor
 from mltool.tensors.plots import HeatMap
+from mltool.tensors.statistics import holds_only_zeros
 
 _INFINITY_BITS = {dtypes.FLOAT16: 0x7C00, dtypes.BFLOAT16: 0x7F80}
 _IDENTICAL = Measures()
@@ -70,7 +71,7 @@ def _same_numbers(left: Tensor | None, right: Tensor | None) -> bool:
     """None is a zero point of 0."""
     if left is None or right is None:
         given = left or right
-        return given is None or not any(given.scan(lambda chunk, _: bool(chunk.astype(bool).any())))
+        return given is None or holds_only_zeros(given)
     same_kind = left.elements == right.elements and left.dtype == right.dtype
     return same_kind and are_identical(left, right, unmoved(left.shape, right.shape), nan_equal=True)
 

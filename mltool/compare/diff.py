@@ -15,6 +15,7 @@ from mltool.compare.tolerance import Tolerance
 from mltool.compare.verdicts import Judge
 from mltool.errors import MltoolError, ModelError, OptionError
 from mltool.model.model import Model
+from mltool.model.tensor import familiar_name
 from mltool.tensors.selection import select
 from mltool.wording import counted, listed
 
@@ -112,7 +113,7 @@ def _warnings(judge: Judge, pairs: list[Pair], common: bool) -> list[str]:
         warnings.append(f"{count} placed or oriented by value alone, so a swap among those would not be seen")
     dropped = [each._tensors[0] for each in pairs if each.status == "missing" and each.ok and not common]
     integers = [
-        t.aliases[0] if t.aliases else t.name
+        familiar_name(t)
         for t in dropped
         if t and t.node and t.elements > 1 and t.dtype.kind == "int" and t.node.graph.is_variable(t.node)
     ]

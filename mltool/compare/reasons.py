@@ -15,7 +15,7 @@ from mltool.compare.orientation import Choice
 from mltool.compare.pairing.by_value import ValueIndex, corners, is_distinctive
 from mltool.compare.pairing.ledger import Ledger, Link
 from mltool.compare.rounding import coarsest_half_step
-from mltool.tensors.statistics import extremes
+from mltool.tensors.statistics import extremes, holds_only_zeros
 
 _OPTIMIZER_WORDS = {"optimizer", "OPTIMIZER_SLOT", "Adam", "Adam_1", "Momentum", "RMSProp", "ExponentialMovingAverage"}
 _UNRELATED = 0.9  # Below this cosine, a tensor is not its partner gone slightly wrong.
@@ -64,7 +64,7 @@ class Explainer:
 
 
 def is_all_zero(entry: Entry) -> bool:
-    return not any(entry.operand.reals.scan(lambda chunk, _: bool(chunk.astype(bool).any())))
+    return holds_only_zeros(entry.operand.reals)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,6 @@ FLOAT32_ERROR = 8 * 2.0**-23  # What a few float32 operations add, relative to t
 # From the expected and the actual numbers of a piece to the largest error of each element.
 Bound: TypeAlias = Callable[[Numbers, Numbers], Array]
 
-_PARTS = {dtypes.COMPLEX64: dtypes.FLOAT32, dtypes.COMPLEX128: dtypes.FLOAT64}
-
 
 def cast_types(expected: Operand, actual: Operand) -> list[DType]:
     """The float types whose rounding a cast explains: the narrower, or both if neither holds all of the other."""
@@ -33,10 +31,10 @@ def cast_types(expected: Operand, actual: Operand) -> list[DType]:
 
 def _cast(expected: Operand, actual: Operand) -> Bound | None:
     """One step of the narrower type. No clamp, except that one type's largest number may become the other's."""
-    types = [_PARTS.get(dtype, dtype) for dtype in cast_types(expected, actual)]
+    types = [dtypes.of_parts(dtype) for dtype in cast_types(expected, actual)]
     if not types:
         return None
-    largest = [float(_PARTS.get(side.dtype, side.dtype).float_info.max) for side in (expected, actual)]
+    largest = [float(dtypes.of_parts(side.dtype).float_info.max) for side in (expected, actual)]
     overflows = min(float(t.float_info.max) * (1 + float(t.float_info.eps) / 4) for t in types)
 
     def bound(e: Numbers, a: Numbers) -> Array:

@@ -108,7 +108,7 @@ def _tolerated(e: Array, a: Array, sizes: Array, tolerance: Tolerance, steps_of:
 
 def _within_steps(e: Array, a: Array, dtype: DType, ulps: int) -> Array:
     if e.dtype.kind == "c":
-        part = {dtypes.COMPLEX64: dtypes.FLOAT32, dtypes.COMPLEX128: dtypes.FLOAT64}.get(dtype, dtype)
+        part = dtypes.of_parts(dtype)
         return _within_steps(e.real, a.real, part, ulps) & _within_steps(e.imag, a.imag, part, ulps)
     in_range = np.maximum(np.abs(e), np.abs(a)) <= float(dtype.float_info.max)
     within: Array = in_range & (_distance(_rank(e, dtype), _rank(a, dtype)) <= ulps)

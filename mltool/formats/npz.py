@@ -16,12 +16,11 @@ from mltool.errors import MltoolError, ModelError
 from mltool.formats import impostors, npy
 from mltool.formats.npy import holds
 from mltool.formats.origin import Origin
-from mltool.model import dtypes
 from mltool.model.graph import Weights
 from mltool.model.model import Model
 from mltool.model.sources import Source
-from mltool.model.storage import Checked, Unreadable
-from mltool.model.tensor import Tensor
+from mltool.model.storage import Checked
+from mltool.model.tensor import Tensor, absent_tensor
 from mltool.wording import byte_size, listed
 
 __all__ = ["holds", "read", "write"]
@@ -75,7 +74,7 @@ def _tensor(source: Source, inflater: _Inflater, member: zipfile.ZipInfo) -> Ten
             source, start = _Member(inflater, member), 0
         tensor = npy.array_at(source, start, start + member.file_size, name)
     except ModelError as error:
-        return Tensor(name, dtypes.unknown("none"), (), Unreadable(error.cause))
+        return absent_tensor(name, error.cause)
 
     def checksum_holds() -> bool:
         if isinstance(source, _Member):

@@ -20,8 +20,8 @@ def transpose(order: Attribute) -> Passthrough:
     return Passthrough(reshapes=True)
 
 
-def transpose_by_input(node: Node, position: int = 1) -> Passthrough:
-    value = node.input(position)
+def transpose_by_input(node: Node) -> Passthrough:
+    value = node.input(1)
     order = value and value.node.constant
     if order and order.dtype.kind == "int" and order.elements <= limits.RANK:
         return transpose(tuple(order.read(0, order.elements).tolist()))

@@ -17,8 +17,8 @@ from mltool.model.dtypes import DType
 from mltool.model.graph import Weights
 from mltool.model.model import Model
 from mltool.model.sources import Source
-from mltool.model.storage import Storage, Unreadable, dense
-from mltool.model.tensor import Tensor, stored_tensor
+from mltool.model.storage import Storage, dense
+from mltool.model.tensor import Tensor, absent_tensor, stored_tensor
 from mltool.wording import byte_size
 
 _METADATA = "__metadata__"
@@ -109,7 +109,7 @@ def _sharded(model: Model, origin: Origin) -> list[Tensor]:
     for name, shard in places.items():
         if name not in tensors:
             fault = faults.get(shard, f"the index places it in {shard}, which does not hold it")
-            tensors[name] = Tensor(name, dtypes.unknown("none"), (), Unreadable(fault))
+            tensors[name] = absent_tensor(name, fault)
     ties = index.get("metadata")
     for dropped, kept in ties.items() if isinstance(ties, dict) else ():
         if isinstance(kept, str) and kept in tensors and dropped not in tensors:

@@ -52,7 +52,7 @@ class Sizing:
 class BatchNorm:
     """A batch norm, or the node that stands for one that is spelt out in several."""
 
-    epsilon: float | None
+    epsilon: float
     data: Value | None
     vectors: Mapping[Part, Value]
 

@@ -129,3 +129,8 @@ def name_of(dtype: Any) -> str:
 def unknown(code: object) -> DType:
     """The dtype of a tensor whose type code is not in any table. Its values cannot be read."""
     return DType(f"unknown({code})", "opaque")
+
+
+def of_parts(dtype: DType) -> DType:
+    """The type of a complex number's real and imaginary parts. Any other type is its own."""
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)

@@ -28,6 +28,10 @@ class Value(NamedTuple):
     node: Node
     slot: int | str | None
 
+    @property
+    def label(self) -> str:
+        return f"{self.node.name}:{self.slot}" if self.slot else self.node.name
+
 
 class ValueType(NamedTuple):
     dtype: DType | None = None
@@ -158,7 +162,7 @@ class Graph:
         return None
 
     def value_name(self, value: Value) -> str:
-        return f"{value.node.name}:{value.slot}" if value.slot else value.node.name
+        return value.label
 
     def inputs_of(self, node: Node) -> list[Value | None]:
         return []

@@ -208,3 +208,13 @@ def tensor_of(name: str, values: object) -> Tensor:
     if dtype is None:
         raise MltoolError(f"{name}: arrays of {array.dtype} are not supported")
     return Tensor(name, dtype, array.shape, InMemory(np.ascontiguousarray(array, dtype.numpy)))
+
+
+def absent_tensor(name: str, fault: str) -> Tensor:
+    """Stands for a tensor of which not even the dtype is known. Reading it reports the fault."""
+    return Tensor(name, dtypes.unknown("none"), (), Unreadable(fault))
+
+
+def familiar_name(tensor: Tensor) -> str:
+    """The first alias if there is one, since the stored name is then often a generated one."""
+    return tensor.aliases[0] if tensor.aliases else tensor.name

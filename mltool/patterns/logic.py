@@ -110,15 +110,11 @@ class Capture(Pattern):
             return bindings
         if earlier.node is value.node and earlier.slot is None:  # The node as a whole narrows to one of its outputs.
             return tuple((name, value if name == self.name else bound) for name, bound in bindings)
-        cause = f"expected the value of {self.name}, {_named(earlier)}, but found {_named(value)}"
+        cause = f"expected the value of {self.name}, {earlier.label}, but found {value.label}"
         return Mismatch(self, value.node, lambda: cause, self.weight)
 
     def describe(self) -> str:
         return f"is {self.name}" if not self.weight else f"is {self.name} and {self.parts[0].describe()}"
-
-
-def _named(value: Value) -> str:
-    return f"{value.node.name}:{value.slot}" if value.slot else value.node.name
 
 
 class Out(Pattern):

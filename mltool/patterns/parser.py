@@ -60,9 +60,7 @@ class Query:
     source: Source | None = None
 
 
-def compile_pattern(pattern: str | Pattern | Query) -> Query:
-    if isinstance(pattern, Query):
-        return pattern
+def compile_pattern(pattern: str | Pattern) -> Query:
     if isinstance(pattern, Pattern):
         return Query(pattern)
     if not isinstance(pattern, str):

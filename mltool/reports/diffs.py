@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from mltool.compare.comparison import error_map
 from mltool.compare.results import Diff, Pair, Status
 from mltool.model.printing import value_text
-from mltool.model.tensor import Tensor
+from mltool.model.tensor import Tensor, familiar_name
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, number_cell
 from mltool.wording import counted, shape_text
 
@@ -101,7 +101,7 @@ def _row(pair: Pair, plot: bool) -> Row:
     expected, actual = pair._tensors
     tensor = expected or actual
     assert tensor is not None
-    name = Span(tensor.aliases[0] if tensor.aliases else tensor.name, "strong" if not pair.ok else "", tensor.name)
+    name = Span(familiar_name(tensor), "strong" if not pair.ok else "", tensor.name)
     if expected is None or actual is None:
         blank = Span("", piped="-")
         notes = [Span(pair.reason, "faint")] if pair.reason and pair.reason != "no weight" else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from mltool.contents import Contents, NodeEntry
+from mltool.model.tensor import familiar_name
 from mltool.reports.blocks import Block, Column, Line, Row, Span, Table, bytes_cell, count_cell
 from mltool.summary import Port, Summary
 from mltool.wording import byte_size, counted, shape_text
@@ -48,7 +49,7 @@ def summary_report(summary: Summary) -> Iterator[Block]:
                 bytes_cell(each.dense_bytes),
                 Span(each.dtype, "accent"),
                 shape_text(each.shape),
-                each.aliases[0] if each.aliases else each.name,
+                familiar_name(each),
             ]
         )
         for each in summary.largest

@@ -21,12 +21,12 @@ _FACTS = (
     Column("elements", "number"),
     Column("bytes", "number"),
 )
-_STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
+STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
 
 
 def listing(inspections: Iterable[Inspection], count: int, *, with_statistics: bool) -> Table:
     if with_statistics:
-        columns = (*_FACTS, *(Column(name, "number") for name in _STATISTICS))
+        columns = (*_FACTS, *(Column(name, "number") for name in STATISTICS))
         return Table(columns, map(_statistics_row, inspections), count, _MOST_ROWS)
     rows = (Row([*_facts(each), Span(each.debug_string, "faint")]) for each in inspections)
     return Table((*_FACTS, Column("values", "values")), rows, count, _MOST_ROWS)
@@ -60,7 +60,7 @@ def _statistics_row(inspection: Inspection) -> Row:
     facts, found = _facts(inspection), inspection.statistics
     # A screen has no room for both the sizes and the statistics.
     facts[3:] = [Span("", piped=cell.piped) for cell in facts[3:] if isinstance(cell, Span)]
-    return Row([*facts, *(_statistic(found, name) for name in _STATISTICS)])
+    return Row([*facts, *(_statistic(found, name) for name in STATISTICS)])
 
 
 def _statistic(found: Statistics | None, name: str) -> Span:

@@ -40,7 +40,7 @@ class Inspector:
     @property
     def passes(self) -> int:
         """How often it reads all of a tensor."""
-        return self.with_statistics + 3 * self.with_plots
+        return 3 if self.with_plots else int(self.with_statistics)
 
     def view(self, constant: Tensor) -> Tensor:
         shown = dequantized(constant, constant.quantization) if self.dequantize else constant
@@ -51,14 +51,15 @@ class Inspector:
         first = shown.first_values(self.max_values)
         quantization, warning = _readable_quantization(constant) if self.with_quantization else (None, None)
         plots = self.with_plots and shown.dtype.is_real and shown.elements > 0
+        found = statistics(shown) if self.with_statistics else None
         return Inspection(
             constant,
             shown,
             None if first is None else python_values(first, shown.dtype),
             debug_string(first, shown.dtype, shown.shape),
             quantization,
-            statistics(shown) if self.with_statistics else None,
-            histogram(shown) if plots else None,
+            found,
+            histogram(shown, found) if plots else None,
             heat_map(shown) if plots and sum(size > 1 for size in shown.shape) > 1 else None,
             warning,
         )

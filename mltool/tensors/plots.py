@@ -11,7 +11,7 @@ from mltool.model.boxes import Shape
 from mltool.model.streaming import Span
 from mltool.model.tensor import Tensor
 from mltool.tensors.arithmetic import widened
-from mltool.tensors.statistics import statistics
+from mltool.tensors.statistics import Statistics, statistics
 
 _BINS = 12
 _DEVIATIONS = 4
@@ -27,9 +27,9 @@ class Histogram:
     end: float
 
 
-def histogram(tensor: Tensor) -> Histogram | None:
-    """Of the finite values, if there are any."""
-    found = statistics(tensor)
+def histogram(tensor: Tensor, known: Statistics | None = None) -> Histogram | None:
+    """Of the finite values, if there are any. `known` saves a pass over the tensor."""
+    found = known or statistics(tensor)
     if found is None or found.min is None or found.max is None or found.mean is None or found.std is None:
         return None
     reach = _DEVIATIONS * found.std or math.inf

@@ -52,11 +52,15 @@ def statistics(tensor: Tensor) -> Statistics | None:
     return functools.reduce(_merged, tensor.scan(lambda chunk, span: _of_chunk(chunk, tensor.dtype, span)))
 
 
+def holds_only_zeros(tensor: Tensor) -> bool:
+    return not any(tensor.scan(lambda chunk, _: bool(chunk.astype(bool).any())))
+
+
 def real_parts(tensor: Tensor) -> list[Tensor]:
     """A complex tensor as its two parts; any other as it is."""
     if tensor.dtype.kind != "complex":
         return [tensor]
-    dtype = dtypes.FLOAT32 if tensor.dtype is dtypes.COMPLEX64 else dtypes.FLOAT64
+    dtype = dtypes.of_parts(tensor.dtype)
     return [tensor.derived(dtype, tensor.shape, Mapped(tensor.storage, part)) for part in (np.real, np.imag)]
 
 

@@ -107,15 +107,14 @@ def _from_nodes(inventory: Inventory) -> Iterator[Norm]:
         if len(vectors) == len(norm.vectors):
             product = product_behind(norm.data, past_bias=True)
             kernel = inventory.kernels.get(product) if product else None
-            epsilons = _USUAL_EPSILONS if norm.epsilon is None else (norm.epsilon,)
-            yield Norm(node.name, words_of(node.name)[:-1], vectors, epsilons, kernel, is_in_graph=True)
+            yield Norm(node.name, words_of(node.name)[:-1], vectors, (norm.epsilon,), kernel, is_in_graph=True)
 
 
 def _stated_epsilons(inventory: Inventory) -> tuple[float, ...]:
     """A SavedModel's norms read variables that cannot be traced to its checkpoint, but they do state an epsilon."""
     norms = (norm for _, norm in inventory.norms if "variance" in norm.vectors)
     stated = {norm.epsilon for norm in norms if not origin_of(norm.vectors["variance"]).inputs}
-    return tuple(sorted(epsilon for epsilon in stated if epsilon is not None))
+    return tuple(sorted(stated))
 
 
 def _from_names(inventory: Inventory) -> Iterator[Norm]:

@@ -18,11 +18,11 @@ from mltool.model.behaviours import Behaviour
 from mltool.model.graph import Graph, Node, Value, ValueType
 from mltool.model.model import Model
 from mltool.model.quantization import Quantization
-from mltool.model.storage import InMemory, Unreadable, string_array
-from mltool.model.tensor import Tensor
+from mltool.model.storage import InMemory, string_array
+from mltool.model.tensor import Tensor, absent_tensor
 from mltool.wording import decode
 
-_STANDARD_DOMAINS = ("", "ai.onnx")
+STANDARD_DOMAINS = ("", "ai.onnx")
 _FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 9: "tensors", 10: "graphs"}
 _FIELDS[11] = "sparse_tensor"
 _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype", "stash_type"}
@@ -61,7 +61,7 @@ class OnnxGraph(Graph):
         subgraphs, nodes, producers = [], self.nodes, self._producers
         for index, message in enumerate(self._stored):
             op, outputs = message.op_type, message.output[:]
-            if message.domain not in _STANDARD_DOMAINS:
+            if message.domain not in STANDARD_DOMAINS:
                 op = f"{message.domain}.{op}"
             node = Node(self, index, message.name or next(filter(None, outputs), f"#{index}"), ops.setdefault(op, op))
             nodes.append(node)
@@ -159,7 +159,7 @@ class OnnxGraph(Graph):
                 items = list(getattr(attribute, kind)) if is_list else [getattr(attribute, kind[0])]
                 values = string_array(items) if dtype is dtypes.STRING else np.array(items, dtype.numpy)
                 return Tensor(name, dtype, (len(items),) if is_list else (), InMemory(values))
-        return Tensor(name, dtypes.unknown("none"), (), Unreadable("the Constant node has no value"))
+        return absent_tensor(name, "the Constant node has no value")
 
     @cached_property
     def _declarations(self) -> dict[str, Message]:

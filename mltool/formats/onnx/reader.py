@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mltool.errors import ModelError
 from mltool.formats.detection import Sample, is_onnx_tensor
-from mltool.formats.onnx.graphs import OnnxGraph
+from mltool.formats.onnx.graphs import STANDARD_DOMAINS, OnnxGraph
 from mltool.formats.onnx.tensors import TensorReader
 from mltool.formats.origin import Origin
 from mltool.formats.protobuf.document import parse_binary
@@ -25,6 +25,6 @@ def read(model: Model, origin: Origin) -> None:
     OnnxGraph(model, "main", reader, root.graph)
     for function in root.functions:
         OnnxGraph(model, ":".join(filter(None, (function.name, function.overload))), reader, function)
-    opsets = [f"opset {opset.version}" for opset in root.opset_import if opset.domain in ("", "ai.onnx")]
+    opsets = [f"opset {opset.version}" for opset in root.opset_import if opset.domain in STANDARD_DOMAINS]
     producer = decode(b" ".join((root.producer_name, root.producer_version))).strip()
     model.producer = ", ".join(filter(None, (producer, *opsets[:1]))) or None

@@ -13,13 +13,11 @@ from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message
 from mltool.formats.tensorflow.behaviours import behaviour
 from mltool.formats.tensorflow.tensors import declared_dtype, declared_shape, tensor_from, type_symbol
-from mltool.model import dtypes
 from mltool.model.attributes import Attribute, Float32, Unrecorded
 from mltool.model.behaviours import Behaviour
 from mltool.model.graph import Graph, Node, Reader, Role, Value, ValueType
 from mltool.model.model import Model
-from mltool.model.storage import Unreadable
-from mltool.model.tensor import Tensor
+from mltool.model.tensor import Tensor, absent_tensor
 from mltool.wording import decode
 
 _ROLES: dict[str, Role] = {
@@ -108,7 +106,7 @@ class MainGraph(Graph):
     def constant_of(self, node: Node) -> Tensor:
         value = self._messages[node.index].attr.get("value")
         if value is None or not value.HasField("tensor"):
-            return Tensor(node.name, dtypes.unknown("none"), (), Unreadable("the node has no tensor in `value`"))
+            return absent_tensor(node.name, "the node has no tensor in `value`")
         return tensor_from(self._document, value.tensor, node.name)
 
     def type_of(self, node: Node, slot: int) -> ValueType:
