@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import Literal, Protocol, TypeAlias
 
 from mltool import summary
+from mltool.arrays.dtypes import name_of
+from mltool.arrays.tensor import Tensor
 from mltool.checks.findings import Finding
 from mltool.checks.rules import read_rules
 from mltool.checks.run import check_model
@@ -17,11 +19,9 @@ from mltool.compare.results import Diff, Pair
 from mltool.compare.tolerance import Tolerance
 from mltool.errors import MltoolError
 from mltool.formats import loading
-from mltool.model.dtypes import name_of
 from mltool.model.graph import Node
 from mltool.model.model import Model
-from mltool.model.tensor import Tensor
-from mltool.patterns.base import Pattern
+from mltool.patterns.logic import Pattern
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.search import Match, find
 from mltool.reader_chains import ReaderChain, reader_chains

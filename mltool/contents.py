@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mltool import progress
+from mltool.arrays import dtypes
+from mltool.arrays.printing import value_text
+from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.model import dtypes
 from mltool.model.attributes import Attribute, Float32, Unrecorded
+from mltool.model.declarations import without_names
 from mltool.model.graph import Node, Value
 from mltool.model.model import Model
-from mltool.model.printing import value_text
-from mltool.model.tensor import Tensor
 from mltool.tensors.digest import digest
 
 
@@ -39,21 +40,21 @@ class Contents:
         self.errors: list[ModelError] = []
 
     def nodes(self) -> Iterator[NodeEntry]:
-        for node in _in_stable_order([node for node in self._model.nodes if node.stored or node.role == "input"]):
+        for node in _in_stable_order([node for node in self._model.nodes if node.stored or node.kind == "input"]):
             inputs = [*map(_input_name, node.inputs), *sorted(f"^{producer.name}" for producer in node.control_inputs)]
             attributes = {
                 name: self._text(value)
                 for name, value in sorted(node.attributes.items(), key=lambda item: item[0])
-                if not (node.role == "constant" and isinstance(value, Tensor))
+                if not (node.kind == "constant" and isinstance(value, Tensor))
             }
             if not node.stored:
-                dtype, shape = node.output_type()
+                dtype, shape = node.outputs[0].dtype, without_names(node.outputs[0].shape)
                 attributes = {"dtype": str(dtype or "?"), "shape": "?" if shape is None else self._text(shape)}
             yield NodeEntry(node.graph.name, node.name, node.op, inputs, node.device, attributes)
 
     def constants(self) -> Iterator[ConstantEntry]:
         progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in self._model.constants))
-        for node in _in_stable_order([tensor.node for tensor in self._model.constants if tensor.node]):
+        for node in _in_stable_order([tensor.node for tensor in self._model.constants]):
             if tensor := node.constant:
                 yield ConstantEntry(node.graph.name, tensor.name, str(tensor.dtype), tensor.shape, self._digest(tensor))
 
@@ -70,7 +71,7 @@ class Contents:
         if isinstance(value, tuple):
             return "[" + ", ".join(map(self._text, value)) + "]"
         if isinstance(value, Unrecorded):
-            return f"<{value.description}>"
+            return str(value)
         return (
             "?"
             if value is None

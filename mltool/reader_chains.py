@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mltool.model.graph import Reader
+from mltool.model.declarations import Reader
 from mltool.model.model import Model
 
 _INHERITED = ("shapes", "dtypes", "need_check_feed")

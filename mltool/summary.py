@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mltool.model.graph import PartialShape, Value
+from mltool.arrays.tensor import Tensor
+from mltool.model.declarations import without_names
+from mltool.model.graph import Value
 from mltool.model.model import Model
-from mltool.model.tensor import Tensor
 
 _LARGEST = 5
 
@@ -19,7 +20,7 @@ class Port(NamedTuple):
 
     name: str
     dtype: str | None
-    shape: PartialShape | None
+    shape: tuple[int | None, ...] | None
 
 
 class Totals(NamedTuple):
@@ -57,9 +58,9 @@ def summarize(model: Model) -> Summary:
         model.path,
         model.format,
         model.producer,
-        {graph.name: sum(node.stored for node in graph.nodes) for graph in model.graphs},
-        [_port(Value(node, 0)) for graph in main for node in graph.inputs()],
-        [_port(value) for graph in main for value in graph.outputs()],
+        {graph.name: len(graph.columns.ops) - graph.columns.ops.count(None) for graph in model.graphs},
+        [_port(value) for graph in main for value in graph.inputs],
+        [_port(value) for graph in main for value in graph.outputs],
         dict(sorted(model.op_counts().items(), key=lambda item: (-item[1], item[0]))),
         len(sizes),
         sum(tensor.elements for tensor in model.constants),
@@ -70,5 +71,5 @@ def summarize(model: Model) -> Summary:
 
 
 def _port(value: Value) -> Port:
-    dtype, shape = value.node.output_type(value.slot)
-    return Port(value.node.graph.value_name(value), dtype and str(dtype), shape)
+    name, dtype, shape, _ = value.declaration
+    return Port(name, dtype and str(dtype), without_names(shape))

@@ -37,7 +37,7 @@ def byte_size(count: float) -> str:
     return f"{count:,.1f} TiB"
 
 
-def shape_text(shape: Iterable[int | None] | None) -> str:
+def shape_text(shape: Iterable[int | str | None] | None) -> str:
     if shape is None:
         return "?"
     return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mltool.arrays.dtypes import DType
 from mltool.checks.findings import Finding
 from mltool.checks.structure import structural_findings
 from mltool.checks.values import value_findings
 from mltool.errors import ModelError
-from mltool.model.dtypes import DType
 from mltool.model.model import Model
 
 if TYPE_CHECKING:

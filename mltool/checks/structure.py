@@ -10,14 +10,14 @@ from mltool.model.model import Model
 
 
 def structural_findings(model: Model) -> Iterator[Finding]:
-    for node, consumers in model.consumers.items():
-        if node.role == "undefined":
-            for consumer in consumers:
+    for outermost in dict.fromkeys(graph.outermost for graph in model.graphs):
+        for node, consumers in outermost.edges.consumers.items():
+            for consumer in consumers if node.kind == "undefined" else ():
                 cause = f"reads {node.name}, which nothing produces or declares"
                 yield Finding(model.path, "dangling-input", "error", consumer.name, f"{consumer.op} {cause}", cause)
     for graph in model.graphs:
-        for node, _ in graph.outputs():
-            if node.role == "undefined":
+        for node, _ in graph.outputs:
+            if node.kind == "undefined":
                 message = f"is an output of {graph.name}, but nothing produces or declares it"
                 yield Finding(model.path, "dangling-input", "error", node.name, message, message)
         for name in graph.duplicate_names():
@@ -32,12 +32,12 @@ def _dead_nodes(model: Model) -> list[Node]:
     """In a graph that declares no outputs, any node may be one."""
     needed: list[Node] = []
     for graph in model.graphs:
-        outputs = [value.node for value in graph.outputs()]
+        outputs = [value.node for value in graph.outputs]
         needed += [*outputs, *graph.effects()] if outputs else graph.nodes
     live = set(needed)
     for node in needed:
-        for producer in (*(value.node for value in node.inputs if value), *node.control_inputs):
+        for producer in node.producers:
             if producer not in live:
                 live.add(producer)
                 needed.append(producer)
-    return [node for node in model.nodes if node not in live and node.role != "input"]
+    return [node for node in model.nodes if node not in live and node.kind != "input"]

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from mltool import progress
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.printing import value_text
 from mltool.checks.findings import Finding, Severity
 from mltool.errors import ModelError, OptionError
 from mltool.lazy import np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
+from mltool.model.graph import Constant
 from mltool.model.model import Model
-from mltool.model.printing import value_text
-from mltool.model.tensor import Tensor
 from mltool.tensors.digest import digest
 from mltool.tensors.statistics import extremes, real_parts
 from mltool.wording import byte_size, counted, did_you_mean, listed
@@ -36,7 +36,7 @@ def value_findings(model: Model, fits: DType | None, errors: list[ModelError]) -
     progress.listener().expect(
         sum(tensor.storage.stored_bytes for tensor in model.constants if tensor.dtype.is_inexact)
     )
-    lookalikes: dict[Hashable, list[Tensor]] = defaultdict(list)
+    lookalikes: dict[Hashable, list[Constant]] = defaultdict(list)
     for tensor in model.constants:
         try:
             ends = tensor.read(0, min(4, tensor.elements))
@@ -53,7 +53,7 @@ def value_findings(model: Model, fits: DType | None, errors: list[ModelError]) -
             errors.append(error)
 
 
-def _number_findings(model: Model, tensor: Tensor, fits: DType | None) -> Iterator[Finding]:
+def _number_findings(model: Model, tensor: Constant, fits: DType | None) -> Iterator[Finding]:
     parts = [extremes(part) for part in real_parts(tensor)]
     if nan := sum(part.nan for part in parts):
         yield _finding(model, "nan", "error", tensor, f"holds {counted(nan, 'NaN', 'NaNs')}")
@@ -73,9 +73,9 @@ def _number_findings(model: Model, tensor: Tensor, fits: DType | None) -> Iterat
         yield _finding(model, "underflow", "error", tensor, f"{what} would become zero in {fits}")
 
 
-def _duplicates(model: Model, tensors: list[Tensor]) -> Iterator[Finding]:
+def _duplicates(model: Model, tensors: list[Constant]) -> Iterator[Finding]:
     progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in tensors))
-    firsts: dict[str, Tensor] = {}
+    firsts: dict[str, Constant] = {}
     places = set()
     for tensor in tensors:
         place = tensor.storage.place or tensor
@@ -87,7 +87,7 @@ def _duplicates(model: Model, tensors: list[Tensor]) -> Iterator[Finding]:
                 yield _finding(model, "duplicate-constant", "warning", tensor, cause)
 
 
-def _finding(model: Model, rule: str, severity: Severity, tensor: Tensor, cause: str) -> Finding:
-    consumers = [f"{node.name} ({node.op})" for node in tensor.node.consumers] if tensor.node else []
+def _finding(model: Model, rule: str, severity: Severity, tensor: Constant, cause: str) -> Finding:
+    consumers = [f"{node.name} ({node.op})" for node in tensor.node.consumers]
     message = f"{cause}; used by {listed(consumers, 2)}" if consumers else cause
     return Finding(model.path, rule, severity, tensor.name, message, cause)

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 import click
 
 from mltool import progress
+from mltool.arrays.printing import DEFAULT_MAX_VALUES, python_values
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.tensor import Tensor
 from mltool.cli import parameters
 from mltool.cli.output import Output
 from mltool.errors import ModelError
+from mltool.model.graph import Constant
 from mltool.model.model import Model
-from mltool.model.printing import DEFAULT_MAX_VALUES, python_values
-from mltool.model.quantization import Quantization
-from mltool.model.tensor import Tensor
 from mltool.reports import tensors as reports
 from mltool.reports.blocks import aside
 from mltool.tensors.inspection import Inspection, Inspector
@@ -95,10 +96,10 @@ def command(
         if (
             dequantize
             and names
-            and (plain := [each.name for each in tensors if each.dtype.kind == "int" and not each.quantization])
+            and (plain := [each.name for each in tensors if each.dtype.kind == "int" and not each.find_quantization()])
         ):
             output.warn(f"found no scales for {listed(plain, 3)}, so these are the stored integers")
-        errors = [model.lost_weights] if model.lost_weights and model.has_damaged_weights and not names else []
+        errors = [model.lost_weights] if model.lost_weights and model.lost and model.lost.damaged and not names else []
         inspections = _inspections(inspector, tensors, output, errors)
         if as_json:
             output.json(_row(model, each, stats) for each in inspections)
@@ -113,7 +114,7 @@ def command(
     return output.status()
 
 
-def _sorted(tensors: Sequence[Tensor], order: str | None) -> Sequence[Tensor]:
+def _sorted(tensors: Sequence[Constant], order: str | None) -> Sequence[Constant]:
     if order == "size":
         return sorted(tensors, key=lambda tensor: -tensor.dense_bytes)
     return sorted(tensors, key=lambda tensor: tensor.name) if order else tensors
@@ -130,7 +131,7 @@ def _save(path: str, model: Model, tensors: Sequence[Tensor], output: Output) ->
 
 
 def _inspections(
-    inspector: Inspector, tensors: Sequence[Tensor], output: Output, errors: list[ModelError]
+    inspector: Inspector, tensors: Sequence[Constant], output: Output, errors: list[ModelError]
 ) -> Iterator[Inspection]:
     for tensor in tensors:
         try:
@@ -147,7 +148,7 @@ def _row(model: Model, inspection: Inspection, with_statistics: bool) -> dict[st
     constant, shown = inspection.constant, inspection.shown
     row: dict[str, object] = {
         "path": model.path,
-        "graph": constant.node and constant.node.graph.name,
+        "graph": constant.node.graph.name,
         "name": constant.name,
         "aliases": constant.aliases,
         "dtype": shown.dtype,

@@ -88,7 +88,7 @@ class _Searcher:
         if self.node is None:
             matches = list(find(self.query.pattern, model, errors))
         else:
-            outcomes = list(attempts(self.query.pattern, model, model.nodes_named(self.node), errors))
+            outcomes = list(attempts(self.query.pattern, model, model.require_nodes(self.node), errors))
             matches = [match_of(node, outcome) for node, outcome in outcomes if not isinstance(outcome, Mismatch)]
             failures = [(node, outcome) for node, outcome in outcomes if isinstance(outcome, Mismatch)]
         if self.mode == "json":

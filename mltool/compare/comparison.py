@@ -8,6 +8,10 @@ import operator
 from dataclasses import dataclass
 
 from mltool import progress
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.tensor import Tensor
 from mltool.compare.layouts import Layout, unmoved
 from mltool.compare.measures import Element, Measures, measures_of
 from mltool.compare.operands import Operand
@@ -15,10 +19,6 @@ from mltool.compare.pieces import Piece, visit
 from mltool.compare.rounding import Bound, explained_error
 from mltool.compare.tolerance import Gaps, Tolerance, gaps
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.quantization import Quantization
-from mltool.model.tensor import Tensor
 from mltool.tensors.plots import HeatMap
 from mltool.tensors.statistics import holds_only_zeros
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from mltool import progress
+from mltool.arrays.tensor import familiar_name
 from mltool.compare.inventory import Entry, Inventory
 from mltool.compare.pairing.by_name import pair_by_name
 from mltool.compare.pairing.ledger import Ledger
@@ -15,7 +16,6 @@ from mltool.compare.tolerance import Tolerance
 from mltool.compare.verdicts import Judge
 from mltool.errors import MltoolError, ModelError, OptionError
 from mltool.model.model import Model
-from mltool.model.tensor import familiar_name
 from mltool.tensors.selection import select
 from mltool.wording import counted, listed
 
@@ -115,7 +115,7 @@ def _warnings(judge: Judge, pairs: list[Pair], common: bool) -> list[str]:
     integers = [
         familiar_name(t)
         for t in dropped
-        if t and t.node and t.elements > 1 and t.dtype.kind == "int" and t.node.graph.is_variable(t.node)
+        if t and t.elements > 1 and t.dtype.kind == "int" and t.node.graph.holds_variables
     ]
     if integers:
         warnings.append(f"integer variables are not counted as weights, and these are missing: {listed(integers, 3)}")

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Shape
+from mltool.arrays.quantization import can_be_quantized
+from mltool.arrays.tensor import Tensor
 from mltool.compare.operands import Operand, operand_of
 from mltool.errors import ModelError
-from mltool.model import dtypes
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Scaling, Sizing
-from mltool.model.boxes import Shape
-from mltool.model.graph import Node, Value
+from mltool.model.graph import Constant, Node, Value
 from mltool.model.model import Model
-from mltool.model.quantization import can_be_quantized
-from mltool.model.tensor import Tensor
+from mltool.model.semantics import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Scaling, Sizing
+from mltool.model.walks import origin_of, reaches_of
 
 Words: TypeAlias = tuple[str, ...]
 
@@ -29,8 +31,6 @@ _PARTS: dict[str, Part] = {
     **dict.fromkeys(("running_var", "moving_variance", "_variance", "variance", "var"), "variance"),
 }
 _MOST_WORDS = 24
-_MOST_STEPS_BACK = 6
-_MOST_STEPS_FORWARD = 16
 
 
 def words_of(label: str) -> Words:
@@ -49,8 +49,7 @@ class Use(NamedTuple):
 
 
 class Entry:
-    def __init__(self, inventory: Inventory, tensor: Tensor) -> None:
-        assert tensor.node is not None
+    def __init__(self, inventory: Inventory, tensor: Constant) -> None:
         self.inventory, self.tensor, self.node, self.name = inventory, tensor, tensor.node, tensor.name
         self.borrowed_labels: list[str] = []
         self._operand: Operand | None = None
@@ -75,7 +74,7 @@ class Entry:
 
     @property
     def is_variable(self) -> bool:
-        return self.node.graph.is_variable(self.node)
+        return self.node.graph.holds_variables
 
     @property
     def own_names(self) -> tuple[str, ...]:
@@ -88,24 +87,17 @@ class Entry:
     @cached_property
     def _reach(self) -> tuple[list[Use], list[Node]]:
         """The uses, and the nodes passed on the way to them."""
-        uses: list[Use] = []
-        queue: list[tuple[Node, Shape | None, int]] = [(self.node, tuple(range(len(self.shape))), 0)]
-        seen = {self.node}
-        for carrier, axes, steps in queue:
-            for node, position in self.inventory.readers.get(carrier, ()):
-                behaviour = node.behaviour
-                if isinstance(behaviour, Sizing):
-                    continue
-                if (
-                    not isinstance(behaviour, Passthrough)
-                    or behaviour.source != position
-                    or steps == _MOST_STEPS_FORWARD
-                ):
-                    uses.append(Use(node, position, behaviour, axes))
-                elif node not in seen:
-                    seen.add(node)
-                    queue.append((node, _passed(axes, behaviour), steps + 1))
-        return uses, [node for node, _, _ in queue[1:]]
+        semantics, uses = self.inventory.semantics, []
+        passed: dict[Node, None] = {}
+        for node, position, via in reaches_of(self.node, semantics.hands_on):
+            behaviour = semantics.behaviour(node)
+            axes: Shape | None = tuple(range(len(self.shape)))
+            passed.update(dict.fromkeys(via))
+            if not isinstance(behaviour, Sizing):
+                uses.append(
+                    Use(node, position, behaviour, functools.reduce(_passed, map(semantics.behaviour, via), axes))
+                )
+        return uses, list(passed)
 
     @property
     def uses(self) -> Sequence[Use]:
@@ -115,7 +107,7 @@ class Entry:
     def labels(self) -> list[str]:
         """Names that may tell which layer the constant belongs to."""
         nodes = (self.node, *self._reach[1], *(use.node for use in self.uses))
-        found = (label for node in nodes for label in node.graph.labels_of(node))
+        found = (label for node in nodes for label in self.inventory.semantics.labels(node))
         return list(dict.fromkeys([*self.tensor.aliases, *self.name.split(";"), *found, *self.borrowed_labels]))
 
     @cached_property
@@ -132,7 +124,7 @@ class Entry:
             if isinstance(behaviour, Product) and position in behaviour.biases:
                 products.append(node)
             elif isinstance(behaviour, Addition) and position < 2:
-                products += filter(None, [product_behind(node.input(1 - position))])
+                products += filter(None, [self.inventory.product_behind(node.input(1 - position))])
         return products
 
     @cached_property
@@ -171,8 +163,13 @@ def named_part(label: str) -> Part | None:
     return _PARTS.get("".join(words_of(label)[-1:]))
 
 
-def _passed(axes: Shape | None, step: Passthrough) -> Shape | None:
-    if axes is None or step.reshapes or (step.permutation and len(step.permutation) != len(axes)):
+def _passed(axes: Shape | None, step: Behaviour | None) -> Shape | None:
+    if (
+        axes is None
+        or not isinstance(step, Passthrough)
+        or step.reshapes
+        or (step.permutation and len(step.permutation) != len(axes))
+    ):
         return None
     return tuple(axes[axis] for axis in step.permutation) if step.permutation else axes
 
@@ -188,58 +185,40 @@ def _part_in(use: Use) -> Part | None:
     return None
 
 
-def origin_of(value: Value) -> Node:
-    """The node that gives this value, before any casts, transposes and the like."""
-    for _ in range(_MOST_STEPS_FORWARD):
-        step = value.node.behaviour
-        if not isinstance(step, Passthrough) or not (source := value.node.input(step.source)):
-            break
-        value = source
-    return value.node
-
-
-def product_behind(value: Value | None, *, past_bias: bool = False, steps: int = _MOST_STEPS_BACK) -> Node | None:
-    """The product whose result this is, perhaps cast or scaled and, if `past_bias`, with a constant added."""
-    if value is None or not steps:
-        return None
-    node, behaviour = value.node, value.node.behaviour
-    if isinstance(behaviour, Product):
-        return node
-    if isinstance(behaviour, Passthrough):
-        return product_behind(node.input(behaviour.source), past_bias=past_bias, steps=steps - 1)
-    if isinstance(behaviour, Addition if past_bias else Scaling):
-        found = (product_behind(given, steps=steps - 1) for given in node.inputs[:2])
-        return next(filter(None, found), None)
-    return None
-
-
 class Inventory:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.semantics = model, model.semantics
         self.entries = [Entry(self, tensor) for tensor in model.constants]
 
     @cached_property
     def entry_of(self) -> dict[Tensor, Entry]:
         return {entry.tensor: entry for entry in self.entries}
 
-    @cached_property
-    def readers(self) -> dict[Node, list[tuple[Node, int]]]:
-        """For each node, the nodes that take it as a data input, and at which position."""
-        readers: dict[Node, list[tuple[Node, int]]] = {}
-        for node in self.model.nodes:
-            for position, value in enumerate(node.inputs):
-                if value:
-                    readers.setdefault(value.node, []).append((node, position))
-        return readers
+    def origin_of(self, value: Value) -> Node:
+        """The node that gives this value, before any casts, transposes and the like."""
+        return origin_of(value, self.semantics.hands_on).node
+
+    def product_behind(self, value: Value | None, *, past_bias: bool = False, steps: int = 3) -> Node | None:
+        """The product whose result this is, perhaps cast or scaled and, if `past_bias`, with a constant added."""
+        if value is None or not steps:
+            return None
+        node = self.origin_of(value)
+        behaviour = self.semantics.behaviour(node)
+        if isinstance(behaviour, Product):
+            return node
+        if isinstance(behaviour, Addition if past_bias else Scaling):
+            found = (self.product_behind(given, steps=steps - 1) for given in node.inputs[:2])
+            return next(filter(None, found), None)
+        return None
 
     @cached_property
     def quantization_parameters(self) -> set[Node]:
         return {
-            part.node
+            stored.node
             for entry in self.entries
             if can_be_quantized(entry.tensor.dtype)
             for part in self._parameters_of(entry)
-            if part.node and part.node is not entry.node
+            if isinstance(stored := part.base or part, Constant) and stored is not entry.tensor
         }
 
     def _parameters_of(self, entry: Entry) -> Iterator[Tensor]:
@@ -262,7 +241,9 @@ class Inventory:
 
     @cached_property
     def norms(self) -> list[tuple[Node, BatchNorm]]:
-        return [(node, norm) for node in self.model.nodes if isinstance(norm := node.behaviour, BatchNorm)]
+        return [
+            (node, norm) for node in self.model.nodes if isinstance(norm := self.semantics.behaviour(node), BatchNorm)
+        ]
 
     @cached_property
     def parts_in_norms(self) -> dict[Entry | None, set[Part]]:
@@ -273,7 +254,7 @@ class Inventory:
         return parts
 
     def entry_behind(self, value: Value) -> Entry | None:
-        constant = origin_of(value).constant
+        constant = self.origin_of(value).constant
         return self.entry_of.get(constant) if constant else None
 
     def bias_for(self, kernel: Entry) -> Entry | None:

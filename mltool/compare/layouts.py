@@ -8,7 +8,7 @@ import operator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from mltool.model.boxes import Shape
+from mltool.arrays.boxes import Shape
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mltool import progress
+from mltool.arrays.boxes import Shape
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.tensor import Tensor
 from mltool.compare.layouts import unmoved
 from mltool.compare.pieces import Part, Piece, visit
 from mltool.lazy import Array, np
-from mltool.model.boxes import Shape
-from mltool.model.dtypes import DType
-from mltool.model.quantization import Quantization
-from mltool.model.tensor import Tensor
+from mltool.model.graph import Constant
 from mltool.tensors.arithmetic import widened
 from mltool.tensors.dequantization import Spread, dequantized, real_values
 from mltool.tensors.statistics import Extremes, extremes
@@ -88,8 +89,8 @@ class Operand:
         return Numbers(values, step, zero_point, term_sizes)
 
 
-def operand_of(tensor: Tensor) -> Operand:
-    quantization = tensor.quantization
+def operand_of(tensor: Constant) -> Operand:
+    quantization = tensor.find_quantization()
     codes = quantization.codes if quantization else tensor
     return Operand(codes, codes.dtype, quantization)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from mltool.arrays.boxes import Shape
 from mltool.compare.inventory import Entry, Use
 from mltool.compare.layouts import Layout, distinct, possible_layouts
-from mltool.model.behaviours import Product
-from mltool.model.boxes import Shape
+from mltool.model.semantics import Product
 
 # For each stored axis: what it is to the consumer (I, O or S), and its place among the axes of that kind.
 Axes = tuple[tuple[str, int], ...]

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from mltool import progress
+from mltool.arrays import streaming
+from mltool.arrays.boxes import Box, Shape, positions_in, shape_of, slab_shape, strides_of, tiles
+from mltool.arrays.streaming import Span
+from mltool.arrays.tensor import Tensor
 from mltool.compare.layouts import Layout
 from mltool.lazy import Array, np
-from mltool.model import streaming
-from mltool.model.boxes import Box, Shape, positions_in, shape_of, slab_shape, strides_of, tiles
-from mltool.model.streaming import Span
-from mltool.model.tensor import Tensor
 
 TILE = 1 << 22
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from mltool.compare.comparison import Comparison
 from mltool.errors import MltoolError
-from mltool.model.tensor import Tensor
+from mltool.model.graph import Constant
 
 Status: TypeAlias = Literal["different", "missing", "extra", "converted", "close", "equal"]
 STATUSES: tuple[Status, ...] = ("different", "missing", "extra", "converted", "close", "equal")  # Worst first.
@@ -39,7 +39,7 @@ class Pair:
     rel_l2: float | None = None
     cosine: float | None = None
     # For reports.
-    _tensors: tuple[Tensor | None, Tensor | None] = field(default=(None, None), repr=False, compare=False)
+    _tensors: tuple[Constant | None, Constant | None] = field(default=(None, None), repr=False, compare=False)
     _comparison: Comparison | None = field(default=None, repr=False, compare=False)
 
 

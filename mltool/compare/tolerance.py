@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
 from mltool.errors import OptionError
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
 
 _LARGEST_UINT64 = (1 << 64) - 1
 

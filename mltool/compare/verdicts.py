@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mltool.arrays.boxes import coordinates_of
 from mltool.compare.comparison import Comparison, are_comparable
 from mltool.compare.inventory import Entry
 from mltool.compare.measures import Measures
@@ -10,7 +11,6 @@ from mltool.compare.pairing.ledger import Ledger, Link
 from mltool.compare.reasons import Explainer, is_all_zero
 from mltool.compare.results import FirstMismatch, Pair, Status
 from mltool.compare.rounding import cast_types
-from mltool.model.boxes import coordinates_of
 from mltool.wording import shape_text
 
 

@@ -1,1 +1,1 @@
-"""All knowledge of file formats. A format is one module with a `read` function, and one row in `detection`."""
+"""All knowledge of file formats. A format is a row in `detection`, and a reader from an `Origin` to a `Model`."""

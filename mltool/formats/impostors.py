@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from mltool.formats.protobuf import fields_in_text
+from mltool.formats.signs import PADDLE_PARAMETERS
 from mltool.wording import listed
 
 PYTORCH = (
@@ -38,7 +39,7 @@ _SIGNATURES = {
         "it is a Python pickle, which mltool never loads; "
         'load it yourself and save its arrays with numpy.savez("weights.npz", **arrays)'
     ),
-    rb"\x00{16}.\x00\x00\x00\x08": "it holds Paddle parameters, which have no names of their own; give the program",
+    PADDLE_PARAMETERS.pattern: "it holds Paddle parameters, which have no names of their own; give the program",
     rb"(\xef\xbb\xbf)?\s*[\[{]\s*[\"{\[]": "it is JSON, but in no format that mltool reads: no Paddle program or index",
     rb"(\xef\xbb\xbf)?\s*\Z": "the file is empty but for white space",
 }

@@ -9,14 +9,16 @@ from collections.abc import Mapping
 from typing import BinaryIO
 
 from mltool import limits
+from mltool.arrays.tensor import tensor_of
 from mltool.errors import MltoolError, ModelError, OptionError
-from mltool.formats.detection import FORMATS, detect
-from mltool.formats.entry_points import entry_file
+from mltool.files.folders import NoFolder
+from mltool.files.local import File, LocalFolder
+from mltool.files.sources import Memory, Source
+from mltool.formats.detection import FORMATS, detect, imported
+from mltool.formats.entry_points import find_entry
 from mltool.formats.origin import Origin
-from mltool.model.graph import Weights
 from mltool.model.model import Model
-from mltool.model.sources import Memory
-from mltool.model.tensor import tensor_of
+from mltool.model.weights_graph import Weights
 from mltool.wording import byte_size
 
 
@@ -26,56 +28,65 @@ def load(source: object, format: str | None = None) -> Model:
     if isinstance(source, Model):
         return source
     if isinstance(source, Mapping):
-        return _from_arrays(source)
+        tensors = [tensor_of(str(name), values) for name, values in source.items()]
+        return Model("<arrays>", NoFolder(), "arrays", [Weights.of(tensors)])
     if isinstance(source, str | os.PathLike):
-        model = Model(os.fsdecode(source))
-        content = None
+        origin = _open(os.fsdecode(source))
     elif isinstance(source, bytes | bytearray | memoryview):
-        model, content = Model("<bytes>"), bytes(source)
+        origin = _lone("<bytes>", Memory(bytes(source)))
     else:
-        model, content, format = _from_message(source)
+        origin, format = _from_message(source)
     try:
-        origin = _open(model) if content is None else Origin(Memory(content), None)
-        model.format = format or detect(origin)
-        FORMATS[model.format].reader()(model, origin)
+        return _read(origin, format or detect(origin))
     except ModelError as error:
-        model.close()
-        raise error.at(model.path) from None
+        origin.folder.close()
+        raise error.at(origin.path) from None
+
+
+def _read(origin: Origin, format: str) -> Model:
+    model: Model = imported(FORMATS[format].reader)(origin)
     return model
 
 
-def _open(model: Model) -> Origin:
+def _lone(path: str, source: Source) -> Origin:
+    return Origin(path, NoFolder(source), "", source)
+
+
+def _open(path: str) -> Origin:
     try:
-        if model.path == "-":
-            if stat.S_ISREG(os.fstat(0).st_mode) and not sys.stdin.buffer.tell():
-                return Origin(model.files.open("/dev/stdin"), None)  # A redirected file need not be held in memory.
-            return _drain(sys.stdin.buffer)
-        if os.path.exists(model.path) and stat.S_ISFIFO(os.stat(model.path).st_mode):
-            with open(model.path, "rb") as pipe:
-                return _drain(pipe)
-        path = entry_file(model.path, model.files)
+        if path == "-":
+            return _lone(path, _standard_input())
+        if os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode):
+            with open(path, "rb") as pipe:
+                return _lone(path, _drain(pipe))
+        if os.path.isdir(path):
+            return find_entry(path, LocalFolder(path), None)
+        if os.path.islink(path) and not os.path.exists(path):
+            raise ModelError("it is a link whose target does not exist")
+        folder, name = os.path.split(path)
+        return find_entry(path, LocalFolder(folder), name)
     except OSError as error:
-        raise ModelError(error.strerror or str(error)) from None
-    return Origin(model.files.open(path), path)
+        raise ModelError(error.strerror or str(error), path) from None
+    except ModelError as error:
+        raise error.at(path) from None
 
 
-def _drain(stream: BinaryIO) -> Origin:
+def _standard_input() -> Source:
+    if stat.S_ISREG(os.fstat(0).st_mode) and not sys.stdin.buffer.tell():
+        return File("/dev/stdin", "the file")  # A redirected file need not be held in memory.
+    return _drain(sys.stdin.buffer)
+
+
+def _drain(stream: BinaryIO) -> Source:
     blocks = []
     while block := stream.read(limits.MIB):
         blocks.append(block)
         if len(blocks) * limits.MIB > limits.PIPED_BYTES:
             raise ModelError(f"piped input is past the limit of {byte_size(limits.PIPED_BYTES)}; give it as a file")
-    return Origin(Memory(b"".join(blocks)), None)
+    return Memory(b"".join(blocks))
 
 
-def _from_arrays(arrays: Mapping[object, object]) -> Model:
-    model = Model("<arrays>")
-    model.format = "arrays"
-    Weights(model, [tensor_of(str(name), values) for name, values in arrays.items()])
-    return model
-
-
-def _from_message(message: object) -> tuple[Model, bytes, str]:
+def _from_message(message: object) -> tuple[Origin, str]:
     kind = getattr(getattr(message, "DESCRIPTOR", None), "full_name", None)
     format = next((name for name, row in FORMATS.items() if kind in row.messages), None)
     if format is None:
@@ -83,4 +94,5 @@ def _from_message(message: object) -> tuple[Model, bytes, str]:
             f"cannot load a {kind or type(message).__name__}; give a path, bytes, a dict of arrays, "
             "or a message such as a GraphDef, a NodeDef or an onnx.ModelProto"
         )
-    return Model(f"<{type(message).__name__}>"), message.SerializeToString(), format  # type: ignore[attr-defined]
+    content = message.SerializeToString()  # type: ignore[attr-defined]
+    return _lone(f"<{type(message).__name__}>", Memory(content)), format

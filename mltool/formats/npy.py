@@ -9,17 +9,17 @@ import warnings
 from collections.abc import Sequence
 from typing import IO, Any
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Filled, InMemory, Mapped, Raw, Storage, string_array
+from mltool.arrays.tensor import Tensor, stored_tensor
+from mltool.arrays.views import column_major
 from mltool.errors import MltoolError, ModelError
+from mltool.files.sources import Source
 from mltool.formats.origin import Origin
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.graph import Weights
 from mltool.model.model import Model
-from mltool.model.sources import Source
-from mltool.model.storage import Filled, InMemory, Mapped, Raw, Storage, string_array
-from mltool.model.tensor import Tensor, stored_tensor
-from mltool.model.views import ColumnMajor
+from mltool.model.weights_graph import Weights
 
 MAGIC = b"\x93NUMPY"
 
@@ -28,9 +28,11 @@ _DESCRIPTION = re.compile(r"([<>|=]?)([A-Za-z])(\d{0,9})")
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 
-def read(model: Model, origin: Origin) -> None:
-    name = os.path.splitext(origin.file_name)[0] or "#0"
-    Weights(model, [array_at(origin.source, 0, origin.source.size, name)])
+def read(origin: Origin) -> Model:
+    name = os.path.splitext(origin.name)[0] or "#0"
+    return Model(
+        origin.path, origin.folder, "npy", [Weights.of([array_at(origin.source, 0, origin.source.size, name)])]
+    )
 
 
 def array_at(source: Source, start: int, stop: int, name: str) -> Tensor:
@@ -54,7 +56,7 @@ def array_at(source: Source, start: int, stop: int, name: str) -> Tensor:
             storage = Raw(source, offset, count, dtype, big_endian=order == ">")
         if offset + storage.stored_bytes > stop:
             raise ModelError(f"needs {storage.stored_bytes} bytes, but {stop - offset} are stored; is it truncated?")
-        return ColumnMajor(storage, shape) if header["fortran_order"] and len(shape) > 1 else storage
+        return column_major(storage, shape) if header["fortran_order"] and len(shape) > 1 else storage
 
     return stored_tensor(name, dtype, shape, locate)
 

@@ -12,15 +12,15 @@ from collections.abc import Sequence
 from typing import IO, Any, BinaryIO
 
 from mltool import limits
+from mltool.arrays.storage import Checked
+from mltool.arrays.tensor import Tensor, absent_tensor
 from mltool.errors import MltoolError, ModelError
+from mltool.files.sources import Source
 from mltool.formats import impostors, npy
 from mltool.formats.npy import holds
 from mltool.formats.origin import Origin
-from mltool.model.graph import Weights
 from mltool.model.model import Model
-from mltool.model.sources import Source
-from mltool.model.storage import Checked
-from mltool.model.tensor import Tensor, absent_tensor
+from mltool.model.weights_graph import Weights
 from mltool.wording import byte_size, listed
 
 __all__ = ["holds", "read", "write"]
@@ -32,7 +32,7 @@ _OPEN_MEMBERS = 4
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
 
 
-def read(model: Model, origin: Origin) -> None:
+def read(origin: Origin) -> Model:
     try:
         archive = zipfile.ZipFile(_Stream(origin.source))
     except _DAMAGE:
@@ -44,10 +44,11 @@ def read(model: Model, origin: Origin) -> None:
     others = [member.filename for member in members if not member.filename.endswith(".npy")]
     if others and not arrays:
         raise ModelError(_describe(others))
-    if others:
-        model.warnings.append(f"skipped what is no array: {listed(others)}")
+    notes = [f"skipped what is no array: {listed(others)}"] if others else []
     inflater = _Inflater(archive)
-    Weights(model, [_tensor(origin.source, inflater, member) for member in arrays])
+    names = (member.filename.removesuffix(".npy") for member in arrays)
+    weights = Weights(names, lambda row: _tensor(origin.source, inflater, arrays[row]))
+    return Model(origin.path, origin.folder, "npz", [weights], notes=notes)
 
 
 def _describe(names: list[str]) -> str:

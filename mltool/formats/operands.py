@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mltool import limits
 from mltool.model.attributes import Attribute
-from mltool.model.behaviours import BatchNorm, Part, Passthrough, Product
 from mltool.model.graph import Node
+from mltool.model.semantics import BatchNorm, Part, Passthrough, Product
 
 
 def matrix_product(transposed_left: object, transposed_right: object, biases: tuple[int, ...] = ()) -> Product:

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import json
-import os
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mltool import limits
 from mltool.errors import ModelError
-from mltool.model.sources import Source
+from mltool.files.folders import Folder
+from mltool.files.sources import Source
+from mltool.formats.sample import Sample
 from mltool.wording import byte_size
 
 
 @dataclass(frozen=True)
 class Origin:
+    """The file to start from, and the folder in which the model's other files are."""
+
+    path: str  # What the user called the model. It is for messages; files are opened through the folder.
+    folder: Folder
+    name: str  # Of the file, within the folder. Empty for bytes that came from no file.
     source: Source
-    path: str | None  # As given, with links unresolved. None for bytes that came from no file.
 
-    @property
-    def folder(self) -> str | None:
-        return None if self.path is None else os.path.dirname(self.path) or os.curdir
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.source)
 
-    @property
-    def file_name(self) -> str:
-        return os.path.basename(self.path or "")
+    def beside(self, name: str, label: str | None = None) -> Origin:
+        return Origin(self.path, self.folder, name, self.folder.open(name, label))
 
     def text(self) -> str:
         if self.source.size > limits.TEXT_BYTES:

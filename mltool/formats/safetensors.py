@@ -5,20 +5,20 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from mltool import limits
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Storage, dense
+from mltool.arrays.tensor import Tensor, absent_tensor, stored_tensor
 from mltool.errors import MltoolError, ModelError
-from mltool.formats.detection import Sample
+from mltool.files.sources import Source
 from mltool.formats.origin import Origin, decode_text, parse_json
 from mltool.lazy import np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.graph import Weights
+from mltool.model.metadata import Metadata
 from mltool.model.model import Model
-from mltool.model.sources import Source
-from mltool.model.storage import Storage, dense
-from mltool.model.tensor import Tensor, absent_tensor, stored_tensor
+from mltool.model.weights_graph import Weights
 from mltool.wording import byte_size
 
 _METADATA = "__metadata__"
@@ -49,12 +49,60 @@ _DTYPES = {
 _WRITTEN = {dtype: name for name, dtype in _DTYPES.items() if dtype.bits >= 8}
 
 
-def read(model: Model, origin: Origin) -> None:
-    is_index = Sample(origin.source).is_json_with(b'"weight_map"')
-    Weights(model, _sharded(model, origin) if is_index else _tensors(model, origin.source))
+class _Entry(NamedTuple):
+    """Where a tensor is, as a header says."""
+
+    source: Source
+    code: str
+    shape: list[int]
+    offset: int
+    size: int
 
 
-def _tensors(model: Model, source: Source) -> list[Tensor]:
+class _Contents(NamedTuple):
+    """What one file holds, or all the shards of an index."""
+
+    entries: dict[str, _Entry | str]  # For a tensor that is lost, the cause.
+    metadata: Metadata
+    notes: list[str]
+
+
+def read(origin: Origin) -> Model:
+    contents = _Contents({}, Metadata(), [])
+    if origin.sample.is_json_with(b'"weight_map"'):
+        _add_shards(origin, contents)
+    else:
+        contents.entries.update(_header(origin.source, contents))
+    names, stated = list(contents.entries), contents.metadata.values
+    weights = Weights(names, lambda row: _tensor(names[row], contents.entries[names[row]]), _ties(contents))
+    framework = stated.get("format")
+    return Model(
+        origin.path,
+        origin.folder,
+        "safetensors",
+        [weights],
+        producer=framework if isinstance(framework, str) else None,
+        stated=contents.metadata,
+        notes=contents.notes,
+    )
+
+
+def _ties(contents: _Contents) -> dict[str, tuple[str, ...]]:
+    """A tied weight is stored once. The metadata then has the dropped name as a key, and the kept one as its value."""
+    aliases: dict[str, tuple[str, ...]] = {}
+    for dropped, kept in contents.metadata.values.items():
+        if (
+            isinstance(kept, str)
+            and kept in contents.entries
+            and dropped not in contents.entries
+            and dropped != "format"
+        ):
+            aliases[kept] = (*aliases.get(kept, ()), dropped)
+    return aliases
+
+
+def _header(source: Source, contents: _Contents) -> dict[str, _Entry]:
+    """The file's tensors. Its metadata, and any note on it, go to `contents`."""
     length = int.from_bytes(source.peek(0, 8), "little")
     if fault := source.shortfall(8, length):
         raise ModelError(f"the header {fault}")
@@ -63,58 +111,57 @@ def _tensors(model: Model, source: Source) -> list[Tensor]:
     header = parse_json(decode_text(source.read(8, length)), "the header")
     if not isinstance(header, dict):
         raise ModelError("the header is not a JSON object")
-    metadata = header.pop(_METADATA, None)
-    if isinstance(metadata, dict) and isinstance(metadata.get("format"), str):
-        model.producer = metadata["format"]
-    tensors = [_tensor(source, 8 + length, name, entry) for name, entry in header.items()]
+    if isinstance(metadata := header.pop(_METADATA, None), dict):
+        contents.metadata.add_tree("", metadata, is_main=lambda key: key != "format")
+    entries = {name: _entry(source, 8 + length, name, entry) for name, entry in header.items()}
     ranges = [[0, 0], *sorted(entry["data_offsets"] for entry in header.values())]
     if any(a[1] != b[0] for a, b in itertools.pairwise(ranges)) or 8 + length + ranges[-1][1] < source.size:
-        model.warnings.append(f"the tensors in {source.label} overlap or leave bytes unused, which safetensors refuses")
-    return tensors
+        contents.notes.append(f"the tensors in {source.label} overlap or leave bytes unused, which safetensors refuses")
+    return entries
 
 
-def _tensor(source: Source, data_start: int, name: str, entry: Any) -> Tensor:
+def _entry(source: Source, data_start: int, name: str, entry: Any) -> _Entry:
     match entry:
         case {"dtype": str(code), "shape": list(shape), "data_offsets": [int(begin), int(end)]} if (
             all(type(size) is int for size in shape) and 0 <= begin <= end
         ):
-            dtype = _DTYPES.get(code) or dtypes.unknown(code)
-
-            def locate(count: int) -> Storage:
-                if dtype.bits == 6:
-                    raise ModelError(f"safetensors does not define how {code} values are packed")
-                return dense(source, data_start + begin, end - begin, count, dtype)
-
-            return stored_tensor(name, dtype, shape, locate)
+            return _Entry(source, code, shape, data_start + begin, end - begin)
     raise ModelError(f"the header's entry for {name} lacks a valid dtype, shape or data_offsets")
 
 
-def _sharded(model: Model, origin: Origin) -> list[Tensor]:
+def _tensor(name: str, entry: _Entry | str) -> Tensor:
+    if isinstance(entry, str):
+        return absent_tensor(name, entry)
+    dtype = _DTYPES.get(entry.code) or dtypes.unknown(entry.code)
+
+    def locate(count: int) -> Storage:
+        if dtype.bits == 6:
+            raise ModelError(f"safetensors does not define how {entry.code} values are packed")
+        return dense(entry.source, entry.offset, entry.size, count, dtype)
+
+    return stored_tensor(name, dtype, entry.shape, locate)
+
+
+def _add_shards(origin: Origin, contents: _Contents) -> None:
     index = parse_json(origin.text(), "the index")
     places = index.get("weight_map")
     if not isinstance(places, dict) or not all(isinstance(shard, str) for shard in places.values()):
         raise ModelError("its weight_map does not give a file name for each tensor")
-    tensors: dict[str, Tensor] = {}
+    if isinstance(metadata := index.get("metadata"), dict):
+        contents.metadata.add_tree("", metadata)
     faults = {}
     for shard in dict.fromkeys(places.values()):
         try:
-            source = model.files.open_inside(origin.folder, shard)
+            source = origin.folder.open(shard)
             if source.peek(0, 4) == b"PK\x03\x04":
                 raise ModelError("it is a PyTorch pickle; save the model with model.save_pretrained(folder)")
-            for tensor in _tensors(model, source):
-                if places.get(tensor.name, shard) == shard:
-                    tensors[tensor.name] = tensor
+            held = _header(source, contents)
+            contents.entries.update((name, entry) for name, entry in held.items() if places.get(name, shard) == shard)
         except ModelError as error:
             faults[shard] = error.cause if shard in error.cause else f"{shard}: {error.cause}"
     for name, shard in places.items():
-        if name not in tensors:
-            fault = faults.get(shard, f"the index places it in {shard}, which does not hold it")
-            tensors[name] = absent_tensor(name, fault)
-    ties = index.get("metadata")
-    for dropped, kept in ties.items() if isinstance(ties, dict) else ():
-        if isinstance(kept, str) and kept in tensors and dropped not in tensors:
-            tensors[kept].aliases += (dropped,)
-    return list(tensors.values())
+        if name not in contents.entries:
+            contents.entries[name] = faults.get(shard, f"the index places it in {shard}, which does not hold it")
 
 
 def holds(dtype: DType) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from mltool.model.tensor import Tensor
+from mltool.arrays.tensor import Tensor
 
 
 class Float32(float):
@@ -28,6 +29,19 @@ class Unrecorded:
     """An attribute that is there, but whose value the file does not give or mltool does not decode."""
 
     description: str
+    digest: str | None = None  # Of the bytes that were not decoded, so that two such values can be compared.
+
+    def __str__(self) -> str:
+        return f"<{self.description}, {self.digest}>" if self.digest else f"<{self.description}>"
+
+
+def undecoded(blocks: Iterable[bytes], description: str = "a value that mltool does not decode") -> Unrecorded:
+    import hashlib
+
+    total = hashlib.sha256()
+    for block in blocks:
+        total.update(block)
+    return Unrecorded(description, total.hexdigest()[:16])
 
 
 Attribute: TypeAlias = "bool | int | float | complex | str | Tensor | Unrecorded | tuple[Attribute, ...] | None"

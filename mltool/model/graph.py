@@ -1,67 +1,112 @@
-"""Graphs and their nodes. A node knows its name and op; its graph reads the rest from the file when asked."""
+"""Graphs, nodes and values. They refer to one another, and so share this file."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
 
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization, Scales
+from mltool.arrays.tensor import Tensor
+from mltool.errors import ModelError
 from mltool.model.attributes import Attribute
-from mltool.model.behaviours import Behaviour
-from mltool.model.dtypes import DType
-from mltool.model.quantization import Quantization
-from mltool.model.tensor import Tensor
-
-if TYPE_CHECKING:
-    from mltool.model.model import Model
+from mltool.model.declarations import Declaration, PartialShape, Reader, Roles, Slot
 
 # An undefined node stands for a name that is used, but that nothing produces or declares.
-Role: TypeAlias = Literal["op", "constant", "input", "undefined"]
-PartialShape: TypeAlias = tuple[int | None, ...]
+Kind: TypeAlias = Literal["op", "constant", "input", "undefined"]
 
-_UNSTORED_OPS: dict[Role, str] = {"constant": "Const", "input": "Input", "undefined": ""}
+_UNSTORED_OPS: dict[Kind, str] = {"constant": "Const", "input": "Input", "undefined": ""}
+
+
+class Use(NamedTuple):
+    """A node that reads a value, and the position among its inputs at which it does."""
+
+    node: Node
+    position: int
 
 
 class Value(NamedTuple):
-    """An output of a node. The slot is text where the file only names it, and None for the node as a whole."""
+    """An output of a node. In a pattern's root the slot is None, which means the node as a whole."""
 
     node: Node
-    slot: int | str | None
+    slot: Slot | None
 
     @property
     def label(self) -> str:
+        """The node's name and, past the first output, the slot."""
         return f"{self.node.name}:{self.slot}" if self.slot else self.node.name
 
+    @property
+    def declaration(self) -> Declaration:
+        node = self.node
+        if node.kind == "undefined":
+            return Declaration(node.name)
+        declared = node.graph.declaration_of(node, self.slot or 0)
+        if node.constant and not self.slot:
+            return Declaration(declared.name, node.constant.dtype, node.constant.shape)
+        return declared
 
-class ValueType(NamedTuple):
-    dtype: DType | None = None
-    shape: PartialShape | None = None
+    @property
+    def name(self) -> str:
+        return self.declaration.name
+
+    @property
+    def dtype(self) -> DType | None:
+        return self.declaration.dtype
+
+    @property
+    def shape(self) -> PartialShape | None:
+        return self.declaration.shape
+
+    @property
+    def uses(self) -> Sequence[Use]:
+        return self.node.uses_by_slot.get(self.slot or 0, ())
+
+    def quantization(self) -> Scales | None:
+        """The scales of a constant or an activation. Finding them may walk the graph, and fails on corrupt ones."""
+        if self.node.constant:
+            return self.node.constant.find_quantization()
+        if self.node.kind == "undefined":
+            return None
+        try:
+            return self.node.graph.scales_of(self)
+        except ModelError as error:
+            raise error.at(self.node.graph.path, self.name) from None
 
 
-@dataclass(frozen=True)
-class Reader:
-    """One stage of an input pipeline, with what it declares about the items that it gives."""
+class Constant(Tensor):
+    """A tensor that a node holds."""
 
-    name: str
-    op: str
-    decorates: tuple[str, ...]
-    shapes: tuple[tuple[int, ...] | None, ...] | None = None
-    dtypes: tuple[str, ...] | None = None
-    need_check_feed: tuple[bool, ...] | None = None
+    __slots__ = ("node",)
+
+    def __init__(self, node: Node, tensor: Tensor) -> None:
+        super().__init__(tensor.name, tensor.dtype, tensor.shape, tensor.storage, node.graph.path)
+        self.node = node
+        self.aliases = node.graph.aliases.get(node.row, ())
+
+    def find_quantization(self) -> Quantization | None:
+        try:
+            return self.node.graph.quantization_of(self)
+        except ModelError as error:
+            raise error.at(self.path, self.name) from None
 
 
 class Node:
-    __slots__ = ("_constant", "_inputs", "graph", "index", "name", "op", "role", "stored")
+    """A row of a graph. There is one object for each, made when it is first touched; the rest is read on demand."""
 
-    def __init__(self, graph: Graph, index: int, name: str, op: str, role: Role = "op", stored: bool = True) -> None:
+    __slots__ = ("_constant", "_inputs", "graph", "kind", "name", "op", "row", "stored")
+
+    def __init__(self, graph: Graph, row: int, name: str, op: str | None, kind: Kind) -> None:
         self.graph = graph
-        self.index = index  # The format's own key to this node.
+        self.row = row
         self.name = name
-        self.op = op
-        self.role = role
-        self.stored = stored  # False where the file has only a tensor or a declaration, and no op.
+        self.op = _UNSTORED_OPS[kind] if op is None else op
+        self.kind = kind
+        self.stored = op is not None  # False where the file has only a tensor or a declaration, and no op.
         self._inputs: Sequence[Value | None] | None = None
-        self._constant: Tensor | None = None
+        self._constant: Constant | None = None
 
     def __repr__(self) -> str:
         return f"<Node {self.name!r} {self.op}>"
@@ -76,75 +121,168 @@ class Node:
             self._inputs = tuple(inputs)
         return self._inputs
 
+    def input(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
     @property
     def control_inputs(self) -> Sequence[Node]:
         return self.graph.control_inputs_of(self) if self.stored else ()
 
     @property
+    def producers(self) -> list[Node]:
+        """The nodes at the other end of its data and control inputs."""
+        return [*(value.node for value in self.inputs if value), *self.control_inputs]
+
+    @property
+    def outputs(self) -> Sequence[Value]:
+        """The values that it gives. An optional one that the file leaves out is not among them."""
+        slots = self.graph.slots_of(self) if self.stored else [0]
+        return tuple(Value(self, slot) for slot in slots)
+
+    @property
+    def roles(self) -> Sequence[str | None]:
+        """For each input, the name that the op's schema gives to its position."""
+        known = self.graph.roles_of(self).inputs if self.stored else ()
+        return (*known[: len(self.inputs)], *[None] * (len(self.inputs) - len(known)))
+
+    @property
     def attributes(self) -> Mapping[str, Attribute]:
+        """Those that the file stores."""
         return self.graph.attributes_of(self) if self.stored else {}
+
+    @property
+    def defaults(self) -> Mapping[str, Attribute]:
+        """The attributes that the file leaves out, with the values that the op's schema gives them."""
+        if not self.stored:
+            return {}
+        stored = self.attributes
+        return {name: value for name, value in self.graph.defaults_of(self).items() if name not in stored}
+
+    def setting(self, name: str) -> Attribute:
+        """An attribute's stored value, else its default, else None."""
+        stored = self.attributes
+        return stored[name] if name in stored else self.defaults.get(name)
+
+    @property
+    def subgraphs(self) -> Mapping[str, Sequence[Graph]]:
+        """The graphs that each attribute holds or names. A function that the op itself names is under `op`."""
+        return self.graph.subgraphs_of(self) if self.stored else {}
 
     @property
     def device(self) -> str:
         return self.graph.device_of(self) if self.stored else ""
 
     @property
-    def constant(self) -> Tensor | None:
-        if self._constant is None and self.role == "constant":
-            self._constant = self.graph.constant_of(self)
-            self._constant.node = self
+    def constant(self) -> Constant | None:
+        if self._constant is None and self.kind == "constant":
+            self._constant = Constant(self, self.graph.constant_of(self))
         return self._constant
+
+    @property
+    def uses_by_slot(self) -> Mapping[Slot | None, Sequence[Use]]:
+        return self.graph.outermost.edges.uses(self)
 
     @property
     def consumers(self) -> Sequence[Node]:
         """The distinct nodes that use any output of this one, by a data or a control edge."""
-        return self.graph.model.consumers.get(self, ())
-
-    @property
-    def behaviour(self) -> Behaviour | None:
-        return self.graph.behaviour_of(self) if self.stored else None
-
-    def input(self, position: int) -> Value | None:
-        return self.inputs[position] if position < len(self.inputs) else None
-
-    def output_type(self, slot: int | str | None = 0) -> ValueType:
-        if self.constant and not slot:
-            return ValueType(self.constant.dtype, self.constant.shape)
-        return ValueType() if isinstance(slot, str) or self.role == "undefined" else self.graph.type_of(self, slot or 0)
+        return self.graph.outermost.edges.consumers.get(self, ())
 
 
-class Graph:
-    """A format subclasses this, adds the nodes, and overrides what its files record."""
+class Columns(NamedTuple):
+    """The nodes of a graph, a row each. The op is None for what the file stores without one."""
+
+    names: list[str]
+    ops: list[str | None]
+    kinds: list[Kind]
+
+    @classmethod
+    def declared(cls, names: Iterable[str], kind: Kind) -> Columns:
+        listed = list(names)
+        return cls(listed, [None] * len(listed), [kind] * len(listed))
+
+    def append(self, name: str, op: str | None, kind: Kind) -> int:
+        self.names.append(name)
+        self.ops.append(op)
+        self.kinds.append(kind)
+        return len(self.names) - 1
+
+    def extend(self, more: Columns) -> None:
+        self.names.extend(more.names)
+        self.ops.extend(more.ops)
+        self.kinds.extend(more.kinds)
+
+
+class Graph(ABC):
+    """Columns of names and ops, and a format's way to read the rest of a row from the file.
+
+    The columns are complete when the reader returns. Its model then gives it `path`, and a name that no other has.
+    """
 
     op_prefix = ""  # Patterns may leave this out.
-    holder: Node | None = None  # The node of an enclosing graph that receives this graph's outputs.
+    holds_variables = False  # Its constants are a model's state, rather than numbers in a formula.
+    aliases: Mapping[int, tuple[str, ...]] = {}  # Other names of its constants, by row.
+    holder: Node | None = None  # The node of the outer graph that receives this graph's outputs.
+    path = ""
 
-    def __init__(self, model: Model, name: str) -> None:
-        self.model = model
-        self.name = model.add_graph(self, name)
-        self.nodes: list[Node] = []
+    def __init__(self, name: str, columns: Columns, outer: Graph | None = None) -> None:
+        self.name = name
+        self.columns = columns
+        self.outermost: Graph = outer.outermost if outer else self
+        self.inner: list[Graph] = []  # The graphs that may read this one's values.
+        if outer:
+            outer.inner.append(self)
+        self._nodes: dict[int, Node] = {}
         self._undefined: dict[str, Node] = {}
 
-    def declare(self, index: int, name: str, role: Role) -> Node:
-        """Add a node for something that the file stores without an op."""
-        node = Node(self, index, name, _UNSTORED_OPS[role], role, stored=False)
-        if role != "undefined":
-            self.nodes.append(node)
-        return node
+    def __repr__(self) -> str:
+        return f"<Graph {self.name!r}>"
 
-    def undefined(self, name: str) -> Node:
-        if name not in self._undefined:
-            self._undefined[name] = self.declare(-1, name, "undefined")
-        return self._undefined[name]
+    # What every format says. Only the last two are asked about nodes that have no stored op.
 
-    def constants(self) -> Iterable[Tensor]:
-        return [tensor for node in self.nodes if (tensor := node.constant)]
+    @abstractmethod
+    def declared_outputs(self) -> Iterable[Value]: ...
 
-    def inputs(self) -> Sequence[Node]:
-        return [node for node in self.nodes if node.role == "input"]
+    @abstractmethod
+    def inputs_of(self, node: Node) -> list[Value | None]: ...
 
-    def outputs(self) -> Sequence[Value]:
+    @abstractmethod
+    def slots_of(self, node: Node) -> Iterable[Slot]: ...
+
+    @abstractmethod
+    def attributes_of(self, node: Node) -> Mapping[str, Attribute]: ...
+
+    @abstractmethod
+    def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]: ...
+
+    @abstractmethod
+    def declaration_of(self, node: Node, slot: Slot) -> Declaration: ...
+
+    @abstractmethod
+    def constant_of(self, node: Node) -> Tensor: ...
+
+    # What only some formats have. Each answer here means that this format has no such thing.
+
+    def defaults_of(self, node: Node) -> Mapping[str, Attribute]:
+        return {}
+
+    def roles_of(self, node: Node) -> Roles:
+        return Roles()
+
+    def input_slots_of(self, node: Node) -> Mapping[str, Sequence[Value | None]]:
+        """The inputs by name, where the file gives them so."""
+        return {}
+
+    def control_inputs_of(self, node: Node) -> Sequence[Node]:
         return ()
+
+    def device_of(self, node: Node) -> str:
+        return ""
+
+    def quantization_of(self, constant: Constant) -> Quantization | None:
+        return None
+
+    def scales_of(self, activation: Value) -> Scales | None:
+        return None
 
     def effects(self) -> Iterable[Node]:
         """The nodes that are needed even if no output depends on them."""
@@ -157,60 +295,116 @@ class Graph:
     def readers(self) -> Iterable[Reader]:
         return ()
 
-    def producer_of(self, name: str) -> Node | None:
-        """For formats that name values apart from nodes."""
-        return None
+    # What follows from the above. A format overrides one of these where its files say otherwise, or say it faster.
 
-    def value_name(self, value: Value) -> str:
-        return value.label
+    def declared_inputs(self) -> Iterable[Node]:
+        return (self.node(row) for row, kind in enumerate(self.columns.kinds) if kind == "input")
 
-    def inputs_of(self, node: Node) -> list[Value | None]:
-        return []
+    def constant_names(self) -> Iterable[tuple[int, str]]:
+        """The row and the name of each constant that the model lists."""
+        names, _, kinds = self.columns
+        return ((row, names[row]) for row, kind in enumerate(kinds) if kind == "constant")
 
-    def input_slots_of(self, node: Node) -> Mapping[str, Sequence[Value | None]]:
-        return {}
+    def value_named(self, name: str) -> Value | None:
+        return self.values_by_name.get(name)
 
-    def control_inputs_of(self, node: Node) -> Sequence[Node]:
-        return ()
+    # The same for all formats.
 
-    def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
-        return {}
+    def node(self, row: int) -> Node:
+        node = self._nodes.get(row)
+        if node is None:
+            names, ops, kinds = self.columns
+            node = self._nodes.setdefault(row, Node(self, row, names[row], ops[row], kinds[row]))
+        return node
 
-    def device_of(self, node: Node) -> str:
-        return ""
+    def undefined(self, name: str) -> Node:
+        return self._undefined.setdefault(name, Node(self, -1, name, None, "undefined"))
 
-    def type_of(self, node: Node, slot: int) -> ValueType:
-        return ValueType()
+    def nodes_with_op(self, ops: Iterable[str]) -> list[Node]:
+        """Without touching the others."""
+        wanted = set(ops)
+        kinds = {kind for kind, op in _UNSTORED_OPS.items() if op in wanted}
+        rows = enumerate(zip(self.columns.ops, self.columns.kinds, strict=True))
+        return [self.node(row) for row, (op, kind) in rows if op in wanted or (op is None and kind in kinds)]
 
-    def constant_of(self, node: Node) -> Tensor:
-        raise NotImplementedError
+    def with_inner_graphs(self) -> Iterator[Graph]:
+        yield self
+        for graph in self.inner:
+            yield from graph.with_inner_graphs()
 
-    def quantization_of(self, node: Node) -> Quantization | None:
-        return None
+    @cached_property
+    def nodes(self) -> Sequence[Node]:
+        return [self.node(row) for row in range(len(self.columns.names))]
 
-    def behaviour_of(self, node: Node) -> Behaviour | None:
-        return None
+    @cached_property
+    def inputs(self) -> Sequence[Value]:
+        return [Value(node, 0) for node in self.declared_inputs()]
 
-    def labels_of(self, node: Node) -> Sequence[str]:
-        """Names that may tell which layer a node came from."""
-        return node.name.split(";")
+    @cached_property
+    def outputs(self) -> Sequence[Value]:
+        return list(self.declared_outputs())
 
-    def is_variable(self, node: Node) -> bool:
-        """Whether the file says that this constant is a model's state, rather than a number in a formula."""
-        return False
+    @cached_property
+    def output_slots(self) -> Mapping[Node, set[Slot | None]]:
+        """For each of its own nodes that gives an output of the graph, the slots that do."""
+        slots: dict[Node, set[Slot | None]] = {}
+        for node, slot in self.outputs:
+            if node.graph is self:
+                slots.setdefault(node, set()).add(slot)
+        return slots
+
+    @cached_property
+    def values_by_name(self) -> Mapping[str, Value]:
+        """Where a name is written more than once, the first."""
+        return {value.name: value for node in reversed(self.nodes) for value in node.outputs}
+
+    @cached_property
+    def edges(self) -> Edges:
+        return Edges(self)
 
 
-class Weights(Graph):
-    """The tensors of a weights file or a checkpoint: nodes with no edges."""
+class Edges:
+    """The edges of an outermost graph and of those within it, turned round: from each producer to its users."""
 
-    def __init__(self, model: Model, tensors: Iterable[Tensor], name: str = "main") -> None:
-        super().__init__(model, name)
-        self._tensors = list(tensors)
-        for index, tensor in enumerate(self._tensors):
-            self.declare(index, tensor.name, "constant")
+    def __init__(self, outermost: Graph) -> None:
+        self._graphs = list(outermost.with_inner_graphs())
+        self._by_slot: dict[Node, dict[Slot | None, list[Use]]] = {}
 
-    def constant_of(self, node: Node) -> Tensor:
-        return self._tensors[node.index]
+    def _stored_nodes(self) -> Iterator[Node]:
+        return (node for graph in self._graphs for node in graph.nodes if node.stored)
 
-    def is_variable(self, node: Node) -> bool:
-        return True
+    @cached_property
+    def readers(self) -> Mapping[Node, Sequence[Use]]:
+        """The uses of all of a node's outputs."""
+        readers: dict[Node, list[Use]] = {}
+        for node in self._stored_nodes():
+            for position, value in enumerate(node.inputs):
+                if value:
+                    readers.setdefault(value.node, []).append(Use(node, position))
+        return readers
+
+    def uses(self, producer: Node) -> Mapping[Slot | None, Sequence[Use]]:
+        if producer not in self._by_slot:
+            by_slot: dict[Slot | None, list[Use]] = {}
+            for use in self.readers.get(producer, ()):
+                if value := use.node.inputs[use.position]:
+                    by_slot.setdefault(value.slot, []).append(use)
+            self._by_slot[producer] = by_slot
+        return self._by_slot[producer]
+
+    @cached_property
+    def consumers(self) -> Mapping[Node, Sequence[Node]]:
+        consumers: dict[Node, list[Node]] = {}
+        for node in self._stored_nodes():
+            for producer in node.producers:
+                users = consumers.setdefault(producer, [])
+                if not users or users[-1] is not node:
+                    users.append(node)
+        for graph in self._graphs:
+            if graph.holder is None:
+                continue
+            # A branch may hand an outer value straight to the node that holds it.
+            for producer in (value.node for value in graph.outputs if value.node.graph is not graph):
+                if graph.holder not in consumers.setdefault(producer, []):
+                    consumers[producer].append(graph.holder)
+        return consumers

@@ -1,30 +1,54 @@
-"""A model: graphs, constants, and the files that they are read from."""
+"""A model: graphs, constants, metadata, and the folder that they are read from."""
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self, TypeAlias
 
 from mltool.errors import ModelError
-from mltool.model.graph import Graph, Node
-from mltool.model.sources import Files
-from mltool.model.tensor import Tensor
+from mltool.files.folders import Folder
+from mltool.model.graph import Constant, Graph, Node
+from mltool.model.metadata import Metadata, MetadataValue, Signature
+from mltool.model.semantics import Semantics
 from mltool.wording import did_you_mean
 
+_Rows: TypeAlias = dict[str, list[tuple[Graph, int]]]
 
+
+class LostWeights(NamedTuple):
+    """Why the weights that belong to a graph cannot be read."""
+
+    cause: str
+    damaged: bool = False  # And not merely absent, as when only a graph was shipped.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.format = ""
-        self.producer: str | None = None
-        self.warnings: list[str] = []
-        self.lost_weights: ModelError | None = None
-        self.has_damaged_weights = False  # And not merely absent ones, as when only a graph was shipped.
-        self.graphs: list[Graph] = []
-        self.files = Files()
-        self._graph_names: set[str] = set()
+    """What a reader returns. It never changes; its nodes and constants are made when they are first touched."""
+
+    path: str  # What the user called it.
+    folder: Folder
+    format: str
+    graphs: Sequence[Graph]  # The main graph first.
+    _: KW_ONLY
+    producer: str | None = None
+    stated: Metadata = field(default_factory=Metadata)
+    signatures: Sequence[Signature] = ()
+    semantics: Semantics = field(default_factory=Semantics)
+    notes: Sequence[str] = ()  # What the reader skipped, or found odd.
+    lost: LostWeights | None = None
+
+    def __post_init__(self) -> None:
+        taken = set()
+        for index, graph in enumerate(self.graphs):
+            while not graph.name or graph.name in taken:
+                graph.name = f"{graph.name}#{index}"
+            taken.add(graph.name)
+            graph.path = self.path
 
     def __repr__(self) -> str:
         return f"<Model {self.path!r} {self.format}>"
@@ -36,21 +60,25 @@ class Model:
         self.close()
 
     def close(self) -> None:
-        self.files.close()
+        self.folder.close()
 
-    def lose_weights(self, cause: str, *, damaged: bool = False) -> None:
-        """Note that the graph can be read, but the weights that belong to it cannot."""
-        self.lost_weights = ModelError(f"its weights cannot be read: {cause}", self.path)
-        self.has_damaged_weights = damaged
-        self.warnings.append(f"its weights are not listed: {cause}")
+    @property
+    def metadata(self) -> Mapping[str, MetadataValue]:
+        return self.stated.values
 
-    def add_graph(self, graph: Graph, name: str) -> str:
-        """Register a graph, and give it a name that no other has."""
-        while not name or name in self._graph_names:
-            name = f"{name}#{len(self.graphs)}"
-        self._graph_names.add(name)
-        self.graphs.append(graph)
-        return name
+    @property
+    def warnings(self) -> list[str]:
+        if self.lost is None:
+            return list(self.notes)
+        return [*self.notes, f"its weights are not listed: {self.lost.cause}"]
+
+    @property
+    def lost_weights(self) -> ModelError | None:
+        return self.lost and ModelError(f"its weights cannot be read: {self.lost.cause}", self.path)
+
+    @property
+    def node_count(self) -> int:
+        return sum(len(graph.columns.names) for graph in self.graphs)
 
     @cached_property
     def nodes(self) -> Sequence[Node]:
@@ -58,93 +86,95 @@ class Model:
         return [node for graph in self.graphs for node in graph.nodes]
 
     @cached_property
-    def constants(self) -> Sequence[Tensor]:
-        return [tensor for graph in self.graphs for tensor in graph.constants()]
-
-    @cached_property
-    def consumers(self) -> dict[Node, list[Node]]:
-        consumers: dict[Node, list[Node]] = {}
-        for node in self.nodes:
-            if node.stored:
-                for producer in (*(value.node for value in node.inputs if value), *node.control_inputs):
-                    users = consumers.setdefault(producer, [])
-                    if not users or users[-1] is not node:
-                        users.append(node)
-        for graph in self.graphs:
-            for producer, _ in graph.outputs() if graph.holder else ():
-                if (
-                    graph.holder
-                    and producer.graph is not graph
-                    and graph.holder not in consumers.setdefault(producer, [])
-                ):
-                    consumers[producer].append(graph.holder)
-        return consumers
-
-    @cached_property
-    def output_nodes(self) -> frozenset[Node]:
-        return frozenset(node for graph in self.graphs for node, _ in graph.outputs() if node.graph is graph)
+    def constants(self) -> Sequence[Constant]:
+        return _constants_at((graph, row) for graph in self.graphs for row, _ in graph.constant_names())
 
     def op_counts(self) -> Counter[str]:
         """Over all graphs; stored ops only, so no initializers and no declared inputs."""
-        return Counter([node.op for node in self.nodes if node.stored])
+        return Counter([op for graph in self.graphs for op in graph.columns.ops if op is not None])
 
     def node(self, name: str) -> Node:
         """The node of this name; the first, if several graphs have one."""
-        return self.nodes_named(name)[0]
+        return self.require_nodes(name)[0]
 
-    def constant(self, name: str) -> Tensor:
+    def constant(self, name: str) -> Constant:
         """The constant of this name or alias; the first, if several graphs have one."""
         if found := self.constants_named(name):
             return found[0]
         raise self.no_such_constant(name)
 
-    def nodes_named(self, name: str) -> Sequence[Node]:
-        if name not in self._nodes_by_name:
-            producers = self._producers_of(name)
-            hint = f"; it is an output of {producers[0].name}" if producers else did_you_mean(name, self._nodes_by_name)
-            raise ModelError(f"no node is named {name}{hint}", self.path)
-        return self._nodes_by_name[name]
+    def nodes_named(self, name: str) -> list[Node]:
+        return [graph.node(row) for graph, row in self._node_rows.get(name, ())]
 
-    def constants_named(self, name: str) -> Sequence[Tensor]:
-        return self._constants_by_name.get(name) or self._constants_by_alias.get(name, ())
+    def constants_named(self, name: str) -> list[Constant]:
+        return _constants_at(self._constant_rows.get(name) or self._alias_rows.get(name, ()))
+
+    def producers_of(self, value_name: str) -> list[Node]:
+        return [value.node for graph in self.graphs if (value := graph.value_named(value_name))]
+
+    def require_nodes(self, name: str) -> list[Node]:
+        if nodes := self.nodes_named(name):
+            return nodes
+        if producers := self.producers_of(name):
+            hint = f"; it is an output of {producers[0].name}{self._pointer(name)}"
+        else:
+            hint = did_you_mean(name, self._node_rows)
+        raise ModelError(f"no node is named {name}{hint}", self.path)
 
     def no_such_constant(self, name: str) -> ModelError:
-        for node in self._nodes_by_name.get(name) or self._producers_of(name):
-            if node.role == "input":
-                return ModelError(f"{name} is a graph input ({node.op}), so the file has no values for it", self.path)
+        return ModelError(self._why_no_constant(name), self.path)
+
+    def _why_no_constant(self, name: str) -> str:
+        for node in self.nodes_named(name) or self.producers_of(name):
+            if node.kind == "input":
+                return f"{name} is a graph input ({node.op}), so the file has no values for it{self._pointer(name)}"
             if node.constant is None:
-                return ModelError(
-                    f"{name} is computed by the op {node.op}, so the file has no values for it", self.path
-                )
+                return f"{name} is computed by the op {node.op}, so the file has no values for it{self._pointer(name)}"
             if fault := node.constant.storage.fault:
-                return ModelError(f"{name}: {fault}", self.path)
+                return f"{name}: {fault}"
             if node.constant.name != name:
-                return ModelError(f"{name} is a node; its constant is named {node.constant.name}", self.path)
-        known = [*self._constants_by_name, *self._constants_by_alias]
-        hint = did_you_mean(name, known) if known else "; the model has no constants"
-        return ModelError(f"no constant is named {name}{hint}", self.path)
+                return f"{name} is a node; its constant is named {node.constant.name}"
+        if name in self.metadata:
+            return f"{name} is a metadata key, and no constant{self._pointer(name)}"
+        known = [*self._constant_rows, *self._alias_rows]
+        if not known:
+            return f"no constant is named {name}; the model has no constants"
+        return f"no constant is named {name}{did_you_mean(name, known)}"
 
-    def _producers_of(self, name: str) -> list[Node]:
-        return [node for graph in self.graphs if (node := graph.producer_of(name))]
+    def show_command(self, name: str) -> str | None:
+        """The command that shows this name, unless the model came from a pipe or from memory."""
+        if self.path == "-" or self.path.startswith(("<", "/dev/")):
+            return None
+        words = [self.path, name]
+        if any(word.startswith("-") for word in words):
+            words.insert(0, "--")
+        return f"mltool show {shlex.join(words)}"
+
+    def _pointer(self, name: str) -> str:
+        command = self.show_command(name)
+        return f"; see {command}" if command else ""
 
     @cached_property
-    def _nodes_by_name(self) -> dict[str, list[Node]]:
-        nodes: dict[str, list[Node]] = {}
-        for node in self.nodes:
-            nodes.setdefault(node.name, []).append(node)
-        return nodes
+    def _node_rows(self) -> _Rows:
+        return _by_name((graph, *named) for graph in self.graphs for named in enumerate(graph.columns.names))
 
     @cached_property
-    def _constants_by_name(self) -> dict[str, list[Tensor]]:
-        return _grouped((tensor.name, tensor) for tensor in self.constants)
+    def _constant_rows(self) -> _Rows:
+        return _by_name((graph, *named) for graph in self.graphs for named in graph.constant_names())
 
     @cached_property
-    def _constants_by_alias(self) -> dict[str, list[Tensor]]:
-        return _grouped((alias, tensor) for tensor in self.constants for alias in tensor.aliases)
+    def _alias_rows(self) -> _Rows:
+        return _by_name(
+            (graph, row, alias) for graph in self.graphs for row, aliases in graph.aliases.items() for alias in aliases
+        )
 
 
-def _grouped(named: Iterable[tuple[str, Tensor]]) -> dict[str, list[Tensor]]:
-    groups: dict[str, list[Tensor]] = {}
-    for name, tensor in named:
-        groups.setdefault(name, []).append(tensor)
+def _by_name(rows: Iterable[tuple[Graph, int, str]]) -> _Rows:
+    groups: _Rows = {}
+    for graph, row, name in rows:
+        groups.setdefault(name, []).append((graph, row))
     return groups
+
+
+def _constants_at(rows: Iterable[tuple[Graph, int]]) -> list[Constant]:
+    return [constant for graph, row in rows if (constant := graph.node(row).constant)]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from mltool import limits
+from mltool.arrays.tensor import Tensor
 from mltool.errors import MltoolError
 from mltool.model.graph import Node, Value
-from mltool.model.tensor import Tensor
 from mltool.tensors.statistics import Statistics, statistics
 
 Bindings: TypeAlias = tuple[tuple[str, Value], ...]
@@ -17,15 +17,15 @@ Bindings: TypeAlias = tuple[tuple[str, Value], ...]
 class Mismatch(NamedTuple):
     """Why a node does not match. Most are thrown away, so the words are only made when they are asked for."""
 
-    part: Pattern
+    part: Condition
     node: Node
     cause: Callable[[], str]
     held: float = 0  # How much of the pattern held before this.
     trail: tuple[
-        tuple[Pattern, str], ...
+        tuple[Condition, str], ...
     ] = ()  # The way from the root to `node`, and the part that led along each step.
 
-    def after(self, held: float, *steps: tuple[Pattern, str]) -> Mismatch:
+    def after(self, held: float, *steps: tuple[Condition, str]) -> Mismatch:
         return Mismatch(self.part, self.node, self.cause, self.held + held, steps + self.trail)
 
     def explanation(self) -> str:
@@ -35,16 +35,17 @@ class Mismatch(NamedTuple):
 Outcome: TypeAlias = Bindings | Mismatch
 
 
-class Pattern:
-    """A pattern overrides `check`, or `solve` if it can hold in several ways."""
+class Condition:
+    """A pattern as the search sees it. It overrides `check`, or `solve` if it can hold in several ways."""
 
-    parts: Sequence[Pattern] = ()
+    parts: Sequence[Condition] = ()
     closed = True  # It has no capture in it, so whether it holds depends on the value alone.
     weight: float = 1  # The number of tests in it.
     is_test = False  # Among an op's arguments it tests that node, not an input.
     matches_omitted = False
     matches_absent = False  # It also matches where the inputs have ended.
     ops: frozenset[str] | None = None  # If known, the only ops that can match.
+    wanted_op: str | None = None  # Set where it tests nothing but the op.
     span: tuple[int, int] | None = None  # Its place in the text, if it was parsed.
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
@@ -58,43 +59,18 @@ class Pattern:
     def describe(self) -> str:
         raise NotImplementedError
 
-    def made_of(self, parts: Sequence[Pattern]) -> None:
+    def made_of(self, parts: Sequence[Condition]) -> None:
         self.parts = parts
         self.closed = all(part.closed for part in parts)
         self.weight = sum(part.weight for part in parts)
 
-    def walk(self) -> Iterator[Pattern]:
+    def walk(self) -> Iterator[Condition]:
         yield self
         for part in self.parts:
             yield from part.walk()
 
     def __repr__(self) -> str:
         return f"<{self.describe()}>"
-
-    def __or__(self, other: Pattern) -> Pattern:
-        from mltool.patterns.logic import Either
-
-        return Either([self, other]) if isinstance(other, Pattern) else NotImplemented
-
-    def __and__(self, other: Pattern) -> Pattern:
-        from mltool.patterns.logic import Both
-
-        return Both([self, other]) if isinstance(other, Pattern) else NotImplemented
-
-    def __invert__(self) -> Pattern:
-        from mltool.patterns.logic import Not
-
-        return Not(self)
-
-    def __eq__(self, other: object) -> bool:
-        """A node, or a NodeDef, equals a pattern that matches it."""
-        if not hasattr(other, "op") and not hasattr(other, "node_def") and not hasattr(other, "SerializeToString"):
-            return NotImplemented
-        from mltool.patterns.search import explain
-
-        return not explain(other, self)
-
-    __hash__ = object.__hash__
 
 
 class Search:
@@ -105,6 +81,11 @@ class Search:
         self.memory: dict[Hashable, Mismatch | None] = {}
         self._statistics: dict[Tensor, Statistics | None] = {}
 
+    @classmethod
+    def around(cls, node: Node) -> Search:
+        """For one root, in the graphs that can be reached from it."""
+        return cls(sum(len(graph.columns.names) for graph in node.graph.outermost.with_inner_graphs()))
+
     def spend(self, steps: int = 1) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
@@ -113,17 +94,17 @@ class Search:
                 "narrow the pattern, or use fewer captures inside {}, ... and Upstream"
             )
 
-    def outcomes(self, pattern: Pattern, value: Value, bindings: Bindings) -> Iterable[Outcome]:
+    def outcomes(self, pattern: Condition, value: Value, bindings: Bindings) -> Iterable[Outcome]:
         if not pattern.closed:
             return pattern.solve(value, bindings, self)
         return (self.recall(pattern, value) or bindings,)
 
-    def first(self, pattern: Pattern, value: Value, bindings: Bindings) -> Outcome:
+    def first(self, pattern: Condition, value: Value, bindings: Bindings) -> Outcome:
         if pattern.closed:
             return pattern.check(value, self) or bindings
         return first_of(pattern.solve(value, bindings, self))
 
-    def recall(self, pattern: Pattern, value: Value) -> Mismatch | None:
+    def recall(self, pattern: Condition, value: Value) -> Mismatch | None:
         """Check a closed pattern, at most once for a value: many paths may lead to one node."""
         self.spend()
         if not pattern.parts:
@@ -179,3 +160,7 @@ def backtrack(
                 yield item.bindings
             else:
                 stack.append(advance(item))
+
+
+def found_op(node: Node) -> str:
+    return node.op or f"no op: nothing produces {node.name}"

@@ -7,19 +7,19 @@ from types import EllipsisType
 from typing import TypeAlias
 
 from mltool.model.graph import Node, Value
-from mltool.patterns.base import Bindings, Mismatch, Outcome, Pattern, Search
+from mltool.patterns.base import Bindings, Mismatch, Outcome, Search
 from mltool.patterns.fields import Field
 from mltool.patterns.input_lists import ValueList, Values
 from mltool.patterns.literals import Wanted, wanted_from
-from mltool.patterns.logic import Both, Omitted
-from mltool.patterns.node_tests import HasRole
+from mltool.patterns.logic import Both, Omitted, Pattern
+from mltool.patterns.node_tests import HasKind
 from mltool.wording import counted
 
 InputLike: TypeAlias = Pattern | EllipsisType | float | list[object] | None
 
 
 def constant_of_value(wanted: Wanted) -> Pattern:
-    return Both([HasRole("constant", "Const"), Field("value", wanted)])
+    return Both([HasKind("constant", "Const"), Field("value", wanted)])
 
 
 def _item(given: InputLike) -> Pattern | None:
@@ -55,7 +55,7 @@ class CtrlDeps(ValueList):
         return [Value(producer, None) for producer in node.control_inputs]
 
     def count_sentence(self, node: Node, found: int) -> str:
-        if node.role == "undefined":
+        if node.kind == "undefined":
             return "ctrl_deps are not recorded"
         which = f", which has {counted(found, 'element')}," if found else ""
         return f"ctrl_deps{which} does not match expected: {self._expectation()}"

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mltool.model import dtypes
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.printing import value_text
+from mltool.arrays.tensor import Tensor
 from mltool.model.attributes import Float32, Symbol, Unrecorded
-from mltool.model.dtypes import DType
 from mltool.model.graph import Value
-from mltool.model.printing import value_text
-from mltool.model.tensor import Tensor
 from mltool.patterns import constants
-from mltool.patterns.base import Mismatch, Pattern, Search
+from mltool.patterns.base import Mismatch, Search
 from mltool.patterns.literals import Anything, Wanted, wanted_from
+from mltool.patterns.logic import Pattern
 from mltool.tensors.statistics import extremes, real_parts
 
 _MOST_ITEMS_SHOWN = 12
@@ -23,14 +24,14 @@ Getter = Callable[[Value, Search], Any]  # None means that the file does not rec
 
 
 def _dtype(value: Value, search: Search) -> object:
-    dtype = value.node.output_type(value.slot).dtype
+    dtype = value.dtype
     own = dtype and value.node.attributes.get("dtype")
     return own if isinstance(own, Symbol) and own == dtype else dtype
 
 
 def _shape(value: Value, search: Search) -> tuple[int, ...] | None:
-    shape = value.node.output_type(value.slot).shape
-    return None if shape is None else tuple(-1 if size is None else size for size in shape)
+    shape = value.shape
+    return None if shape is None else tuple(size if isinstance(size, int) else -1 for size in shape)
 
 
 def _statistic(name: str) -> Getter:
@@ -48,7 +49,7 @@ def _statistic(name: str) -> Getter:
 # The lists are closed: a new field would hide an attribute from patterns that use it today.
 NODE_FIELDS: dict[str, Getter] = {
     "name": lambda value, _: value.node.name,
-    "device": lambda value, _: None if value.node.role == "undefined" else value.node.device,
+    "device": lambda value, _: None if value.node.kind == "undefined" else value.node.device,
     "graph": lambda value, _: value.node.graph.name,
     "dtype": _dtype,
     "shape": _shape,
@@ -102,7 +103,7 @@ class Field(Pattern):
 
 
 class Attr(Field):
-    """A node with this attribute and, if one is given, this value of it."""
+    """A node that stores this attribute or, if a value is given, has that value: stored, or by default."""
 
     def __init__(self, name: str, value: object = _PRESENT) -> None:
         if not isinstance(name, str):
@@ -112,7 +113,9 @@ class Attr(Field):
         super().__init__(name, _PRESENT if isinstance(value, Pattern) and not value.weight else wanted_from(value))
 
     def found(self, value: Value, search: Search) -> Any:
-        return value.node.attributes.get(self.name)
+        if isinstance(self._wanted, Anything):
+            return value.node.attributes.get(self.name)
+        return value.node.setting(self.name)
 
     def stored_type(self, value: Value) -> None:
         return None

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from mltool.model.graph import Node, Value
-from mltool.patterns.base import Bindings, Mismatch, Outcome, Pattern, Search, State, backtrack
+from mltool.patterns.base import Bindings, Condition, Mismatch, Outcome, Search, State, backtrack
+from mltool.patterns.logic import Pattern
 
 Values: TypeAlias = Sequence[Value | None]  # None is an omitted input.
 
@@ -39,7 +40,7 @@ class ValueList(Pattern):
             return super().check(value, search)
         node = value.node
         values = self.values_of(node)
-        if len(values) != self._fewest or node.role == "undefined":
+        if len(values) != self._fewest or node.kind == "undefined":
             return self._wrong_count(node, values)
         for place, part in enumerate(self.parts):
             if part.weight or values[place] is None:
@@ -53,7 +54,7 @@ class ValueList(Pattern):
         node = value.node
         values = self.values_of(node)
         too_many = len(values) > len(self.parts) and not self._is_open
-        if len(values) < self._fewest or too_many or node.role == "undefined":
+        if len(values) < self._fewest or too_many or node.kind == "undefined":
             return iter([self._wrong_count(node, values)])
         return (self._in_any_order if self.any_order else self._in_order)(node, values, bindings, search)
 
@@ -130,7 +131,7 @@ class ValueList(Pattern):
         return closest and closest.after(sum(closed[index].weight for index in places))
 
     def _try(
-        self, pattern: Pattern, node: Node, values: Values, place: int, bindings: Bindings, search: Search
+        self, pattern: Condition, node: Node, values: Values, place: int, bindings: Bindings, search: Search
     ) -> Iterable[Outcome]:
         search.spend()
         if place >= len(values):
@@ -148,7 +149,7 @@ class ValueList(Pattern):
             else mismatch.after(held)
         )
 
-    def _omitted(self, pattern: Pattern, node: Node, place: int) -> Mismatch | None:
+    def _omitted(self, pattern: Condition, node: Node, place: int) -> Mismatch | None:
         if pattern.matches_omitted:
             return None
         return Mismatch(pattern, node, lambda: f"{self.noun} {place} does not match expected, it is omitted")
@@ -158,7 +159,7 @@ class ValueList(Pattern):
 
     def count_sentence(self, node: Node, found: int) -> str:
         wanted = f"at least {self._fewest}" if self._is_open else len(self.parts)
-        if node.role == "undefined":
+        if node.kind == "undefined":
             return f"expected {wanted} {self.noun}s but they are not recorded"
         return f"expected {wanted} {self.noun}s but node has {found}"
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from mltool import limits
 from mltool.errors import OptionError
-from mltool.patterns.base import Pattern
 from mltool.patterns.fields import CONSTANT_FIELDS, NODE_FIELDS, Field, attribute_test
 from mltool.patterns.literals import Anything, Exactly, ListOf, Near, OneOf, Ordered, Regex, Wanted
-from mltool.patterns.logic import Both
+from mltool.patterns.logic import Both, Pattern
 from mltool.patterns.syntax import Source
 
 _NUMBERS = {"inf": math.inf, "nan": math.nan}

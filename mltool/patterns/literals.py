@@ -8,10 +8,10 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mltool.model import dtypes
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.printing import quoted
 from mltool.model.attributes import Float32, Symbol
-from mltool.model.dtypes import DType
-from mltool.model.printing import quoted
 from mltool.regex import full_matcher
 from mltool.wording import decode
 

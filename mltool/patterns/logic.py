@@ -5,15 +5,45 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
+from mltool.errors import ModelError
 from mltool.model.graph import Value
-from mltool.patterns.base import Bindings, Mismatch, Outcome, Pattern, Search, State, backtrack
-from mltool.patterns.node_tests import Op, found_op
+from mltool.patterns.base import Bindings, Condition, Mismatch, Outcome, Search, State, backtrack, found_op
+from mltool.patterns.subjects import node_in
+
+
+class Pattern(Condition):
+    """A condition as users hold it: it combines by | & and ~, and equals the nodes that match it."""
+
+    def __or__(self, other: Pattern) -> Pattern:
+        return Either([self, other]) if isinstance(other, Pattern) else NotImplemented
+
+    def __and__(self, other: Pattern) -> Pattern:
+        return Both([self, other]) if isinstance(other, Pattern) else NotImplemented
+
+    def __invert__(self) -> Pattern:
+        return Not(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not hasattr(other, "op") and not hasattr(other, "node_def") and not hasattr(other, "SerializeToString"):
+            return NotImplemented
+        return not self.explain(other)
+
+    __hash__ = object.__hash__
+
+    def explain(self, subject: object) -> str:
+        """Why the node does not match, or "" if it does."""
+        node = node_in(subject)
+        try:
+            outcome = Search.around(node).first(self, Value(node, None), ())
+        except ModelError as error:
+            raise error.at(node.graph.path) from None
+        return outcome.explanation() if isinstance(outcome, Mismatch) else ""
 
 
 class Both(Pattern):
     """All of its parts. With none, it is any node."""
 
-    def __init__(self, parts: Sequence[Pattern]) -> None:
+    def __init__(self, parts: Sequence[Condition]) -> None:
         self.made_of(parts)
         self._held_before = list(itertools.accumulate((part.weight for part in parts), initial=0.0))
         self.is_test = bool(parts) and all(part.is_test for part in parts)
@@ -44,7 +74,7 @@ class Both(Pattern):
 
 
 class Either(Pattern):
-    def __init__(self, parts: Sequence[Pattern]) -> None:
+    def __init__(self, parts: Sequence[Condition]) -> None:
         self.made_of([each for part in parts for each in (part.parts if isinstance(part, Either) else [part])])
         self.weight = max(part.weight for part in parts)
         self.is_test = all(part.is_test for part in parts)
@@ -69,14 +99,14 @@ class Either(Pattern):
 
 
 def _none_holds(mismatches: list[Mismatch]) -> str:
-    ops = [mismatch.part.wanted for mismatch in mismatches if isinstance(mismatch.part, Op)]
+    ops = [mismatch.part.wanted_op for mismatch in mismatches if mismatch.part.wanted_op is not None]
     if len(ops) == len(mismatches):
         return f"expected op {' or '.join(dict.fromkeys(ops))} but found {found_op(mismatches[0].node)}"
     return "; ".join(dict.fromkeys(mismatch.cause() for mismatch in mismatches))
 
 
 class Not(Pattern):
-    def __init__(self, pattern: Pattern) -> None:
+    def __init__(self, pattern: Condition) -> None:
         self.made_of([pattern])
         self.weight, self.is_test = 1, pattern.is_test
 
@@ -93,7 +123,7 @@ class Not(Pattern):
 class Capture(Pattern):
     """Binds a name to the value or, if the name is bound, requires that same value."""
 
-    def __init__(self, name: str, pattern: Pattern) -> None:
+    def __init__(self, name: str, pattern: Condition) -> None:
         self.name = name
         self.made_of([pattern])
         self.closed, self.ops = False, pattern.ops
@@ -120,7 +150,7 @@ class Capture(Pattern):
 class Out(Pattern):
     """Output `slot` of a node that matches `pattern`."""
 
-    def __init__(self, slot: int, pattern: Pattern) -> None:
+    def __init__(self, slot: int, pattern: Condition) -> None:
         if type(slot) is not int or slot < 0 or not isinstance(pattern, Pattern):
             raise TypeError("Out takes the number of an output, from 0, and a pattern")
         self._slot = slot
@@ -149,10 +179,7 @@ class Out(Pattern):
 
 def _used_slots(whole: Value) -> set[int | str | None]:
     node = whole.node
-    values = [value for consumer in node.consumers for value in consumer.inputs if value]
-    if node in node.graph.model.output_nodes:
-        values += node.graph.outputs()
-    return {0, *(value.slot for value in values if value.node is node)}
+    return {0, *node.uses_by_slot, *node.graph.output_slots.get(node, ())}
 
 
 class Omitted(Pattern):

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from mltool.errors import MltoolError
 from mltool.model.graph import Node
 from mltool.model.model import Model
-from mltool.patterns.base import Mismatch, Pattern
+from mltool.patterns.base import Condition, Mismatch
 from mltool.patterns.edges import Inputs, Slot, input_slots
 from mltool.patterns.fields import CONSTANT_FIELDS, Attr
+from mltool.patterns.logic import Pattern
 from mltool.patterns.node_tests import Name, Op
 from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import attempts, candidates, find
@@ -59,7 +60,7 @@ def diagnose(query: Query, model: Model) -> Diagnosis:
     if reordered:
         cured = set(reordered.nodes)
         misses = [miss for miss in misses if not cured.isdisjoint(miss.roots)] or misses
-    return Diagnosis(len(model.nodes), misses, list(dict.fromkeys(_unused_words(query.pattern, model))), reordered)
+    return Diagnosis(model.node_count, misses, list(dict.fromkeys(_unused_words(query.pattern, model))), reordered)
 
 
 def _unused_words(pattern: Pattern, model: Model) -> Iterator[str]:
@@ -81,7 +82,7 @@ def _settings_without(name: str, model: Model) -> set[str] | None:
     """The names of all attributes and input slots, unless `name` is one of them."""
     known: set[str] = set()
     for node in model.nodes:
-        known.update(node.attributes, input_slots(node))
+        known.update(node.attributes, node.defaults, input_slots(node))
         if name in known:
             return None
     return known
@@ -109,5 +110,5 @@ def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> Reordering 
     return None
 
 
-def _ordered_span(part: Pattern) -> tuple[int, int] | None:
+def _ordered_span(part: Condition) -> tuple[int, int] | None:
     return part.span if isinstance(part, Inputs) and not part.any_order and len(part.items) > 1 else None

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from mltool.model.graph import Node, Role, Value
+from mltool.model.graph import Kind, Value
 from mltool.patterns import constants
-from mltool.patterns.base import Mismatch, Pattern, Search
+from mltool.patterns.base import Mismatch, Search, found_op
 from mltool.patterns.literals import Exactly, ListOf, Regex, Wanted, wanted_from
-
-
-def found_op(node: Node) -> str:
-    return node.op or f"no op: nothing produces {node.name}"
+from mltool.patterns.logic import Pattern
 
 
 def _text_test(word: str, wanted: object) -> tuple[Wanted, str]:
@@ -27,6 +24,7 @@ class Op(Pattern):
 
     def __init__(self, op: str) -> None:
         self._test, self.wanted = _text_test("Op", op)
+        self.wanted_op = self.wanted
         self._verdicts: dict[str, bool] = {"": False}
         if isinstance(self._test, Exactly):
             self.ops = frozenset([self.wanted])
@@ -55,28 +53,28 @@ def op_pattern(op: str | Regex) -> Op:
     return pattern
 
 
-class HasRole(Pattern):
-    def __init__(self, role: Role, word: str) -> None:
-        self._role, self._word = role, word
+class HasKind(Pattern):
+    def __init__(self, kind: Kind, word: str) -> None:
+        self._kind, self._word = kind, word
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
-        if value.node.role == self._role:
+        if value.node.kind == self._kind:
             return None
         return Mismatch(self, value.node, lambda: f"expected op {self._word} but found {found_op(value.node)}")
 
     def describe(self) -> str:
-        return "is a constant" if self._role == "constant" else "is a graph input"
+        return "is a constant" if self._kind == "constant" else "is a graph input"
 
 
 class IsOutput(Pattern):
     def check(self, value: Value, search: Search) -> Mismatch | None:
-        if value.node in value.node.graph.model.output_nodes:
+        if value.node in value.node.graph.output_slots:
             return None
         declares = value.node.graph.outputs
         return Mismatch(
             self,
             value.node,
-            lambda: f"expected a graph output but {'found none' if declares() else 'outputs are not recorded'}",
+            lambda: f"expected a graph output but {'found none' if declares else 'outputs are not recorded'}",
         )
 
     def describe(self) -> str:
@@ -112,7 +110,7 @@ class AssignedDevice(Pattern):
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
         node = value.node
-        if node.role == "undefined":
+        if node.kind == "undefined":
             return Mismatch(self, node, lambda: f"expected assigned_device {self._wanted} but it is not recorded")
         if self._test.accepts(node.device):
             return None

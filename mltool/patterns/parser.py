@@ -5,25 +5,27 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from mltool import limits
-from mltool.model import dtypes
-from mltool.patterns.base import Pattern
+from mltool.arrays import dtypes
+from mltool.patterns.base import Condition
 from mltool.patterns.edges import CtrlDeps, Inputs, NodeWith, Slot, constant_of_value, gathered
 from mltool.patterns.fields import Attr, Field
 from mltool.patterns.input_lists import ValueList
 from mltool.patterns.literal_parser import LiteralParser, called, field_test, is_ellipsis, is_field, number_in, operands
-from mltool.patterns.logic import Both, Capture, Either, Not, Omitted, Out
-from mltool.patterns.node_tests import AssignedDevice, ConstantValue, HasRole, IsOutput, Name, Op, op_pattern
+from mltool.patterns.logic import Both, Capture, Either, Not, Omitted, Out, Pattern
+from mltool.patterns.node_tests import AssignedDevice, ConstantValue, HasKind, IsOutput, Name, Op, op_pattern
 from mltool.patterns.syntax import Source
 from mltool.patterns.walks import Feeds, Through, Upstream
+
+_Part = TypeVar("_Part", bound=Condition)
 
 _NODES: dict[str, Callable[[], Pattern]] = {
     "_": NodeWith,
     "ANY": NodeWith,
-    "Const": lambda: HasRole("constant", "Const"),
-    "Input": lambda: HasRole("input", "Input"),
+    "Const": lambda: HasKind("constant", "Const"),
+    "Input": lambda: HasKind("input", "Input"),
     "Output": IsOutput,
 }
 # How each word is used. None of them stands alone.
@@ -84,7 +86,7 @@ class _Parser:
         self._depth -= 1
         return self._placed(pattern, node)
 
-    def _placed(self, pattern: Pattern, node: ast.expr | ast.keyword) -> Pattern:
+    def _placed(self, pattern: _Part, node: ast.expr | ast.keyword) -> _Part:
         """Give the place to the pattern, and to the parts that were made along with it."""
         if pattern.span is None:
             pattern.span = self._source.span(node)

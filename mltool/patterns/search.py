@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from mltool.errors import MltoolError, ModelError
-from mltool.formats.loading import load
+from mltool.errors import ModelError
 from mltool.model.graph import Node, Value
 from mltool.model.model import Model
-from mltool.patterns.base import Bindings, Mismatch, Outcome, Pattern, Search
+from mltool.patterns.base import Bindings, Mismatch, Outcome, Search
+from mltool.patterns.logic import Pattern
 from mltool.patterns.parser import compile_pattern
-from mltool.wording import counted
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +38,7 @@ def candidates(pattern: Pattern, model: Model) -> list[Node]:
         return list(model.nodes)
     found = []
     for graph in model.graphs:
-        ops = pattern.ops | {graph.op_prefix + op for op in pattern.ops}
-        found += [node for node in graph.nodes if node.op in ops]
+        found += graph.nodes_with_op(pattern.ops | {graph.op_prefix + op for op in pattern.ops})
     return found
 
 
@@ -48,7 +46,7 @@ def attempts(
     pattern: Pattern, model: Model, roots: Sequence[Node], errors: list[ModelError] | None = None
 ) -> Iterator[tuple[Node, Outcome]]:
     """With a list for `errors`, a root whose verdict needs a tensor that cannot be read is passed over."""
-    search = Search(len(model.nodes))
+    search = Search(model.node_count)
     for node in roots:
         try:
             yield node, search.first(pattern, Value(node, None), ())
@@ -65,14 +63,5 @@ def find(pattern: Pattern, model: Model, errors: list[ModelError] | None = None)
 
 
 def explain(node: object, pattern: str | Pattern) -> str:
-    """Why the node does not match, or "" if it does. It may also be a match, a NodeDef or a TensorFlow operation."""
-    node = node.node if isinstance(node, Match) else getattr(node, "node_def", node)
-    if not isinstance(node, Node):
-        nodes = load(node).nodes
-        if len(nodes) != 1:
-            raise MltoolError(
-                f"expected one node, but this has {counted(len(nodes), 'node')}; pick one with .node(name)"
-            )
-        node = nodes[0]
-    ((_, outcome),) = attempts(compile_pattern(pattern).pattern, node.graph.model, [node])
-    return outcome.explanation() if isinstance(outcome, Mismatch) else ""
+    """Why the node does not match, or "" if it does. It may also be a match, or a framework's node."""
+    return compile_pattern(pattern).pattern.explain(node)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mltool.model.graph import Node, Value
-from mltool.patterns.base import Bindings, Mismatch, Pattern, Search
+from mltool.patterns.base import Bindings, Condition, Mismatch, Search
 from mltool.patterns.edges import Inputs, Slot, input_slots
 from mltool.patterns.input_lists import ValueList
 from mltool.patterns.logic import Either, Not
@@ -21,9 +21,9 @@ class Branch:
     inputs: Sequence[Branch]
 
 
-def matched_tree(pattern: Pattern, match: Match) -> Branch:
+def matched_tree(pattern: Condition, match: Match) -> Branch:
     """The root and, as far down as the pattern lists inputs, the nodes that feed it."""
-    search = Search(len(match.node.graph.model.nodes))
+    search = Search.around(match.node)
     root = Value(match.node, None)
     bindings = search.first(pattern, root, ())
     assert not isinstance(bindings, Mismatch)
@@ -35,11 +35,11 @@ class _Tracer:
     search: Search
     bindings: Bindings
 
-    def branch(self, value: Value | None, patterns: Sequence[Pattern], above: frozenset[Value]) -> Branch:
+    def branch(self, value: Value | None, patterns: Sequence[Condition], above: frozenset[Value]) -> Branch:
         if value is None:
             return Branch(None, (), ())
         names = [name for name, bound in self.bindings if bound.node is value.node]
-        below: list[list[Pattern]] = [[] for _ in value.node.inputs]
+        below: list[list[Condition]] = [[] for _ in value.node.inputs]
         parts = [part for pattern in patterns for part in self._parts_on(pattern, value)]
         for part in parts:
             if isinstance(part, Through):
@@ -52,10 +52,10 @@ class _Tracer:
         inputs = zip(value.node.inputs, below, strict=True)
         return Branch(value.node, names, [self.branch(given, items, above | {value}) for given, items in inputs])
 
-    def _holds(self, pattern: Pattern, value: Value) -> bool:
+    def _holds(self, pattern: Condition, value: Value) -> bool:
         return not isinstance(self.search.first(pattern, value, self.bindings), Mismatch)
 
-    def _parts_on(self, pattern: Pattern, value: Value) -> Iterator[Pattern]:
+    def _parts_on(self, pattern: Condition, value: Value) -> Iterator[Condition]:
         """The parts of a pattern that holds on `value` which lead on to its inputs."""
         if isinstance(pattern, Inputs) or (isinstance(pattern, Slot) and pattern.name in input_slots(value.node)):
             yield pattern
@@ -71,7 +71,7 @@ class _Tracer:
             for part in pattern.parts:
                 yield from self._parts_on(part, value)
 
-    def _assignments(self, inputs: ValueList, node: Node) -> Iterator[tuple[int, Pattern]]:
+    def _assignments(self, inputs: ValueList, node: Node) -> Iterator[tuple[int, Condition]]:
         """An input for each pattern: its own place if the order is fixed, else the first free one where it holds."""
         offered = inputs.values_of(node)
         free = [(at, given) for at, given in enumerate(node.inputs) if given and given in offered]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mltool.model.graph import Node, Value
-from mltool.patterns.base import Bindings, Mismatch, Outcome, Pattern, Search
+from mltool.patterns.base import Bindings, Mismatch, Outcome, Search
+from mltool.patterns.logic import Pattern
 
 
 class Through(Pattern):

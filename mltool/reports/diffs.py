@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from mltool.arrays.printing import value_text
+from mltool.arrays.tensor import familiar_name
 from mltool.compare.comparison import error_map
 from mltool.compare.results import Diff, Pair, Status
-from mltool.model.printing import value_text
-from mltool.model.tensor import Tensor, familiar_name
+from mltool.model.graph import Constant
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, number_cell
 from mltool.wording import counted, shape_text
 
@@ -52,7 +53,7 @@ def diff_report(diff: Diff, *, show_all: bool = False, plot: bool = False, for_s
 
 def _without_norm_vectors(pairs: list[Pair]) -> list[Pair]:
     """All that was folded into one tensor shares one comparison. The kernel, or the first vector, stands for it."""
-    leaders: dict[Tensor | None, Pair] = {}
+    leaders: dict[Constant | None, Pair] = {}
     for pair in pairs:
         expected, actual = pair._tensors
         if "folded" in pair.transforms and expected and (actual not in leaders or len(expected.shape) > 1):
@@ -122,8 +123,8 @@ def _row(pair: Pair, plot: bool) -> Row:
     return Row(cells, list(_notes(pair, expected, actual)), drawing)
 
 
-def _stored_as(tensor: Tensor) -> str:
-    quantization = tensor.quantization if tensor.dtype.kind != "float" or tensor.dtype.bits <= 8 else None
+def _stored_as(tensor: Constant) -> str:
+    quantization = tensor.find_quantization() if tensor.dtype.kind != "float" or tensor.dtype.bits <= 8 else None
     if quantization is None or quantization.axis is None:
         return tensor.dtype
     dtype = quantization.codes.dtype
@@ -134,7 +135,7 @@ def _stored_as(tensor: Tensor) -> str:
     )
 
 
-def _notes(pair: Pair, expected: Tensor, actual: Tensor) -> Iterator[Cell]:
+def _notes(pair: Pair, expected: Constant, actual: Constant) -> Iterator[Cell]:
     if pair.status == "different":
         if pair.reason:
             yield Span(pair.reason, "warning")
@@ -148,11 +149,11 @@ def _notes(pair: Pair, expected: Tensor, actual: Tensor) -> Iterator[Cell]:
     elif "renamed" in pair.transforms and not actual.name.startswith(expected.name):
         yield Span(f"{', '.join(pair.transforms)}: {actual.name}", "faint", ", ".join(pair.transforms))
     names_no_layer = "/" not in expected.name and "." not in expected.name
-    if names_no_layer and pair.status != "equal" and expected.node and expected.node.consumers:
+    if names_no_layer and pair.status != "equal" and expected.node.consumers:
         yield Span(f"used by {expected.node.consumers[0].name}", "faint")
 
 
-def _first(pair: Pair, expected: Tensor, actual: Tensor) -> str:
+def _first(pair: Pair, expected: Constant, actual: Constant) -> str:
     if pair.first is None:
         return ""
     sides = ((pair.first.expected, expected), (pair.first.actual, actual))
@@ -161,7 +162,7 @@ def _first(pair: Pair, expected: Tensor, actual: Tensor) -> str:
     return f"{where}: expected {texts[0]}, found {texts[1]}"
 
 
-def _value(value: object, tensor: Tensor, is_folded: bool) -> str:
+def _value(value: object, tensor: Constant, is_folded: bool) -> str:
     if isinstance(value, float) and (is_folded or tensor.dtype.kind != "float" or tensor.dtype.bits <= 8):
         return f"{value:.8g}"  # It may be computed, and is then no number of the tensor's dtype.
     text = value_text(value, tensor.dtype)

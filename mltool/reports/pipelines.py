@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from mltool.model.graph import Reader
+from mltool.model.declarations import Reader
 from mltool.reader_chains import ReaderChain
 from mltool.reports.blocks import Block, Cell, Line, Span, Tree
 from mltool.wording import counted, shape_text

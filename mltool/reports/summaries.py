@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from mltool.arrays.tensor import familiar_name
 from mltool.contents import Contents, NodeEntry
-from mltool.model.tensor import familiar_name
 from mltool.reports.blocks import Block, Column, Line, Row, Span, Table, bytes_cell, count_cell
 from mltool.summary import Port, Summary
 from mltool.wording import byte_size, counted, shape_text

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from mltool.model.printing import value_text
-from mltool.model.quantization import Quantization
-from mltool.model.tensor import Tensor
+from mltool.arrays.printing import value_text
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.tensor import Tensor
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell, number_cell
 from mltool.tensors.inspection import Inspection
 from mltool.tensors.statistics import Statistics
@@ -85,9 +85,9 @@ def _notes(inspection: Inspection) -> Iterator[Cell]:
         yield Span(_quantization_text(inspection.quantization), "faint")
     if constant.aliases:
         yield Span(f"also named {listed(constant.aliases)}", "faint")
-    if node and node.graph.name not in ("main", "variables"):
+    if node.graph.name not in ("main", "variables"):
         yield Span(f"in the graph {node.graph.name}", "faint")
-    if node and node.consumers:
+    if node.consumers:
         yield Span(f"used by {listed([f'{user.name} ({user.op})' for user in node.consumers], 3)}", "faint")
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
 
 _ROW = 8192  # BLAS splits longer products among its own threads, which changes how they round.
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Box, Shape, strides_of
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization, grid_of
+from mltool.arrays.tensor import Tensor
+from mltool.arrays.views import BoxView
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.boxes import Box, Shape, strides_of
-from mltool.model.dtypes import DType
-from mltool.model.quantization import Quantization, grid_of
-from mltool.model.tensor import Tensor
-from mltool.model.views import BoxView
 from mltool.tensors.arithmetic import widened
 
 

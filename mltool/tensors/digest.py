@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import hashlib
 
+from mltool.arrays.streaming import Span
+from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
-from mltool.model.streaming import Span
-from mltool.model.tensor import Tensor
+from mltool.model.graph import Constant
 
 _GROUP = 1 << 16
 
 
 def digest(tensor: Tensor) -> str:
-    """Of the values and their scales."""
+    """Of the values and, for a constant, their scales."""
     if tensor.storage.fault and tensor.storage.encoded:
         return digest(tensor.encoded_bytes())
     total = hashlib.sha256(_values_digest(tensor))
-    if quantization := tensor.quantization:
+    if isinstance(tensor, Constant) and (quantization := tensor.find_quantization()):
         total.update(repr(quantization.blocks).encode())
         for part in quantization.parameters:
             total.update(_values_digest(part))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from mltool.arrays.printing import debug_string, python_values
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.model.printing import debug_string, python_values
-from mltool.model.quantization import Quantization
-from mltool.model.tensor import Tensor
+from mltool.model.graph import Constant
 from mltool.tensors.dequantization import dequantized
 from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
 from mltool.tensors.slicing import Index, sliced
@@ -17,7 +18,7 @@ from mltool.tensors.statistics import Statistics, statistics
 
 @dataclass(frozen=True, slots=True)
 class Inspection:
-    constant: Tensor
+    constant: Constant
     shown: Tensor  # The constant, dequantized and sliced as asked.
     values: list[Any] | None
     debug_string: str
@@ -42,11 +43,11 @@ class Inspector:
         """How often it reads all of a tensor."""
         return 3 if self.with_plots else int(self.with_statistics)
 
-    def view(self, constant: Tensor) -> Tensor:
-        shown = dequantized(constant, constant.quantization) if self.dequantize else constant
+    def view(self, constant: Constant) -> Tensor:
+        shown = dequantized(constant, constant.find_quantization()) if self.dequantize else constant
         return shown if self.index is None else sliced(shown, self.index)
 
-    def inspect(self, constant: Tensor) -> Inspection:
+    def inspect(self, constant: Constant) -> Inspection:
         shown = self.view(constant)
         first = shown.first_values(self.max_values)
         quantization, warning = _readable_quantization(constant) if self.with_quantization else (None, None)
@@ -65,10 +66,10 @@ class Inspector:
         )
 
 
-def _readable_quantization(constant: Tensor) -> tuple[Quantization | None, str | None]:
+def _readable_quantization(constant: Constant) -> tuple[Quantization | None, str | None]:
     """The stored values are worth showing even if their scales cannot be read."""
     try:
-        quantization = constant.quantization
+        quantization = constant.find_quantization()
         for part in quantization.parameters if quantization else ():
             part.read(0, 0)
     except ModelError as error:

@@ -6,10 +6,10 @@ import functools
 import math
 from dataclasses import dataclass
 
+from mltool.arrays.boxes import Shape
+from mltool.arrays.streaming import Span
+from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
-from mltool.model.boxes import Shape
-from mltool.model.streaming import Span
-from mltool.model.tensor import Tensor
 from mltool.tensors.arithmetic import widened
 from mltool.tensors.statistics import Statistics, statistics
 

@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Mapped
+from mltool.arrays.tensor import Tensor
 from mltool.errors import MltoolError, OptionError
 from mltool.formats import npy, npz, safetensors
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
 from mltool.model.model import Model
-from mltool.model.storage import Mapped
-from mltool.model.tensor import Tensor
 from mltool.tensors.arithmetic import widened
 from mltool.wording import listed
 
@@ -27,7 +27,7 @@ def save(path: str, tensors: Sequence[Tensor], source: Model | None = None) -> l
     ending = os.path.splitext(path)[1].lower()
     if ending not in _WRITERS:
         raise OptionError(f"{path}: the file to save must end in .npy, .npz or .safetensors")
-    if source and source.files.includes(path):
+    if source and source.folder.has_opened(path):
         raise OptionError(f"{path}: it is an input, and is never overwritten; save to another file")
     writer, warnings = _WRITERS[ending], []
     fitted = [

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
+from mltool.model.graph import Constant
 from mltool.model.model import Model
-from mltool.model.tensor import Tensor
 from mltool.regex import full_matcher
 
 
-def selected_by(model: Model, name: str, *, regex: bool = False) -> Sequence[Tensor]:
+def selected_by(model: Model, name: str, *, regex: bool = False) -> Sequence[Constant]:
     """The constants of this exact name, else of this alias, else those that it matches as a glob."""
     if not regex and (exact := model.constants_named(name)):
         return exact
@@ -18,9 +18,9 @@ def selected_by(model: Model, name: str, *, regex: bool = False) -> Sequence[Ten
     return [tensor for tensor in model.constants if matches(tensor.name) or any(map(matches, tensor.aliases))]
 
 
-def select(models: Sequence[Model], names: Sequence[str], *, regex: bool = False) -> list[Tensor]:
+def select(models: Sequence[Model], names: Sequence[str], *, regex: bool = False) -> list[Constant]:
     """Each selected constant once. A name that selects nothing in any of the models is an error."""
-    chosen: dict[Tensor, None] = {}
+    chosen: dict[Constant, None] = {}
     for name in names:
         found = [tensor for model in models for tensor in selected_by(model, name, regex=regex)]
         if not found:

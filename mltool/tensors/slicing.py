@@ -6,9 +6,9 @@ import re
 from types import EllipsisType
 from typing import TypeAlias
 
+from mltool.arrays.tensor import Tensor
+from mltool.arrays.views import part_of
 from mltool.errors import OptionError
-from mltool.model.tensor import Tensor
-from mltool.model.views import Sliced
 from mltool.wording import counted, shape_text
 
 Index: TypeAlias = tuple[int | slice | EllipsisType, ...]
@@ -57,4 +57,4 @@ def sliced(tensor: Tensor, index: Index) -> Tensor:
             selection.append(range(item % size, item % size + 1))
         else:
             raise tensor.error(f"index {item} is outside axis {axis} of the shape {shape_text(tensor.shape)}")
-    return tensor.derived(tensor.dtype, tuple(shape), Sliced(tensor.storage, tensor.shape, tuple(selection)))
+    return tensor.derived(tensor.dtype, tuple(shape), part_of(tensor.storage, tensor.shape, tuple(selection)))

@@ -6,12 +6,12 @@ import functools
 import math
 from dataclasses import dataclass
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Mapped
+from mltool.arrays.streaming import Span
+from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.storage import Mapped
-from mltool.model.streaming import Span
-from mltool.model.tensor import Tensor
 from mltool.tensors.arithmetic import norm, widened
 
 _SAFE_SIZE = 1e150

@@ -7,7 +7,7 @@ from typing import Any
 
 from mltool import api
 from mltool.compare.results import Diff
-from mltool.patterns.base import Pattern
+from mltool.patterns.logic import Pattern
 from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.search import Match, find

@@ -7,13 +7,13 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import InMemory
+from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.errors import MltoolError, OptionError
 from mltool.formats.tensorflow.writing import graph_def, node_def
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.storage import InMemory
-from mltool.model.tensor import Tensor, tensor_of
 
 _INT32 = range(-(1 << 31), 1 << 31)
 

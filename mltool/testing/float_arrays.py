@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from mltool.arrays import dtypes
+from mltool.arrays.printing import debug_string, float_text
 from mltool.compare.tolerance import Tolerance, gaps
 from mltool.errors import OptionError
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.printing import debug_string, float_text
 
 _DEFAULT_ULPS = 4
 

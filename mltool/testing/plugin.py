@@ -28,7 +28,7 @@ def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str]
     for ours, other in ((right, left), (left, right)) if op == "==" else ():
         if _is_instance(ours, "mltool.testing.float_arrays", "ArrayFloatNear"):
             return [f"values == {ours!r}", ours._explain(other)]  # type: ignore[attr-defined]
-        if _is_instance(ours, "mltool.patterns.base", "Pattern") and (
+        if _is_instance(ours, "mltool.patterns.logic", "Pattern") and (
             hasattr(other, "op") or hasattr(other, "node_def")
         ):
             from mltool.patterns.search import explain

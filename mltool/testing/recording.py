@@ -31,7 +31,7 @@ class ValueRecorder:
         if isinstance(value, str) and not value:
             raise OptionError(f"the value of {label} is empty, and so could not be told from none")
         if not isinstance(value, str):
-            from mltool.model.tensor import tensor_of
+            from mltool.arrays.tensor import tensor_of
 
             value = tensor_of(label, value).numpy()
         with self._lock:
@@ -51,7 +51,7 @@ class ValueRecorder:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the arrays as .npz, so that diff-const can compare two runs."""
-        from mltool.model.tensor import tensor_of
+        from mltool.arrays.tensor import tensor_of
         from mltool.tensors.saving import save
 
         with self._lock:

@@ -4,12 +4,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mltool.arrays import dtypes
+from mltool.files.sources import Memory
 from mltool.formats.protobuf import skimmer, varints
 from mltool.formats.protobuf.document import parse_binary
 from mltool.formats.protobuf.schema import message_class
 from mltool.formats.protobuf.wire import varint
-from mltool.model import dtypes
-from mltool.model.sources import Memory
 
 LISTS = {"float_val": dtypes.FLOAT32, "int_val": dtypes.INT32, "int64_val": dtypes.INT64, "bool_val": dtypes.BOOL}
 TENSORS = st.fixed_dictionaries(

@@ -32,7 +32,7 @@ def output_of(model, **inputs):
 
 def real_values(model, name):
     tensor = mltool.load(model).constant(name)
-    return dequantized(tensor, tensor.quantization)
+    return dequantized(tensor, tensor.find_quantization())
 
 
 @pytest.mark.parametrize("code", sorted(helper.get_all_tensor_dtypes()))

@@ -5,7 +5,7 @@ from tensorflow.python.training import checkpoint_state_pb2
 
 from mltool.formats.onnx import tensors as onnx_tensors
 from mltool.formats.protobuf.schema import is_repeated, message_class
-from protos import generate, generate_tflite
+from protos import generate, generate_onnx, generate_tensorflow, generate_tflite
 
 ROOTS = {
     "tensorflow.SavedModel": saved_model_pb2.SavedModel,
@@ -67,5 +67,8 @@ def test_the_descriptors_are_not_stale(schema):
     assert (generate.DESCRIPTORS / f"{schema.stem}.binpb").read_bytes() == generate.compiled(schema)
 
 
-def test_the_tflite_table_is_that_of_the_installed_schema():
-    assert generate_tflite.TARGET.read_text() == generate_tflite.generated()
+@pytest.mark.parametrize(
+    "script", [generate_onnx, generate_tensorflow, generate_tflite], ids=lambda each: each.__name__
+)
+def test_a_table_is_that_of_the_installed_schemas(script):
+    assert script.TARGET.read_text() == script.generated()

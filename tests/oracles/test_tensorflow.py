@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from tensorflow.core.protobuf import saved_model_pb2
 
 import mltool
+from mltool.files.sources import Memory
 from mltool.formats.protobuf.wire import varint
 from mltool.formats.tensorflow import table
 from mltool.formats.tensorflow.tensors import TYPES
@@ -110,7 +111,7 @@ def test_an_index_of_several_snappy_blocks(tmp_path):
         data.extend(stored + table.masked_crc([stored]).to_bytes(4, "little"))
         return handle
 
-    handles = [(key, block([(key, value)])) for key, value in table.entries(mltool.load(index).files.open(str(index)))]
+    handles = [(key, block([(key, value)])) for key, value in table.entries(Memory(index.read_bytes()))]
     footer = (block([]) + block(handles)).ljust(40, b"\0") + index.read_bytes()[-8:]
     index.write_bytes(data + footer)
     assert tf.train.load_variable(str(tmp_path / "c"), "b") == 2

@@ -31,7 +31,7 @@ def result_of(content):
 
 def real_values(content):
     tensor = mltool.load(content).constant("w")
-    return dequantized(tensor, tensor.quantization)
+    return dequantized(tensor, tensor.find_quantization())
 
 
 @pytest.mark.parametrize("name", PLAIN)
@@ -53,7 +53,7 @@ def test_constants_and_scales_are_those_that_the_interpreter_reads():
     assert len(constants) == 7
     for tensor in constants:
         assert_holds(tensor, interpreter.get_tensor(details[tensor.name]["index"]))
-        scales = tensor.quantization.scale.numpy().tolist() if tensor.quantization else []
+        scales = tensor.find_quantization().scale.numpy().tolist() if tensor.find_quantization() else []
         assert scales == details[tensor.name]["quantization_parameters"]["scales"].tolist()
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 
+from mltool.arrays.boxes import Shape, read_runs
 from mltool.compare.inventory import Entry
 from mltool.compare.layouts import Layout, distinct, possible_layouts
 from mltool.compare.pairing.ledger import Ledger
 from mltool.lazy import Array, np
-from mltool.model.boxes import Shape, read_runs
 from mltool.tensors.arithmetic import widened
 
 _SAMPLES = 256

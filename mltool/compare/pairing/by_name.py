@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterable
 
+from mltool.arrays import dtypes
 from mltool.compare.inventory import Entry
 from mltool.compare.pairing.ledger import Ledger
-from mltool.model import dtypes
 
 _CONVERTER_SUFFIX = re.compile(r"(_Transposed|_quantized|(_DQ)?_Q[248]|/ReadVariableOp/resource|:0)+$")
 

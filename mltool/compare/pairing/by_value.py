@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from mltool.arrays import dtypes
 from mltool.compare.inventory import Entry
 from mltool.compare.operands import Operand
 from mltool.compare.pairing.ledger import Ledger
 from mltool.compare.rounding import FLOAT32_ERROR
 from mltool.compare.tolerance import Tolerance
 from mltool.lazy import Array, np
-from mltool.model import dtypes
 from mltool.tensors.arithmetic import widened
 from mltool.tensors.statistics import extremes
 

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from mltool.arrays.boxes import Shape
 from mltool.compare.comparison import Comparison
 from mltool.compare.inventory import Entry, Words, words_of
 from mltool.compare.layouts import Layout, possible_layouts
@@ -16,8 +17,7 @@ from mltool.compare.pairing.kernels import KernelFinder
 from mltool.compare.pairing.ledger import Fold, Ledger, PairedBy
 from mltool.compare.pairing.norms import Norm, channel_blocks, find_norms, folded_kernel
 from mltool.lazy import Array
-from mltool.model.behaviours import Part
-from mltool.model.boxes import Shape
+from mltool.model.semantics import Part
 
 
 class _Attempt(NamedTuple):

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mltool.compare.inventory import Entry, Inventory, Words, named_part, origin_of, product_behind, words_of
+from mltool.arrays.boxes import Shape
+from mltool.arrays.tensor import tensor_of
+from mltool.compare.inventory import Entry, Inventory, Words, named_part, words_of
 from mltool.compare.operands import Operand
 from mltool.lazy import Array, np
-from mltool.model.behaviours import Part
-from mltool.model.boxes import Shape
-from mltool.model.tensor import tensor_of
+from mltool.model.semantics import Part
 from mltool.tensors.dequantization import Spread
 
 _USUAL_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 1.001e-5)
@@ -105,7 +105,7 @@ def _from_nodes(inventory: Inventory) -> Iterator[Norm]:
     for node, norm in inventory.norms:
         vectors = {part: entry for part, value in norm.vectors.items() if (entry := inventory.entry_behind(value))}
         if len(vectors) == len(norm.vectors):
-            product = product_behind(norm.data, past_bias=True)
+            product = inventory.product_behind(norm.data, past_bias=True)
             kernel = inventory.kernels.get(product) if product else None
             yield Norm(node.name, words_of(node.name)[:-1], vectors, (norm.epsilon,), kernel, is_in_graph=True)
 
@@ -113,7 +113,7 @@ def _from_nodes(inventory: Inventory) -> Iterator[Norm]:
 def _stated_epsilons(inventory: Inventory) -> tuple[float, ...]:
     """A SavedModel's norms read variables that cannot be traced to its checkpoint, but they do state an epsilon."""
     norms = (norm for _, norm in inventory.norms if "variance" in norm.vectors)
-    stated = {norm.epsilon for norm in norms if not origin_of(norm.vectors["variance"]).inputs}
+    stated = {norm.epsilon for norm in norms if not inventory.origin_of(norm.vectors["variance"]).inputs}
     return tuple(sorted(stated))
 
 

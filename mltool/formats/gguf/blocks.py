@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Storage
 from mltool.lazy import Array, np
-from mltool.model.dtypes import DType
-from mltool.model.storage import Storage
 
 
 def _half(blocks: Array, at: int) -> Array:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import struct
-from typing import Any
+import re
+from collections import Counter
 
-from mltool import limits
+from mltool.arrays import dtypes
+from mltool.arrays.storage import Raw, Storage, Unreadable
+from mltool.arrays.tensor import Tensor, stored_tensor
 from mltool.errors import ModelError
 from mltool.formats.gguf.blocks import BLOCK_TYPES, Blocks
+from mltool.formats.gguf.header import Header, Listing
 from mltool.formats.origin import Origin
-from mltool.model import dtypes
-from mltool.model.graph import Weights
+from mltool.model.metadata import Metadata
 from mltool.model.model import Model
-from mltool.model.sources import Source
-from mltool.model.storage import Raw, Storage, Unreadable
-from mltool.model.tensor import Tensor, stored_tensor
-from mltool.wording import byte_size, decode
+from mltool.model.weights_graph import Weights
+from mltool.wording import listed
 
 PLAIN_TYPES = {
     0: dtypes.FLOAT32,
@@ -27,28 +27,34 @@ PLAIN_TYPES = {
     28: dtypes.FLOAT64,
     30: dtypes.BFLOAT16,
 }
-_SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
-_STRING, _ARRAY = 8, 9
-_WINDOW = 1 << 16
+_MAIN_KEYS = re.compile(r"general\.(architecture|size_label|file_type)|tokenizer\.ggml\.(model|pre|[be]os_token_id)")
 
 
-def read(model: Model, origin: Origin) -> None:
-    header = _Header(origin.source)
+def read(origin: Origin) -> Model:
+    header = Header(origin.source)
     tensor_count, entry_count = header.count(24), header.count(13)
-    metadata = {header.text(): header.value(header.take("I"), 0) for _ in range(entry_count)}
+    entries = [(header.text(), header.value(header.take("I"))) for _ in range(entry_count)]
     listings = [header.listing() for _ in range(tensor_count)]
-    alignment = metadata.get("general.alignment", 32)
+    stated = dict(entries)
+    alignment = stated.get("general.alignment", 32)
     if not isinstance(alignment, int) or alignment < 1 or alignment & (alignment - 1):
         raise ModelError(f"its alignment {alignment} is not a power of two")
     start = header.position + -header.position % alignment
-    Weights(model, [_tensor(header, name, shape, code, start + offset) for name, shape, code, offset in listings])
-    about = (metadata.get("general.architecture"), metadata.get("general.name"))
-    model.producer = ", ".join(part for part in about if isinstance(part, str)) or None
-    if isinstance(parts := metadata.get("split.count"), int) and parts > 1:
-        model.warnings.append(f"it is one of {parts} parts of a model; only this part is read")
+    weights = Weights((each.name for each in listings), lambda row: _tensor(header, listings[row], start))
+    architecture, metadata, notes = stated.get("general.architecture"), Metadata(), []
+    for key, value in entries:
+        metadata.add(key, value, main=key.startswith(f"{architecture}.") or bool(_MAIN_KEYS.fullmatch(key)))
+    if len(stated) < len(entries):
+        repeated = [key for key, count in Counter(key for key, _ in entries).items() if count > 1]
+        notes.append(f"its metadata has {listed(repeated, 3)} more than once, which llama.cpp refuses")
+    if isinstance(parts := stated.get("split.count"), int) and parts > 1:
+        notes.append(f"it is one of {parts} parts of a model; only this part is read")
+    producer = ", ".join(part for part in (architecture, stated.get("general.name")) if isinstance(part, str))
+    return Model(origin.path, origin.folder, "gguf", [weights], producer=producer or None, stated=metadata, notes=notes)
 
 
-def _tensor(header: _Header, name: str, shape: tuple[int, ...], code: int, offset: int) -> Tensor:
+def _tensor(header: Header, listing: Listing, data_start: int) -> Tensor:
+    name, shape, code, offset = listing._replace(offset=data_start + listing.offset)
     big_endian = header.order == ">"
     if code not in BLOCK_TYPES:
         dtype = PLAIN_TYPES.get(code) or dtypes.unknown(code)
@@ -69,76 +75,3 @@ def _tensor(header: _Header, name: str, shape: tuple[int, ...], code: int, offse
         return unreadable
 
     return stored_tensor(name, kind.dtype, shape, locate)
-
-
-class _Header:
-    """A cursor over the header, which has no stated length."""
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.position = self._window_start = 0
-        self._window = b""
-        opening = self._bytes(8)
-        self.order = ">" if opening[4:6] == b"\0\0" else "<"
-        version = struct.unpack(f"{self.order}I", opening[4:])[0]
-        if not opening.startswith(b"GGUF") or version not in (2, 3):
-            raise ModelError(f"mltool reads GGUF versions 2 and 3, but this is {version} or no GGUF at all")
-
-    def _skip(self, size: int) -> None:
-        if self.position + size > self.source.size:
-            raise ModelError(f"the header {self.source.shortfall(self.position, size)}")
-        self.position += size
-        if self.position > limits.HEADER_BYTES:
-            raise ModelError(f"the header is past the limit of {byte_size(limits.HEADER_BYTES)}")
-
-    def _bytes(self, size: int) -> bytes:
-        at = self.position - self._window_start
-        self._skip(size)
-        if at + size > len(self._window):
-            self._window_start, at = self.position - size, 0
-            self._window = self.source.peek(self._window_start, max(size, _WINDOW))
-        return self._window[at : at + size]
-
-    def take(self, code: str) -> Any:
-        return struct.unpack(self.order + code, self._bytes(struct.calcsize(code)))[0]
-
-    def count(self, least_size: int) -> int:
-        """A number of items, each of which takes at least `least_size` bytes of the header."""
-        count: int = self.take("Q")
-        if count * least_size > min(self.source.size - self.position, limits.HEADER_BYTES):
-            raise ModelError(
-                f"the count {count} at byte {self.position - 8} cannot fit in the header; is it truncated?"
-            )
-        return count
-
-    def text(self) -> str:
-        return decode(self._bytes(self.take("Q")))
-
-    def value(self, kind: int, depth: int) -> object:
-        """A metadata value. Arrays, which hold the vocabulary, are only stepped over."""
-        if kind in _SCALARS:
-            return self.take(_SCALARS[kind])
-        if kind == _STRING:
-            return self.text()
-        if kind != _ARRAY:
-            raise ModelError(f"its metadata has the unknown value type {kind} before byte {self.position}")
-        if depth > limits.NESTING:
-            raise ModelError(f"its metadata is nested more than {limits.NESTING} deep")
-        item_kind = self.take("I")
-        if item_kind in _SCALARS:
-            self._skip(self.take("Q") * struct.calcsize(_SCALARS[item_kind]))
-        elif item_kind == _STRING:
-            length = struct.Struct(f"{self.order}Q")
-            for _ in range(self.count(8)):
-                self._skip(length.unpack(self._bytes(8))[0])
-        else:
-            for _ in range(self.count(8)):
-                self.value(item_kind, depth + 1)
-        return None
-
-    def listing(self) -> tuple[str, tuple[int, ...], int, int]:
-        name, rank = self.text(), self.take("I")
-        if rank > limits.RANK:
-            raise ModelError(f"{name}: its shape has {rank} dimensions, past the limit of {limits.RANK}")
-        shape = tuple(reversed([self.take("Q") for _ in range(rank)]))  # GGUF lists the fastest-varying axis first.
-        return name, shape, self.take("I"), self.take("Q")

@@ -2,164 +2,191 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from mltool.formats.onnx.behaviours import behaviour
-from mltool.formats.onnx.quantization import find_quantization
-from mltool.formats.onnx.tensors import TYPES, TensorReader, type_symbol
+from mltool.arrays.quantization import Quantization, Scales
+from mltool.arrays.tensor import Tensor
+from mltool.formats.onnx.attributes import attribute_value, constant_in, graphs_in
+from mltool.formats.onnx.prose_defaults import prose_defaults
+from mltool.formats.onnx.quantization import find_activation_scales, find_quantization
+from mltool.formats.onnx.schemas import Schema, schema_of, spelt_out
+from mltool.formats.onnx.tensors import TYPES, TensorReader
 from mltool.formats.protobuf.schema import Message
-from mltool.lazy import np
-from mltool.model import dtypes
-from mltool.model.attributes import Attribute, Float32, Unrecorded
-from mltool.model.behaviours import Behaviour
-from mltool.model.graph import Graph, Node, Value, ValueType
-from mltool.model.model import Model
-from mltool.model.quantization import Quantization
-from mltool.model.storage import InMemory, string_array
-from mltool.model.tensor import Tensor, absent_tensor
+from mltool.model.attributes import Attribute
+from mltool.model.declarations import Declaration, Roles, Size, Slot
+from mltool.model.graph import Columns, Constant, Graph, Node, Value
 from mltool.wording import decode
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 9: "tensors", 10: "graphs"}
-_FIELDS[11] = "sparse_tensor"
-_TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype", "stash_type"}
-_LITERAL_DTYPES = {"float": dtypes.FLOAT32, "int": dtypes.INT64, "string": dtypes.STRING}
-_QUOTED = re.compile(r"'([^']*)'")
+
+
+def own_domain(domain: str) -> str:
+    return "ai.onnx" if domain in STANDARD_DOMAINS else domain
+
+
+def opsets_in(message: Message) -> dict[str, int]:
+    """Of a model or a function, by domain."""
+    return {own_domain(opset.domain): opset.version for opset in message.opset_import}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the graphs of a model, or of one of its functions, share."""
+
+    reader: TensorReader
+    opsets: Mapping[str, int]
+    functions: dict[tuple[str, str, str], OnnxGraph] = field(default_factory=dict)  # By domain, name and overload.
 
 
 class OnnxGraph(Graph):
-    def __init__(
-        self, model: Model, name: str, reader: TensorReader, message: Message, outer: OnnxGraph | None = None
-    ) -> None:
-        super().__init__(model, name)
-        self._reader, self._message, self._outer = reader, message, outer
-        self._stored = message.node
+    """Its rows are the declared inputs, the dense and then the sparse initializers, and the nodes."""
+
+    def __init__(self, name: str, context: Context, message: Message, outer: OnnxGraph | None = None) -> None:
+        self._context, self._message, self._outer = context, message, outer
         self._is_function = message.DESCRIPTOR.name == "Function"
+        self._stored = message.node
+        super().__init__(name, Columns([], [], []), outer)
         self._declare_values()
-        # By the name of a value. Most are a node's first output, and a wide graph has too many to wrap each.
-        self._producers: dict[str, Node | Value] = {node.name: node for node in self.nodes}
-        self._add_nodes()
+        self._first_stored = len(self.columns.names)
+        # By the name of a value: the row that gives it and, past the first output, the slot too.
+        self._producers: dict[str, int | tuple[int, int]] = {each: row for row, each in enumerate(self.columns.names)}
+        self._subgraphs: dict[int, dict[str, list[Graph]]] = {}
+        for row, attribute in self._add_nodes():
+            self._add_subgraphs(self.node(row), attribute)
 
     def _declare_values(self) -> None:
-        """An initializer's index is its place among the dense and then the sparse ones."""
-        names = []
+        stored = []
         if not self._is_function:
             self._initializers = self._message.initializer
-            names = [tensor.name for tensor in self._initializers]
-            names += [tensor.values.name for tensor in self._message.sparse_initializer]
-        stored = set(names) if self._message.input else set()
+            stored = [tensor.name for tensor in self._initializers]
+            stored += [tensor.values.name for tensor in self._message.sparse_initializer]
+        has_value = set(stored) if self._message.input else set()
         for index, name in enumerate(self._names(self._message.input)):
-            if name not in stored:
-                self.declare(index, name or f"#{index}", "input")
-        self.nodes += [Node(self, i, name or f"#{i}", "Const", "constant", False) for i, name in enumerate(names)]
+            if name not in has_value:
+                self.columns.append(name or f"#{index}", None, "input")
+        self._first_initializer = len(self.columns.names)
+        self.columns.extend(Columns.declared((name or f"#{index}" for index, name in enumerate(stored)), "constant"))
 
-    def _add_nodes(self) -> None:
-        ops: dict[str, str] = {}
-        subgraphs, nodes, producers = [], self.nodes, self._producers
-        for index, message in enumerate(self._stored):
+    def _add_nodes(self) -> list[tuple[int, Message]]:
+        """A wide graph spends its time here, so all is done in one loop. Returns the attributes that hold graphs."""
+        (names, ops, kinds), producers = self.columns, self._producers
+        shared_ops: dict[str, str] = {}
+        holders = []
+        kinds.extend(["op"] * len(self._stored))
+        for row, message in enumerate(self._stored, self._first_stored):
             op, outputs = message.op_type, message.output[:]
             if message.domain not in STANDARD_DOMAINS:
                 op = f"{message.domain}.{op}"
-            node = Node(self, index, message.name or next(filter(None, outputs), f"#{index}"), ops.setdefault(op, op))
-            nodes.append(node)
+            names.append(message.name or next(filter(None, outputs), f"#{row - self._first_stored}"))
+            ops.append(shared_ops.setdefault(op, op))
             if len(outputs) == 1:
-                producers[outputs[0]] = node
+                producers[outputs[0]] = row
             else:
-                producers.update((name, Value(node, slot)) for slot, name in enumerate(outputs))
+                producers.update((name, (row, slot)) for slot, name in enumerate(outputs))
             if attributes := message.attribute:
                 if op == "Constant" and not any(attribute.ref_attr_name for attribute in attributes):
-                    node.role = "constant"
-                subgraphs += [(node, each) for each in attributes if each.HasField("g") or each.graphs]
+                    kinds[row] = "constant"
+                holders += [(row, each) for each in attributes if each.HasField("g") or each.graphs]
         producers.pop("", None)
-        for holder, attribute in subgraphs:
-            for graph in attribute.graphs or [attribute.g]:
-                name = graph.name or f"{holder.name}.{attribute.name}"
-                OnnxGraph(self.model, name, self._reader, graph, self).holder = holder
+        return holders
+
+    def _add_subgraphs(self, holder: Node, attribute: Message) -> None:
+        for message in graphs_in(attribute):
+            graph = OnnxGraph(message.name or f"{holder.name}.{attribute.name}", self._context, message, self)
+            graph.holder = holder
+            self._subgraphs.setdefault(holder.row, {}).setdefault(attribute.name, []).append(graph)
+
+    def message_of(self, node: Node) -> Message:
+        return self._stored[node.row - self._first_stored]
 
     def _names(self, declarations: Message) -> list[str]:
         return list(declarations) if self._is_function else [declaration.name for declaration in declarations]
 
+    def _output_names(self, node: Node) -> Sequence[str]:
+        return self.message_of(node).output if node.stored else [node.name]
+
+    def value_named(self, name: str) -> Value | None:
+        producer = self._producers.get(name)
+        if isinstance(producer, int):
+            return Value(self.node(producer), 0)
+        return producer and Value(self.node(producer[0]), producer[1])
+
     def _value(self, name: str) -> Value:
         graph: OnnxGraph | None = self
         while graph:
-            if producer := graph._producers.get(name):
-                return Value(producer, 0) if isinstance(producer, Node) else producer
+            if value := graph.value_named(name):
+                return value
             graph = graph._outer
         return Value(self.undefined(name), 0)
 
-    def _output_names(self, node: Node) -> list[str]:
-        return list(self._stored[node.index].output) if node.stored else [node.name]
-
-    def producer_of(self, name: str) -> Node | None:
-        return self._value(name).node if name in self._producers else None
-
-    def value_name(self, value: Value) -> str:
-        return self._output_names(value.node)[int(value.slot or 0)]
-
     def inputs_of(self, node: Node) -> list[Value | None]:
-        return [self._value(name) if name else None for name in self._stored[node.index].input[:]]
+        return [self._value(name) if name else None for name in self.message_of(node).input[:]]
 
-    def outputs(self) -> Sequence[Value]:
-        return [self._value(name) for name in self._names(self._message.output)]
+    def slots_of(self, node: Node) -> Iterable[Slot]:
+        return [slot for slot, name in enumerate(self._output_names(node)) if name]
+
+    def declared_outputs(self) -> Iterable[Value]:
+        return map(self._value, self._names(self._message.output))
 
     def duplicate_names(self) -> Iterable[str]:
         names = Counter(name for node in self.nodes for name in self._output_names(node) if name)
         return [name for name, count in names.items() if count > 1]
 
     def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
-        return {message.name: self._attribute(message) for message in self._stored[node.index].attribute}
+        return self._decoded(self.message_of(node).attribute)
 
-    def _attribute(self, message: Message) -> Attribute:
-        if message.ref_attr_name:
-            return Unrecorded(f"@{message.ref_attr_name}")
-        # The oldest files leave the type out.
-        given = (field.name for field, _ in message.ListFields() if field.name in _FIELDS.values())
-        field = _FIELDS.get(message.type) or next(given, None)
-        if field is None:
-            return Unrecorded("a value that mltool does not decode")
-        stored = getattr(message, field)
-        if field in ("floats", "ints", "strings", "tensors", "graphs"):
-            return tuple(self._item(message.name, field[0], item) for item in stored)
-        return self._item(message.name, field, stored)
+    def _decoded(self, attributes: Iterable[Message]) -> dict[str, Attribute]:
+        return {message.name: attribute_value(self._context.reader, message) for message in attributes}
 
-    def _item(self, name: str, field: str, item: Message) -> Attribute:
-        match field:
-            case "f":
-                return Float32(item)
-            case "s":
-                return decode(item)
-            case "t":
-                return self._reader.dense(item, name)
-            case "sparse_tensor":
-                return self._reader.sparse(item, name)
-            case "g":
-                return str(item.name)
-        return type_symbol(item) if name in _TYPE_ATTRIBUTES else int(item)
+    def _function_of(self, node: Node) -> OnnxGraph | None:
+        message = self.message_of(node)
+        return self._context.functions.get((own_domain(message.domain), message.op_type, message.overload))
+
+    def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
+        held = self._subgraphs.get(node.row, {})
+        function = self._function_of(node)
+        return {**held, "op": [function]} if function else held
+
+    def _schema_of(self, node: Node) -> Schema | None:
+        return schema_of(node.op, self._context.opsets.get(own_domain(self.message_of(node).domain)))
+
+    def defaults_of(self, node: Node) -> Mapping[str, Attribute]:
+        if function := self._function_of(node):
+            return self._decoded(function._message.attribute_proto)
+        schema = self._schema_of(node)
+        if schema is None:
+            return {}
+        stated = {name: value for name, value in schema.attributes.items() if value is not None}
+        return stated | dict(prose_defaults(node, schema))
+
+    def roles_of(self, node: Node) -> Roles:
+        if function := self._function_of(node):
+            return Roles(function._message.input, function._message.output)
+        schema = self._schema_of(node)
+        if schema is None:
+            return Roles()
+        message = self.message_of(node)
+        return Roles(spelt_out(schema.inputs, len(message.input)), spelt_out(schema.outputs, len(message.output)))
+
+    def constant_names(self) -> Iterable[tuple[int, str]]:
+        for row, name in super().constant_names():
+            yield row, name if row < self._first_stored else self._constant_name(row)
+
+    def _constant_name(self, row: int) -> str:
+        """A Constant node's tensor goes by its output."""
+        outputs = self._stored[row - self._first_stored].output
+        return next(filter(None, outputs), self.columns.names[row])
 
     def constant_of(self, node: Node) -> Tensor:
+        reader, index = self._context.reader, node.row - self._first_initializer
         if node.stored:
-            return self._constant_node(self._stored[node.index], node.name)
-        if node.index < len(self._initializers):
-            return self._reader.dense(self._initializers[node.index], node.name)
-        return self._reader.sparse(self._message.sparse_initializer[node.index - len(self._initializers)], node.name)
-
-    def _constant_node(self, message: Message, node_name: str) -> Tensor:
-        name = next(filter(None, message.output), node_name)
-        for attribute in message.attribute:
-            if attribute.name == "value":
-                return self._reader.dense(attribute.t, name)
-            if attribute.name == "sparse_value":
-                return self._reader.sparse(attribute.sparse_tensor, name)
-            kind = attribute.name.removeprefix("value_")
-            if dtype := _LITERAL_DTYPES.get(kind.removesuffix("s")):
-                is_list = kind.endswith("s")
-                items = list(getattr(attribute, kind)) if is_list else [getattr(attribute, kind[0])]
-                values = string_array(items) if dtype is dtypes.STRING else np.array(items, dtype.numpy)
-                return Tensor(name, dtype, (len(items),) if is_list else (), InMemory(values))
-        return absent_tensor(name, "the Constant node has no value")
+            return constant_in(reader, self.message_of(node), self._constant_name(node.row))
+        if index < len(self._initializers):
+            return reader.dense(self._initializers[index], node.name)
+        return reader.sparse(self._message.sparse_initializer[index - len(self._initializers)], node.name)
 
     @cached_property
     def _declarations(self) -> dict[str, Message]:
@@ -167,32 +194,25 @@ class OnnxGraph(Graph):
         groups = [message.value_info] if self._is_function else [message.value_info, message.output, message.input]
         return {declaration.name: declaration for group in groups for declaration in group}
 
-    def type_of(self, node: Node, slot: int) -> ValueType:
+    def declaration_of(self, node: Node, slot: Slot) -> Declaration:
         names = self._output_names(node)
-        declaration = self._declarations.get(names[slot]) if slot < len(names) else None
-        if declaration is None:
-            return ValueType()
-        declared = declaration.type.tensor_type
-        sizes = tuple(dim.dim_value if dim.HasField("dim_value") else -1 for dim in declared.shape.dim)
-        return ValueType(
-            TYPES[declared.elem_type][0] if declared.elem_type in TYPES else None,
-            tuple(size if size >= 0 else None for size in sizes) if declared.HasField("shape") else None,
-        )
+        name = names[slot] if isinstance(slot, int) and slot < len(names) else node.name
+        if name not in self._declarations:
+            return Declaration(name)
+        declared = self._declarations[name].type.tensor_type
+        dtype = TYPES[declared.elem_type][0] if declared.elem_type in TYPES else None
+        if not declared.HasField("shape"):
+            return Declaration(name, dtype)
+        return Declaration(name, dtype, tuple(map(_size_of, declared.shape.dim)))
 
-    def quantization_of(self, node: Node) -> Quantization | None:
-        return find_quantization(node)
+    def quantization_of(self, constant: Constant) -> Quantization | None:
+        return find_quantization(constant)
 
-    def behaviour_of(self, node: Node) -> Behaviour | None:
-        return behaviour(node)
+    def scales_of(self, activation: Value) -> Scales | None:
+        return find_activation_scales(activation)
 
-    def labels_of(self, node: Node) -> Sequence[str]:
-        labels = list(super().labels_of(node))
-        if node.stored:
-            message = self._stored[node.index]
-            if node.op == "Identity":
-                labels += message.output  # torch keeps the name of a merged tensor here.
-            for entry in message.metadata_props:
-                if entry.key == b"pkg.torch.onnx.name_scopes":
-                    # The list has the modules from the outside in, and then the op.
-                    labels.append("/".join(_QUOTED.findall(decode(entry.value))[-2:]))
-        return labels
+
+def _size_of(dimension: Message) -> Size:
+    if dimension.HasField("dim_value"):
+        return int(dimension.dim_value) if dimension.dim_value >= 0 else None
+    return decode(dimension.dim_param) or None

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Shape
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization, Scales, activation_scales, can_be_quantized, quantization
+from mltool.arrays.storage import Deferred, InMemory, Packed, Storage
+from mltool.arrays.tensor import Tensor, tensor_of
+from mltool.arrays.views import part_of
 from mltool.errors import ModelError
-from mltool.formats.onnx.behaviours import plain_op
+from mltool.formats.onnx.schemas import plain_op
 from mltool.formats.operands import integer
-from mltool.model import dtypes
-from mltool.model.boxes import Shape
-from mltool.model.dtypes import DType
-from mltool.model.graph import Node, Value
-from mltool.model.quantization import Quantization, can_be_quantized, quantization
-from mltool.model.storage import Deferred, InMemory, Packed, Storage
-from mltool.model.tensor import Tensor, tensor_of
-from mltool.model.views import Sliced
+from mltool.model.graph import Constant, Node, Value
+from mltool.model.walks import identity, origin_of, reaches_of
 
 
 class _Operand(NamedTuple):
@@ -40,29 +41,45 @@ _OPERANDS = {
 }
 _REARRANGING = {"Identity", "Gather", "Transpose", "Reshape", "Squeeze", "Unsqueeze"}
 _NBITS_DTYPES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
-_MOST_STEPS = 4
 
 
-def find_quantization(node: Node) -> Quantization | None:
-    codes = node.constant
-    if codes is None or not can_be_quantized(codes.dtype) or codes.dtype.bits > 32:
+def find_quantization(codes: Constant) -> Quantization | None:
+    if not can_be_quantized(codes.dtype) or codes.dtype.bits > 32:
         return None
-    found = list(_quantizations(codes, node, _MOST_STEPS, rearranged=False))
+    found = []
+    for node, position, via in reaches_of(codes.node, _rearranges):
+        rearranged = any(step.op != "Identity" for step in via)
+        if reading := _read_by(codes, node, position, rearranged):
+            found.append(reading)
     # Integers that are read under several scales stand for no one set of real values.
-    readings = {(each.scale.node, each.zero_point and each.zero_point.node, each.blocks) for each in found}
+    readings = {(*(part.base or part for part in each.parameters if part.path), each.blocks) for each in found}
     return found[0] if len(readings) == 1 else None
 
 
-def _quantizations(codes: Tensor, carrier: Node, steps: int, *, rearranged: bool) -> Iterator[Quantization]:
-    for consumer in carrier.consumers:
-        for position, value in enumerate(consumer.inputs):
-            if value is None or value.node is not carrier:
-                continue
-            if consumer.op in _REARRANGING and position == 0 and steps:
-                moved = rearranged or consumer.op != "Identity"
-                yield from _quantizations(codes, consumer, steps - 1, rearranged=moved)
-            elif found := _read_by(codes, consumer, position, rearranged):
-                yield found
+def _rearranges(node: Node) -> int | None:
+    return 0 if node.op in _REARRANGING else None
+
+
+def find_activation_scales(value: Value) -> Scales | None:
+    """As its producer states them or, if that does not, as all its users do."""
+    producer = value.node
+    roles = producer.graph.roles_of(producer).outputs if producer.stored else ()
+    if isinstance(value.slot, int) and value.slot < len(roles) and (found := _scales_for(producer, roles[value.slot])):
+        return found
+    readings = [found for node, position in value.uses if (found := _scales_for(node, node.roles[position]))]
+    return readings[0] if len({tuple(each.parameters) for each in readings}) == 1 else None
+
+
+def _scales_for(node: Node, role: str | None) -> Scales | None:
+    """The schemas of all quantized ops name the scale of `x` as `x_scale`."""
+    if role is None:
+        return None
+    by_role = {str(name).lower(): given for name, given in zip(node.roles, node.inputs, strict=True)}
+    zero_point = by_role.get(f"{role.lower()}_zero_point")
+    scales, zero_points = _constant(by_role.get(f"{role.lower()}_scale")), _constant(zero_point)
+    if scales is None or (zero_point and zero_points is None):
+        return None
+    return activation_scales(scales, zero_points, integer(node, "axis", 1), integer(node, "block_size", 0))
 
 
 def _read_by(codes: Tensor, node: Node, position: int, rearranged: bool) -> Quantization | None:
@@ -93,10 +110,7 @@ def _operand(node: Node, op: str, position: int) -> _Operand | None:
 
 
 def _constant(value: Value | None) -> Tensor | None:
-    for _ in range(_MOST_STEPS):
-        if value and value.node.op == "Identity":
-            value = value.node.input(0)
-    return value and value.node.constant
+    return origin_of(value, identity).node.constant if value else None
 
 
 def _scale_applied_after(product: Node, position: int) -> Value | None:
@@ -174,7 +188,7 @@ def _unpacked(packed: Tensor, dtype: DType, shape: Shape, row_bytes: int) -> Ten
         raise ModelError(f"the node that reads it needs {rows * row_bytes} bytes in {packed.name}")
     stream: Storage = packed.storage if dtype is dtypes.UINT8 else Packed(packed.storage, dtype)
     padded = (rows, row_bytes * 8 // int(dtype.bits))
-    return packed.derived(dtype, shape, Sliced(stream, padded, (range(rows), range(shape[-1]))))
+    return packed.derived(dtype, shape, part_of(stream, padded, (range(rows), range(shape[-1]))))
 
 
 _SPECIAL_FORMS: dict[tuple[str, int], Callable[[Tensor, Node, int], Quantization | None]] = {

@@ -5,20 +5,21 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Shape, strides_of
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Deferred, Packed, Sparse, Storage, dense
+from mltool.arrays.tensor import Tensor, stored_tensor
 from mltool.errors import ModelError
+from mltool.files.folders import Folder
 from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message
 from mltool.lazy import np
-from mltool.model import dtypes
 from mltool.model.attributes import Symbol
-from mltool.model.boxes import Shape, strides_of
-from mltool.model.dtypes import DType
-from mltool.model.sources import Files
-from mltool.model.storage import Deferred, Packed, Sparse, Storage, dense
-from mltool.model.tensor import Tensor, stored_tensor
 from mltool.wording import decode
 
-_EXTERNAL = 1
+EXTERNAL = 1
+_TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype", "stash_type"}
 
 # By code: the dtype, ONNX's name for it, and the field that lists its values.
 TYPES: dict[int, tuple[DType, str, str]] = {
@@ -57,15 +58,19 @@ def dtype_of(code: int) -> DType:
     return TYPES[code][0] if code in TYPES else dtypes.unknown(code)
 
 
-def type_symbol(code: int) -> Symbol | int:
-    return Symbol(str(TYPES[code][0]), TYPES[code][1], code) if code in TYPES else code
+def integer_attribute(name: str, number: int) -> Symbol | int:
+    """Some attributes hold the code of a type, which then also answers to its names."""
+    if name in _TYPE_ATTRIBUTES and number in TYPES:
+        return Symbol(str(TYPES[number][0]), TYPES[number][1], number)
+    return number
 
 
 @dataclass(frozen=True)
 class TensorReader:
+    """Makes tensors of the messages of one file, whose external data is in `folder`."""
+
     document: Document
-    files: Files
-    folder: str | None
+    folder: Folder
 
     def dense(self, message: Message, name: str) -> Tensor:
         dtype = dtype_of(message.data_type)
@@ -79,7 +84,7 @@ class TensorReader:
         )
 
     def _storage(self, message: Message, dtype: DType, count: int) -> Storage:
-        if message.data_location == _EXTERNAL:
+        if message.data_location == EXTERNAL:
             return self._external(message, dtype, count)
         source, offset, size = self.document.payload(message, "raw_data")
         if size and dtype is not dtypes.STRING:
@@ -102,7 +107,7 @@ class TensorReader:
         entries = {decode(entry.key): decode(entry.value) for entry in message.external_data}
         if not entries.get("location") or dtype is dtypes.STRING:
             raise ModelError("its data is external, but it names no file or holds strings")
-        source = self.files.open_inside(self.folder, entries["location"])
+        source = self.folder.open(entries["location"])
         try:
             offset = int(entries.get("offset") or 0)
             # With no length, onnx reads to the end of the file and onnxruntime what the shape needs.

@@ -4,55 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from mltool.formats.paddle.behaviours import behaviour
+from mltool.arrays.tensor import Tensor
 from mltool.formats.paddle.parameters import Parameters
 from mltool.model.attributes import Attribute
-from mltool.model.behaviours import Behaviour
-from mltool.model.graph import Graph, Node, Reader, Role, Value, ValueType
-from mltool.model.model import Model
-from mltool.model.tensor import Tensor
+from mltool.model.declarations import Declaration, Reader, Roles, Slot
+from mltool.model.graph import Columns, Graph, Kind, Node, Value
+from mltool.model.metadata import Metadata
 
 
 @dataclass
 class Details:
-    types: list[ValueType]
+    """All that a program says about one op. PIR's outputs have no names, and its inputs no slots."""
+
+    outputs: list[Declaration]
     attributes: dict[str, Attribute] = field(default_factory=dict)
     inputs: list[Value | None] = field(default_factory=list)
     slots: dict[str, Sequence[Value | None]] = field(default_factory=dict)
+    output_roles: list[str] = field(default_factory=list)
+    blocks: dict[str, list[Graph]] = field(default_factory=dict)
 
 
 class Block(Graph):
+    """The reader adds its rows one by one, and gives it the parameters once all blocks have declared theirs."""
+
+    holds_variables = True
     parameters: Parameters
 
-    def __init__(self, model: Model, name: str, op_prefix: str = "") -> None:
-        super().__init__(model, name)
+    def __init__(self, name: str, outer: Block | None, op_prefix: str = "") -> None:
+        super().__init__(name, Columns([], [], []), outer)
         self.op_prefix = op_prefix
         self.details: list[Details] = []
-        self.declared_outputs: list[Value] = []
+        self.fetched: list[Value] = []
         self.side_effects: list[Node] = []
         self.declared_readers: list[Reader] = []
 
-    def add(self, name: str, op: str | None, role: Role, details: Details) -> Node:
+    def add(self, name: str, op: str | None, kind: Kind, details: Details) -> Node:
         """A stored op or, with no op, a declaration."""
         self.details.append(details)
-        if op is None:
-            return self.declare(len(self.details) - 1, name, role)
-        self.nodes.append(Node(self, len(self.details) - 1, name, op, role))
-        return self.nodes[-1]
+        return self.node(self.columns.append(name, op, kind))
 
-    def constants(self) -> Iterable[Tensor]:
-        return super().constants() if self.parameters.found else ()
+    def stored_variables(self) -> dict[str, Declaration]:
+        return {name: self.declaration_of(self.node(row), 0) for row, name in super().constant_names()}
+
+    def constant_names(self) -> Iterable[tuple[int, str]]:
+        return super().constant_names() if self.parameters.found else ()
 
     def constant_of(self, node: Node) -> Tensor:
-        stored = self.parameters.tensor(node.name)
-        return Tensor(stored.name, stored.dtype, stored.shape, stored.storage)
+        return self.parameters.tensor(node.name)
 
-    def is_variable(self, node: Node) -> bool:
-        return True
-
-    def outputs(self) -> Sequence[Value]:
-        return self.declared_outputs
+    def declared_outputs(self) -> Iterable[Value]:
+        return self.fetched
 
     def effects(self) -> Iterable[Node]:
         return self.side_effects
@@ -61,20 +64,36 @@ class Block(Graph):
         return self.declared_readers
 
     def inputs_of(self, node: Node) -> list[Value | None]:
-        return list(self.details[node.index].inputs)
+        return list(self.details[node.row].inputs)
 
     def input_slots_of(self, node: Node) -> Mapping[str, Sequence[Value | None]]:
-        return self.details[node.index].slots
+        return self.details[node.row].slots
+
+    def roles_of(self, node: Node) -> Roles:
+        details = self.details[node.row]
+        return Roles([slot for slot, values in details.slots.items() for _ in values], details.output_roles)
+
+    def slots_of(self, node: Node) -> Iterable[Slot]:
+        return range(len(self.details[node.row].outputs))
 
     def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
-        return self.details[node.index].attributes
+        return self.details[node.row].attributes
+
+    def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
+        return self.details[node.row].blocks
 
     def device_of(self, node: Node) -> str:
         return str(self.attributes_of(node).get("op_device", ""))
 
-    def type_of(self, node: Node, slot: int) -> ValueType:
-        types = self.details[node.index].types
-        return types[slot] if slot < len(types) else ValueType()
+    def declaration_of(self, node: Node, slot: Slot) -> Declaration:
+        outputs = self.details[node.row].outputs
+        declared = outputs[slot] if isinstance(slot, int) and slot < len(outputs) else Declaration("")
+        return declared if declared.name else declared._replace(name=Value(node, slot).label)
 
-    def behaviour_of(self, node: Node) -> Behaviour | None:
-        return behaviour(node, self.details[node.index].slots)
+
+class Program(NamedTuple):
+    """What either form gives."""
+
+    blocks: list[Block]
+    producer: str | None
+    metadata: Metadata

@@ -7,17 +7,16 @@ import os
 import struct
 from collections.abc import Mapping
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Raw, Unreadable
+from mltool.arrays.tensor import Tensor, shape_fault
 from mltool.errors import ModelError
-from mltool.formats.entry_points import looks_like_paddle_parameters
+from mltool.files.sources import Source
 from mltool.formats.origin import Origin
 from mltool.formats.protobuf.document import parse_bytes
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.graph import ValueType
-from mltool.model.model import Model
-from mltool.model.sources import Source
-from mltool.model.storage import Raw, Unreadable
-from mltool.model.tensor import Tensor, shape_fault
+from mltool.formats.signs import PADDLE_PARAMETERS
+from mltool.model.declarations import Declaration
 from mltool.wording import shape_text
 
 # By code: the dtype, and Paddle's name for it.
@@ -51,49 +50,52 @@ def dtype_of(code: int) -> DType:
 class Parameters:
     """The stored variables of a program. If there is no data at all, none of them is listed."""
 
-    def __init__(self, model: Model, origin: Origin, declared: Mapping[str, ValueType]) -> None:
-        self._model, self._folder, self._declared = model, origin.folder, declared
+    def __init__(self, origin: Origin, declared: Mapping[str, Declaration]) -> None:
+        self._folder, self._declared = origin.folder, declared
         self._tensors: dict[str, Tensor] = {}
-        self._fault = "the program's parameter data is not beside it"
+        self.fault = "the program's parameter data is not beside it"
         self.found = False
-        if declared and origin.folder:
-            self._locate(origin.folder, origin.file_name)
-        if declared and not self.found:
-            model.lose_weights(self._fault)
+        if declared:
+            self._locate(origin.name)
 
     def tensor(self, name: str) -> Tensor:
-        return self._tensors.get(name) or self._unreadable(name, self._fault)
+        return self._tensors.get(name) or self._unreadable(name, self.fault)
 
     def _unreadable(self, name: str, fault: str) -> Tensor:
-        dtype, shape = self._declared[name]
-        sizes = tuple(-1 if size is None else size for size in shape or ())
-        return Tensor(name, dtype or dtypes.unknown("none"), sizes, Unreadable(fault))
+        declared = self._declared[name]
+        sizes = tuple(size if isinstance(size, int) else -1 for size in declared.shape or ())
+        return Tensor(name, declared.dtype or dtypes.unknown("none"), sizes, Unreadable(fault))
 
-    def _locate(self, folder: str, program: str) -> None:
+    def _locate(self, program: str) -> None:
         stem, ending = os.path.splitext(program)
-        combined = [f"{stem}.pdiparams"] if os.path.lexists(os.path.join(folder, f"{stem}.pdiparams")) else []
-        if not combined and any(os.path.isfile(os.path.join(folder, name)) for name in self._declared):
+        combined = [f"{stem}.pdiparams"] if self._folder.exists(f"{stem}.pdiparams") else []
+        if not combined and any(map(self._folder.exists, self._declared)):
             self._tensors = {name: self._read_separate(name) for name in self._declared}
             self.found = True
             return
         if not combined and (stem == "__model__" or not ending):  # The writer chose the other file's name.
-            names = sorted(os.listdir(folder))
-            combined = [name for name in names if looks_like_paddle_parameters(os.path.join(folder, name))]
+            combined = list(filter(self._holds_parameters, self._folder.names()))
             combined = [name for name in combined if name == "__params__"] or combined
         if len(combined) == 1:
             self.found = True
             self._read_combined(combined[0])
 
+    def _holds_parameters(self, name: str) -> bool:
+        try:
+            return bool(PADDLE_PARAMETERS.match(self._folder.glance(name).peek(0, 64)))
+        except ModelError:
+            return False
+
     def _read_separate(self, name: str) -> Tensor:
         try:
-            return _record(self._model.files.open_inside(self._folder, name), 0, name)[0]
+            return _record(self._folder.open(name), 0, name)[0]
         except ModelError as error:
             return self._unreadable(name, error.cause)
 
     def _read_combined(self, file_name: str) -> None:
         """The records are in the order of their names, so a file that does not fit the program names none rightly."""
         try:
-            source, offset = self._model.files.open_inside(self._folder, file_name), 0
+            source, offset = self._folder.open(file_name), 0
             for name in sorted(self._declared):
                 if offset == source.size:
                     self._tensors = {}
@@ -112,11 +114,11 @@ class Parameters:
                     f"{declared}; is it another program's?"
                 )
         except ModelError as error:
-            self._fault = error.cause
+            self.fault = error.cause
 
     def _fits(self, tensor: Tensor) -> bool:
         shape = self._declared[tensor.name].shape
-        sizes = [size for size in shape or () if size is not None]
+        sizes = [size for size in shape or () if isinstance(size, int)]
         # Quantizers declare one number for scales that they store by channel.
         return len(sizes) != len(shape or ()) or math.prod(sizes) in (0, 1, tensor.elements)
 

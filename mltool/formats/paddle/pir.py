@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from mltool import limits
+from mltool.arrays import dtypes
 from mltool.errors import ModelError
 from mltool.formats.origin import Origin, parse_json
-from mltool.formats.paddle.blocks import Block, Details
-from mltool.model import dtypes
-from mltool.model.attributes import Attribute, Float32, Unrecorded
-from mltool.model.graph import Node, Role, Value, ValueType
-from mltool.model.model import Model
+from mltool.formats.paddle.blocks import Block, Details, Program
+from mltool.model.attributes import Attribute, Float32, undecoded
+from mltool.model.declarations import Declaration, shape_from
+from mltool.model.graph import Graph, Kind, Node, Value
+from mltool.model.metadata import Metadata
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd_dist"}
 _DTYPES = {
@@ -32,37 +34,45 @@ _DTYPES = {
 }
 
 
-def read_pir(model: Model, origin: Origin) -> list[Block]:
+def read_pir(origin: Origin) -> Program:
     document = parse_json(origin.text(), "the program")
-    program = _Program(model)
+    program, metadata = _Program(), Metadata()
     try:
         if document["base_code"]["magic"] != "pir":
             raise ModelError("its base_code does not say pir, so it is no Paddle program")
-        model.producer = f"Paddle, PIR version {int(document['base_code']['version'])}"
-        program.add_regions(document["program"], "main", 0)
+        producer = f"Paddle, PIR version {int(document['base_code']['version'])}"
+        metadata.add_tree("base_code", document["base_code"])
+        program.add_regions(document["program"], "main", None, 0)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         raise ModelError(f"it is not laid out as a Paddle program is ({type(error).__name__}: {error})") from None
-    return program.blocks
+    return Program(program.blocks, producer, metadata)
 
 
 class _Program:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    """The blocks that have been read so far, and their values by number."""
+
+    def __init__(self) -> None:
         self._values: dict[int, Value] = {}
         self.blocks: list[Block] = []
 
-    def add_regions(self, holder: Any, name: str, depth: int) -> None:
+    def add_regions(self, holder: Any, name: str, outer: Block | None, depth: int) -> list[Graph]:
+        """Returns the holder's own blocks."""
         if depth > limits.NESTING:
             raise ModelError(f"its blocks are nested more than {limits.NESTING} deep")
+        held: list[Graph] = []
         for region in holder.get("regions", ()) if depth else holder["regions"]:
             for entry in region["blocks"]:
-                block = Block(self._model, str(entry.get("#", name)) if depth else name, "pd_op.")
+                block = Block(str(entry.get("#", name)) if depth else name, outer, "pd_op.")
                 self.blocks.append(block)
+                held.append(block)
                 for argument in entry["args"]:
-                    node = block.add(f"#{len(block.nodes)}", None, "input", Details([_type_of(argument["TT"])]))
+                    node = block.add(f"#{len(block.details)}", None, "input", Details([_type_of(argument["TT"])]))
                     self._values[argument["#"]] = Value(node, 0)
                 for op in entry["ops"]:
-                    self.add_regions(op, self._add_op(block, op).name, depth + 1)
+                    node = self._add_op(block, op)
+                    if inner := self.add_regions(op, node.name, block, depth + 1):
+                        block.details[node.row].blocks["regions"] = inner
+        return held
 
     def _add_op(self, block: Block, op: Any) -> Node:
         is_parameter = op["#"] == "p"
@@ -71,21 +81,21 @@ class _Program:
         results = [op["O"]] if is_parameter else op.get("O", [])
         attributes = {"parameter_name": op["A"][3]} if is_parameter else _attributes(op.get("A", ()))
         inputs = [self._input(block, operand["%"]) for operand in op.get("I", ())]
-        role: Role = "op" if not is_parameter else "constant" if _is_saved(op) else "input"
+        node_kind: Kind = "op" if not is_parameter else "constant" if _is_saved(op) else "input"
         if kind in ("pd_op.data", "pd_op.feed"):
-            role = "constant" if _attributes(op.get("OA", ())).get("persistable") == (True,) else "input"
+            node_kind = "constant" if _attributes(op.get("OA", ())).get("persistable") == (True,) else "input"
         own_name = (
             attributes.get("parameter_name" if is_parameter else "name")
-            if role != "op" or kind == "pd_op.fetch"
+            if node_kind != "op" or kind == "pd_op.fetch"
             else None
         )
         if is_parameter and not isinstance(own_name, str):
             raise TypeError("a parameter has no name")
         details = Details([_type_of(result["TT"]) for result in results], attributes, inputs)
-        node = block.add(str(own_name or f"#{len(block.nodes)}"), kind, role, details)
+        node = block.add(str(own_name or f"#{len(block.details)}"), kind, node_kind, details)
         self._values.update({result["%"]: Value(node, slot) for slot, result in enumerate(results)})
         if kind in ("pd_op.fetch", "cf.yield", "builtin.shadow_output"):
-            block.declared_outputs += filter(None, inputs)
+            block.fetched += filter(None, inputs)
         if not results or kind == "pd_op.fetch" or kind.endswith("_") or "regions" in op:
             block.side_effects.append(node)
         return node
@@ -99,11 +109,11 @@ def _is_saved(parameter: Any) -> bool:
     return bool(parameter["OA"][0]) if "OA" in parameter else "__non_persistable" not in parameter["A"][3]
 
 
-def _type_of(declared: Any) -> ValueType:
+def _type_of(declared: Any) -> Declaration:
     if not declared or declared.get("#") != "0.t_dtensor":
-        return ValueType()
+        return Declaration("")
     element, sizes = declared["D"][:2]
-    return ValueType(_DTYPES.get(element["#"].removeprefix("0.t_")), tuple(int(s) if s >= 0 else None for s in sizes))
+    return Declaration("", _DTYPES.get(element["#"].removeprefix("0.t_")), shape_from(sizes))
 
 
 def _attributes(entries: Any) -> dict[str, Attribute]:
@@ -122,4 +132,4 @@ def _attribute(stored: Any, depth: int) -> Attribute:
     if stored.get("#") in ("0.a_f32", "0.a_f64"):
         number = float(stored["VD"] if "VD" in stored else stored["D"])
         return Float32(number) if stored["#"] == "0.a_f32" else number
-    return _attribute(stored["D"], depth + 1) if "D" in stored else Unrecorded("a value that mltool does not decode")
+    return _attribute(stored["D"], depth + 1) if "D" in stored else undecoded([json.dumps(stored).encode()])

@@ -5,17 +5,19 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import itertools
+from typing import NamedTuple
 
 from mltool import limits
 from mltool.errors import ModelError
 from mltool.formats.origin import Origin
-from mltool.formats.paddle.blocks import Block, Details
+from mltool.formats.paddle.blocks import Block, Details, Program
 from mltool.formats.paddle.parameters import TYPES, dtype_of
 from mltool.formats.protobuf.document import parse_binary
 from mltool.formats.protobuf.schema import Message
-from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded
-from mltool.model.graph import Node, Reader, Value, ValueType
-from mltool.model.model import Model
+from mltool.model.attributes import Attribute, Float32, Symbol, undecoded
+from mltool.model.declarations import Declaration, Reader, shape_from
+from mltool.model.graph import Node, Value
+from mltool.model.metadata import Metadata
 from mltool.wording import decode
 
 _FEED_LIST, _FETCH_LIST, _READER, _RAW = 9, 10, 15, 17
@@ -29,27 +31,50 @@ _ATTRIBUTE_FIELDS = (
 _BLOCK = _ATTRIBUTE_FIELDS.index("block_idx")
 
 
-def read_program_desc(model: Model, origin: Origin) -> list[Block]:
+def read_program_desc(origin: Origin) -> Program:
     program = parse_binary(origin.source, "paddle.Program").root
     if not program.blocks:
         raise ModelError("it has no blocks, so it is no Paddle program")
     version = program.version.version
-    model.producer = f"Paddle {version // 10**6}.{version // 1000 % 1000}.{version % 1000}" if version > 0 else None
+    producer = f"Paddle {version // 10**6}.{version // 1000 % 1000}.{version % 1000}" if version > 0 else None
+    metadata = Metadata()
+    metadata.add("version", version)
+    for pair in program.op_version_map.pair:
+        metadata.add(f"op_version_map.{pair.op_name}", pair.op_version.version)
+    return Program(_blocks(program), producer, metadata)
+
+
+class _Holder(NamedTuple):
+    """The op whose attribute names a block."""
+
+    scope: _Scope
+    position: int
+    node: Node
+    attribute: str
+
+
+def _blocks(program: Message) -> list[Block]:
     scopes: list[_Scope] = []
-    holders: dict[int, tuple[_Scope, int, str]] = {}
+    holders: dict[int, _Holder] = {}
     for index, message in enumerate(program.blocks):
         outer = scopes[message.parent_idx] if 0 <= message.parent_idx < index else None
-        holder, position, name = holders.get(index, (None, 0, ""))
-        scope = _Scope(Block(model, name if index else "main"), message, outer, position if holder is outer else None)
+        holder = holders.get(index)
+        name = f"{holder.node.name}.{holder.attribute}" if holder else ""
+        block = Block(name if index else "main", outer and outer.block)
+        if holder:
+            holder.scope.block.details[holder.node.row].blocks[holder.attribute] = [block]
+        scope = _Scope(block, message, outer, holder.position if holder and holder.scope is outer else None)
         scopes.append(scope)
         for position, op in enumerate(message.ops):
             node = scope.add_op(position, op)
             held = (each for each in op.attrs if each.type == _BLOCK)
-            holders.update({each.block_idx: (scope, position, f"{node.name}.{each.name}") for each in held})
+            holders.update({each.block_idx: _Holder(scope, position, node, each.name) for each in held})
     return [scope.block for scope in scopes]
 
 
 class _Scope:
+    """The variables of a block, and the ops that have written each so far."""
+
     def __init__(self, block: Block, message: Message, outer: _Scope | None, held_at: int | None) -> None:
         self.block, self._outer, self._held_at = block, outer, held_at
         self._depth: int = outer._depth + 1 if outer else 0
@@ -60,7 +85,7 @@ class _Scope:
         self._declared: dict[str, Node] = {}
         for name, variable in self._variables.items():
             if variable.persistable and variable.type.type not in _UNSTORED_KINDS:
-                self._declared[name] = block.add(name, None, "constant", Details([_type_of(variable)]))
+                self._declared[name] = block.add(name, None, "constant", Details([_declaration(name, variable)]))
 
     def add_op(self, position: int, op: Message) -> Node:
         slots = {slot.parameter: [self._read(name, position) for name in self._data(slot)] for slot in op.inputs}
@@ -68,10 +93,11 @@ class _Scope:
         outputs = [name for slot in main_first for name in slot.arguments]
         variables = [self._variable(name) for name in outputs]
         details = Details(
-            [_type_of(variable) for variable in variables],
+            list(map(_declaration, outputs, variables)),
             {attribute.name: _attribute(attribute) for attribute in op.attrs},
             list(itertools.chain.from_iterable(slots.values())),
             dict(slots),
+            [slot.parameter for slot in main_first for _ in slot.arguments],
         )
         node = self.block.add(
             outputs[0] if outputs else f"#{position}", op.type, "input" if op.type == "feed" else "op", details
@@ -79,7 +105,7 @@ class _Scope:
         for slot, name in enumerate(outputs):
             self._writes.setdefault(name, []).append((position, Value(node, slot)))
         if op.type == "fetch":
-            self.block.declared_outputs += filter(None, details.inputs)
+            self.block.fetched += filter(None, details.inputs)
         holds_block = any(attribute.type == _BLOCK for attribute in op.attrs)
         if holds_block or not outputs or any(variable and variable.persistable for variable in variables):
             self.block.side_effects.append(node)
@@ -105,23 +131,25 @@ class _Scope:
             return writes[earlier - 1][1]
         if name in self._variables:
             if name not in self._declared:
-                self._declared[name] = self.block.add(name, None, "input", Details([_type_of(self._variables[name])]))
+                self._declared[name] = self.block.add(
+                    name, None, "input", Details([_declaration(name, self._variables[name])])
+                )
             return Value(self._declared[name], 0)
         if name == "@EMPTY@":
             return None
         return self._outer._read(name, self._held_at) if self._outer else Value(self.block.undefined(name), 0)
 
 
-def _type_of(variable: Message | None) -> ValueType:
+def _declaration(name: str, variable: Message | None) -> Declaration:
     if variable is None or not variable.type.HasField("dense_tensor"):
-        return ValueType()
+        return Declaration(name)
     tensor = variable.type.dense_tensor.tensor
-    return ValueType(dtype_of(tensor.data_type), tuple(size if size >= 0 else None for size in tensor.dims))
+    return Declaration(name, dtype_of(tensor.data_type), shape_from(tensor.dims))
 
 
 def _attribute(message: Message) -> Attribute:
     if not 0 <= message.type < len(_ATTRIBUTE_FIELDS):
-        return Unrecorded("a value that mltool does not decode")
+        return undecoded([message.SerializeToString(deterministic=True)])
     field = _ATTRIBUTE_FIELDS[message.type]
     stored = getattr(message, field)
     if field == "i" and message.name in _TYPE_ATTRIBUTES and stored in TYPES:

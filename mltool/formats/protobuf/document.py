@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from google.protobuf.message import DecodeError
 
 from mltool import limits
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import InMemory, Mapped, Raw, Storage, string_array
 from mltool.errors import ModelError
+from mltool.files.sources import Memory, Source
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.formats.protobuf.skimmer import Cuts, skim
 from mltool.formats.protobuf.varints import PackedVarints
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.sources import Memory, Source
-from mltool.model.storage import InMemory, Mapped, Raw, Storage, string_array
 
 # By protobuf's field type.
 _LIST_DTYPES = {

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 from mltool import limits
 from mltool.errors import ModelError
+from mltool.files.sources import Source
 from mltool.formats.protobuf.schema import is_repeated
 from mltool.formats.protobuf.wire import FIXED64, LENGTH, LONGEST_HEADER, read_field, varint
-from mltool.model.sources import Source
 from mltool.wording import byte_size
 
 LARGE = 1024

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import bisect
 
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Storage, Strings
 from mltool.errors import ModelError
+from mltool.files.sources import Source
 from mltool.lazy import Array, np
-from mltool.model.dtypes import DType
-from mltool.model.sources import Source
-from mltool.model.storage import Storage, Strings
 
 _BLOCK = 1 << 14
 _CORRUPT = "its list of numbers is corrupt"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from mltool.errors import ModelError
-from mltool.model.sources import Source
+from mltool.files.sources import Source
 
 VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
 LONGEST_HEADER = 20

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
+import posixpath
 import re
 from dataclasses import dataclass
 
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Box, Shape, shape_of
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Checked, Deferred, Raw, Storage, dense
+from mltool.arrays.tensor import Tensor, absent_tensor, stored_tensor
+from mltool.arrays.views import Assembled
 from mltool.errors import ModelError
+from mltool.files.sources import Source
 from mltool.formats.origin import Origin
 from mltool.formats.protobuf.document import parse_bytes
 from mltool.formats.protobuf.schema import Message
 from mltool.formats.protobuf.varints import read_lengths, strings_between
 from mltool.formats.tensorflow import table
 from mltool.formats.tensorflow.tensors import dtype_of, opaque, sizes_of
-from mltool.model import dtypes
-from mltool.model.boxes import Box, Shape, shape_of
-from mltool.model.dtypes import DType
-from mltool.model.graph import Weights
 from mltool.model.model import Model
-from mltool.model.sources import Source
-from mltool.model.storage import Checked, Deferred, Raw, Storage, dense
-from mltool.model.tensor import Tensor, stored_tensor
-from mltool.model.views import Assembled
+from mltool.model.weights_graph import Weights
 from mltool.wording import decode
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -34,9 +34,16 @@ _ONE_FILE = (
 )
 
 
-def read(model: Model, origin: Origin) -> None:
-    Weights(model, checkpoint_tensors(model, origin))
-    model.producer = "TensorFlow"
+def read(origin: Origin) -> Model:
+    variables, notes = read_variables(origin, "main")
+    return Model(origin.path, origin.folder, "checkpoint", [variables], producer="TensorFlow", notes=notes)
+
+
+def index_of_shard(shard: Origin) -> str:
+    index = f"{shard.name.rpartition('.data-')[0]}.index"
+    if not shard.folder.exists(index):
+        raise ModelError(f"it holds a checkpoint's values, whose names are in {index}, which is missing")
+    return index
 
 
 def current_index(state: Origin) -> str:
@@ -44,52 +51,58 @@ def current_index(state: Origin) -> str:
     from mltool.formats.protobuf.text import parse_text
 
     prefix = parse_text(state.text(), "tensorflow.CheckpointState").model_checkpoint_path.replace("\\", "/")
-    inside = not os.path.isabs(prefix) and os.pardir not in prefix.split("/")
-    for candidate in [prefix] * inside + [os.path.basename(prefix)]:
-        path = os.path.join(state.folder or "", f"{candidate}.index")
-        if os.path.isfile(path):
-            return path
-    raise ModelError(f"its current checkpoint is {prefix}, but {os.path.basename(prefix)}.index is missing")
+    beside = f"{posixpath.basename(prefix)}.index"
+    for index in (f"{prefix}.index", beside):
+        if state.folder.exists(index):
+            return index
+    raise ModelError(f"its current checkpoint is {prefix}, but {beside} is missing")
 
 
-def checkpoint_tensors(model: Model, origin: Origin) -> list[Tensor]:
+def read_variables(origin: Origin, graph_name: str) -> tuple[Weights, list[str]]:
+    """The graph of a checkpoint's tensors, and notes on what could not be read."""
     stream = table.entries(origin.source)
     key, header = next(stream, (None, b""))
     if key != b"":
         raise ModelError("it is a table, but has no checkpoint header")
     if header.startswith(b"\x0a"):
         raise ModelError(_ONE_FILE)
-    bundle = _Bundle(model, origin, parse_bytes(header, "tensorflow.CheckpointHeader"), dict(stream))
-    tensors = {decode(key): bundle.tensor(key) for key in bundle.entries if not key.startswith(b"\0")}
-    for name, tensor in tensors.items():
-        if name.endswith(_VALUE_SUFFIX):
-            tensor.aliases = (name.removesuffix(_VALUE_SUFFIX),)
-    if objects := tensors.pop(_OBJECT_GRAPH, None):
+    bundle = _Bundle(origin, parse_bytes(header, "tensorflow.CheckpointHeader"), dict(stream))
+    keys = {decode(key): key for key in bundle.entries if not key.startswith(b"\0")}
+    aliases: dict[str, tuple[str, ...]] = {
+        name: (name.removesuffix(_VALUE_SUFFIX),) for name in keys if name.endswith(_VALUE_SUFFIX)
+    }
+    notes = []
+    if objects := keys.pop(_OBJECT_GRAPH, None):
         try:
-            _name_variables(objects, tensors)
+            for name, variable in _variable_names(bundle.tensor(objects)):
+                aliases[name] = tuple(dict.fromkeys((variable, *aliases.get(name, ())[-1:])))
         except ModelError as error:
-            model.warnings.append(f"the names of its variables cannot be read: {error.cause}")
-    return list(tensors.values())
+            notes.append(f"the names of its variables cannot be read: {error.cause}")
+    in_order = list(keys.values())
+    return Weights(keys, lambda row: bundle.tensor(in_order[row]), aliases, graph_name), notes
 
 
-def _name_variables(objects: Tensor, tensors: dict[str, Tensor]) -> None:
+def _variable_names(objects: Tensor) -> list[tuple[str, str]]:
+    """Each key of the checkpoint, with the name of the variable that is saved under it."""
     if objects.dtype is not dtypes.STRING or objects.elements != 1:
         raise ModelError(f"{_OBJECT_GRAPH} is not one string")
-    for saved in parse_bytes(objects.read(0, 1)[0], "tensorflow.ObjectGraph").nodes:
-        for variable in saved.attributes:
-            if variable.full_name and (tensor := tensors.get(variable.checkpoint_key)):
-                tensor.aliases = tuple(dict.fromkeys((variable.full_name, *tensor.aliases[-1:])))
+    saved = parse_bytes(objects.read(0, 1)[0], "tensorflow.ObjectGraph").nodes
+    return [(each.checkpoint_key, each.full_name) for node in saved for each in node.attributes if each.full_name]
 
 
 @dataclass(frozen=True)
 class _Bundle:
-    model: Model
+    """The entries of an index, each of which says where in the data files a tensor is."""
+
     origin: Origin
     header: Message
     entries: dict[bytes, bytes]
 
     def tensor(self, key: bytes) -> Tensor:
-        entry = parse_bytes(self.entries[key], "tensorflow.CheckpointEntry")
+        try:
+            entry = parse_bytes(self.entries[key], "tensorflow.CheckpointEntry")
+        except ModelError as error:
+            return absent_tensor(decode(key), error.cause)
         dtype, shape = dtype_of(entry.dtype), sizes_of(entry.shape)
 
         def locate(count: int) -> Storage:
@@ -112,9 +125,9 @@ class _Bundle:
         return box, self._values(entry, dtype_of(entry.dtype), math.prod(shape_of(box)))
 
     def _values(self, entry: Message, dtype: DType, count: int) -> Storage:
-        prefix = os.path.splitext(self.origin.file_name)[0]
+        prefix = posixpath.splitext(self.origin.name)[0]
         shard = f"{prefix}.data-{entry.shard_id:05d}-of-{self.header.num_shards:05d}"
-        source, offset, size = self.model.files.open_inside(self.origin.folder, shard), entry.offset, entry.size
+        source, offset, size = self.origin.folder.open(shard), entry.offset, entry.size
         if fault := source.shortfall(offset, size):
             raise ModelError(fault)
         if dtype.kind == "opaque":

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
+from mltool.arrays.tensor import Tensor, absent_tensor
 from mltool.errors import ModelError
 from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message
-from mltool.formats.tensorflow.behaviours import behaviour
-from mltool.formats.tensorflow.tensors import declared_dtype, declared_shape, tensor_from, type_symbol
-from mltool.model.attributes import Attribute, Float32, Unrecorded
-from mltool.model.behaviours import Behaviour
-from mltool.model.graph import Graph, Node, Reader, Role, Value, ValueType
-from mltool.model.model import Model
-from mltool.model.tensor import Tensor, absent_tensor
-from mltool.wording import decode
+from mltool.formats.tensorflow.attributes import attribute_value, functions_named_in
+from mltool.formats.tensorflow.datasets import dataset_readers
+from mltool.formats.tensorflow.definitions import Run, definition_of, runs_of
+from mltool.formats.tensorflow.tensors import declared_dtype, declared_shape, tensor_from
+from mltool.model.attributes import Attribute
+from mltool.model.declarations import Declaration, PartialShape, Reader, Roles, Slot
+from mltool.model.graph import Columns, Graph, Kind, Node, Value
 
-_ROLES: dict[str, Role] = {
+_KINDS: dict[str, Kind] = {
     "Const": "constant",
     "HostConst": "constant",
     "Placeholder": "input",
@@ -28,35 +29,52 @@ _ROLES: dict[str, Role] = {
     "_Arg": "input",
 }
 _SHAPED_BY_ATTRIBUTE = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "Variable", "VariableV2"}
-# The attribute that is the output's type. For most ops `T` is, but only the op's definition says so.
-_TYPED_BY = {"Cast": "DstT", "ReadVariableOp": "dtype", "Identity": "T", "_Arg": "T"}
 _LAST_VERSION_WITHOUT_SCALARS = 21  # Until then, a placeholder of unknown shape was written as a scalar.
-_DATASET = re.compile(r"(?!(Reduce|Register)Dataset|SaveDataset$).*Dataset(V\d+)?")
+_MOST_UNUSED_OUTPUTS = 256  # Their number is an attribute, which may claim billions.
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a graph and the functions of its library share."""
+
+    document: Document
+    version: float = math.inf  # Of a graph that does not say: one that was written by hand, today.
+    functions: dict[str, Graph] = field(default_factory=dict)
 
 
 class MainGraph(Graph):
-    def __init__(self, model: Model, name: str, document: Document, nodes: Sequence[Message]) -> None:
-        super().__init__(model, name)
-        self._document, self._messages = document, nodes
-        self.output_names: list[str] = []
-        self.version: float = math.inf  # Of a graph that does not say: one that was written by hand, today.
-        self._add_nodes()
+    """Its rows are a function's arguments, if it is one, and then the nodes."""
 
-    def _add_nodes(self) -> None:
-        ops: dict[str, str] = {}
-        for index, message in enumerate(self._messages):
+    def __init__(
+        self,
+        name: str,
+        context: Context,
+        nodes: Sequence[Message],
+        output_names: Sequence[str] = (),
+        arguments: Sequence[str] = (),
+    ) -> None:
+        super().__init__(name, Columns.declared(arguments, "input"))
+        self._context, self._messages, self._output_names = context, nodes, output_names
+        self._first_stored = len(arguments)
+        self._settings = lru_cache(64)(self._read_settings)  # Each output of a node asks for them.
+        shared_ops: dict[str, str] = {}
+        for index, message in enumerate(nodes):
             op = message.op
-            op = ops.setdefault(op, op)
             if not op:
                 raise ModelError(f"the node {message.name or f'#{index}'} has no op, so this is no TensorFlow graph")
-            self.nodes.append(Node(self, index, message.name or f"#{index}", op, _ROLES.get(op, "op")))
+            self.columns.append(message.name or f"#{index}", shared_ops.setdefault(op, op), _KINDS.get(op, "op"))
+
+    def _message_of(self, node: Node) -> Message:
+        return self._messages[node.row - self._first_stored]
 
     @cached_property
-    def _by_name(self) -> dict[str, Node]:
-        return {node.name: node for node in reversed(self.nodes)}
+    def _rows(self) -> dict[str, int]:
+        """Where a name repeats, its first row."""
+        names = self.columns.names
+        return {names[row]: row for row in reversed(range(len(names)))}
 
     def _node(self, name: str) -> Node:
-        return self._by_name.get(name) or self.undefined(name)
+        return self.node(self._rows[name]) if name in self._rows else self.undefined(name)
 
     def _value(self, text: str) -> Value:
         name, colon, slot = text.rpartition(":")
@@ -64,121 +82,143 @@ class MainGraph(Graph):
             return Value(self._node(name), int(slot))
         return Value(self._node(text), 0)
 
+    def value_named(self, name: str) -> Value | None:
+        if name not in self._rows and name.partition(":")[0] not in self._rows:
+            return None
+        value = self._value(name)
+        exists = value.node.kind != "undefined" and (value.slot == 0 or value in value.node.outputs)
+        return value if exists else None
+
     def inputs_of(self, node: Node) -> list[Value | None]:
-        return [self._value(text) for text in self._messages[node.index].input[:] if not text.startswith("^")]
+        return [self._value(text) for text in self._message_of(node).input[:] if not text.startswith("^")]
 
     def control_inputs_of(self, node: Node) -> Sequence[Node]:
-        return [self._node(text[1:]) for text in self._messages[node.index].input[:] if text.startswith("^")]
+        return [self._node(text[1:]) for text in self._message_of(node).input[:] if text.startswith("^")]
 
     def device_of(self, node: Node) -> str:
-        return str(self._messages[node.index].device)
+        return str(self._message_of(node).device)
 
     def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
-        stored = self._messages[node.index].attr
-        return {name: self._attribute(name, stored[name]) for name in sorted(stored)}
+        stored = self._message_of(node).attr
+        return {name: attribute_value(self._context.document, name, stored[name]) for name in sorted(stored)}
 
-    def _attribute(self, name: str, message: Message) -> Attribute:
-        kind = message.WhichOneof("value")
-        if kind == "list":
-            lists = message.list.ListFields()
-            return tuple(self._item(name, field.name, item) for field, items in lists for item in items)
-        return self._item(name, kind, getattr(message, kind)) if kind else Unrecorded("nothing")
+    def defaults_of(self, node: Node) -> Mapping[str, Attribute]:
+        definition = definition_of(node.op)
+        return definition.defaults if definition else {}
 
-    def _item(self, name: str, kind: str, item: Message) -> Attribute:
-        match kind:
-            case "s":
-                return decode(item)
-            case "f":
-                return Float32(item)
-            case "type":
-                return type_symbol(item)
-            case "shape":
-                return Unrecorded("unknown rank") if item.unknown_rank else tuple(dim.size for dim in item.dim)
-            case "tensor":
-                return tensor_from(self._document, item, name)
-            case "func":
-                return str(item.name)
-            case "placeholder":
-                return Unrecorded(f"${item}")
-        number: int = item
-        return number
+    def _read_settings(self, node: Node) -> Mapping[str, Attribute]:
+        return {**self.defaults_of(node), **self.attributes_of(node)}
+
+    def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
+        stored, functions = self._message_of(node).attr, self._context.functions
+        named = {"op": [node.op]} | {name: functions_named_in(stored[name]) for name in sorted(stored)}
+        found = {key: [functions[name] for name in names if name in functions] for key, names in named.items()}
+        return {key: graphs for key, graphs in found.items() if graphs}
+
+    def roles_of(self, node: Node) -> Roles:
+        definition = definition_of(node.op)
+        if definition is None:
+            return Roles()
+        inputs = _roles(runs_of(definition.inputs, self._settings(node)), len(node.inputs))
+        return Roles(inputs, _roles(self._output_runs(node), _MOST_UNUSED_OUTPUTS))
+
+    def _output_runs(self, node: Node) -> Iterable[Run]:
+        definition = definition_of(node.op)
+        return runs_of(definition.outputs, self._settings(node)) if definition else ()
+
+    def _slot_at(self, node: Node, run: Run, position: int) -> Slot:
+        return position
+
+    def slots_of(self, node: Node) -> Iterable[Slot]:
+        defined = (self._slot_at(node, run, at) for run in self._output_runs(node) for at in run.positions)
+        slots = dict.fromkeys(itertools.islice(defined, _MOST_UNUSED_OUTPUTS))
+        used = [slot for slot in (*node.uses_by_slot, *self.output_slots.get(node, ())) if slot is not None]
+        # A shorter name is a smaller number.
+        slots.update(dict.fromkeys(sorted(used, key=lambda slot: (len(str(slot)), str(slot)))))
+        return list(slots) if slots or definition_of(node.op) else [0]
+
+    def _position_of(self, node: Node, slot: Slot) -> int | None:
+        return slot if isinstance(slot, int) else None
+
+    def declaration_of(self, node: Node, slot: Slot) -> Declaration:
+        name, position = Value(node, slot).label, self._position_of(node, slot)
+        if position is None:
+            return Declaration(name)
+        run = next((run for run in self._output_runs(node) if position in run.positions), None)
+        dtype = run.argument.dtype(self._settings(node), position - run.positions.start) if run else None
+        return Declaration(name, dtype, self._shape_of(node, position))
+
+    def _shape_of(self, node: Node, position: int) -> PartialShape | None:
+        stored = self._message_of(node).attr
+        if "_output_shapes" in stored and position < len(stored["_output_shapes"].list.shape):
+            return declared_shape(stored["_output_shapes"].list.shape[position])
+        if node.op not in _SHAPED_BY_ATTRIBUTE or "shape" not in stored:
+            return None
+        shape = declared_shape(stored["shape"].shape)
+        is_old = self._context.version <= _LAST_VERSION_WITHOUT_SCALARS
+        return None if shape == () and node.op == "Placeholder" and is_old else shape
 
     def constant_of(self, node: Node) -> Tensor:
-        value = self._messages[node.index].attr.get("value")
+        value = self._message_of(node).attr.get("value")
         if value is None or not value.HasField("tensor"):
             return absent_tensor(node.name, "the node has no tensor in `value`")
-        return tensor_from(self._document, value.tensor, node.name)
+        return tensor_from(self._context.document, value.tensor, node.name)
 
-    def type_of(self, node: Node, slot: int) -> ValueType:
-        stored = self._messages[node.index].attr
-        typed_by = "dtype" if node.op in _SHAPED_BY_ATTRIBUTE else _TYPED_BY.get(node.op, "")
-        dtype = declared_dtype(stored[typed_by].type) if typed_by in stored else None
-        if "_output_shapes" in stored and slot < len(stored["_output_shapes"].list.shape):
-            return ValueType(dtype, declared_shape(stored["_output_shapes"].list.shape[slot]))
-        shaped = node.op in _SHAPED_BY_ATTRIBUTE and "shape" in stored
-        shape = declared_shape(stored["shape"].shape) if shaped else None
-        was_unknown = shape == () and node.op == "Placeholder" and self.version <= _LAST_VERSION_WITHOUT_SCALARS
-        return ValueType(dtype, None if was_unknown else shape)
-
-    def outputs(self) -> Sequence[Value]:
-        return [self._value(name) for name in dict.fromkeys(self.output_names)]
+    def declared_outputs(self) -> Iterable[Value]:
+        return map(self._value, dict.fromkeys(self._output_names))
 
     def effects(self) -> Iterable[Node]:
         return self.nodes  # A session may fetch any node, as savers and initializers are fetched.
 
     def duplicate_names(self) -> Iterable[str]:
-        return [name for name, count in Counter(node.name for node in self.nodes).items() if count > 1]
-
-    def behaviour_of(self, node: Node) -> Behaviour | None:
-        return behaviour(node)
+        return [name for name, count in Counter(self.columns.names).items() if count > 1]
 
     def readers(self) -> Iterable[Reader]:
-        datasets = [node for node in self.nodes if _DATASET.fullmatch(node.op)]
-        known = set(datasets)
-        for node in datasets:
-            stored = self._messages[node.index].attr
-            types = stored.get("output_types") or stored.get("Toutput_types")
-            shapes = stored.get("output_shapes")
-            sources = (_past_identities(value.node) for value in node.inputs if value)
-            yield Reader(
-                node.name,
-                node.op,
-                tuple(dict.fromkeys(source.name for source in sources if source in known)),
-                shapes and tuple(None if s.unknown_rank else tuple(d.size for d in s.dim) for s in shapes.list.shape),
-                types and tuple(str(type_symbol(code)) for code in types.list.type),
-            )
+        return dataset_readers(self, self._message_of)
 
 
 class FunctionGraph(MainGraph):
-    def __init__(self, model: Model, document: Document, function: Message) -> None:
-        self._function = function
-        super().__init__(model, function.signature.name, document, function.node_def)
-        returned = [argument.name for argument in function.signature.output_arg]
-        self.output_names = [function.ret[name] for name in returned if name in function.ret]
+    """Its inputs are `argument` or `node:output:item`, so the slot of a value is `output:item`."""
 
-    def _add_nodes(self) -> None:
-        arguments = enumerate(self._function.signature.input_arg)
-        self._arguments = {argument.name: self.declare(index, argument.name, "input") for index, argument in arguments}
-        super()._add_nodes()
-        for node in self.nodes:
-            if node.role == "constant" and isinstance(node.attributes.get("value"), Unrecorded):
-                node.role = "op"  # The caller supplies the value.
+    def __init__(self, context: Context, function: Message) -> None:
+        signature = function.signature
+        returned = [function.ret[each.name] for each in signature.output_arg if each.name in function.ret]
+        arguments = [each.name for each in signature.input_arg]
+        super().__init__(signature.name, context, function.node_def, returned, arguments)
+        self._function = function
+        self._arguments = {name: row for row, name in enumerate(arguments)}
+        for row, message in enumerate(function.node_def, len(arguments)):
+            value = message.attr.get("value") if self.columns.kinds[row] == "constant" else None
+            if value is not None and value.WhichOneof("value") in ("placeholder", None):
+                self.columns.kinds[row] = "op"  # The caller supplies the value.
 
     def _value(self, text: str) -> Value:
-        """Inputs are `argument` or `node:output:item`. Only an op's definition has the number of a named output."""
         name, _, output = text.partition(":")
         if name in self._arguments and ":" not in output:
-            return Value(self._arguments[name], 0)
+            return Value(self.node(self._arguments[name]), 0)
         node = self._node(name)
-        return Value(node, 0 if node.role == "constant" or not output else output)
+        return Value(node, 0 if node.kind == "constant" or not output else output)
 
-    def type_of(self, node: Node, slot: int) -> ValueType:
+    def _slot_at(self, node: Node, run: Run, position: int) -> Slot:
+        return 0 if node.kind == "constant" else f"{run.argument.name}:{position - run.positions.start}"
+
+    def _position_of(self, node: Node, slot: Slot) -> int | None:
+        if isinstance(slot, int):
+            return slot
+        output, _, item = slot.partition(":")
+        run = next((run for run in self._output_runs(node) if run.argument.name == output), None)
+        if run is None or not (item.isascii() and item.isdigit() and len(item) < 10):
+            return None
+        position = run.positions.start + int(item)
+        return position if position in run.positions else None
+
+    def declaration_of(self, node: Node, slot: Slot) -> Declaration:
         if node.stored:
-            return super().type_of(node, slot)
-        extras = self._function.arg_attr.get(node.index)
+            return super().declaration_of(node, slot)
+        extras = self._function.arg_attr.get(node.row)
         shapes = extras.attr["_output_shapes"].list.shape if extras and "_output_shapes" in extras.attr else []
-        dtype = declared_dtype(self._function.signature.input_arg[node.index].type)
-        return ValueType(dtype, declared_shape(shapes[0]) if shapes else None)
+        dtype = declared_dtype(self._function.signature.input_arg[node.row].type)
+        return Declaration(node.name, dtype, declared_shape(shapes[0]) if shapes else None)
 
     def effects(self) -> Iterable[Node]:
         if self._function.signature.is_stateful:
@@ -186,9 +226,5 @@ class FunctionGraph(MainGraph):
         return [self._node(name) for name in self._function.control_ret.values()]
 
 
-def _past_identities(node: Node) -> Node:
-    seen = set()
-    while node.op == "Identity" and node not in seen and (value := node.input(0)):
-        seen.add(node)
-        node = value.node
-    return node
+def _roles(runs: Iterable[Run], most: int) -> list[str]:
+    return list(itertools.islice((run.argument.name for run in runs for _ in run.positions), most))

@@ -2,85 +2,142 @@
 
 from __future__ import annotations
 
-import os
+import dataclasses
+import math
 from collections.abc import Sequence
 
 from mltool.errors import ModelError
-from mltool.formats.detection import Sample
 from mltool.formats.origin import Origin
 from mltool.formats.protobuf.document import Document, parse_binary
 from mltool.formats.protobuf.schema import Message
-from mltool.formats.tensorflow.graphs import FunctionGraph, MainGraph
+from mltool.formats.tensorflow.graphs import Context, FunctionGraph, MainGraph
+from mltool.formats.tensorflow.semantics import TensorFlowSemantics
+from mltool.formats.tensorflow.signatures import declarations, public_signatures
 from mltool.formats.tensorflow.tensors import tensor_from
-from mltool.model.graph import Weights
-from mltool.model.model import Model
+from mltool.model.graph import Graph
+from mltool.model.metadata import Metadata, Signature
+from mltool.model.model import LostWeights, Model
+from mltool.model.weights_graph import Weights
+
+_VARIABLES = "variables/variables.index"
 
 
-def read_tensor(model: Model, origin: Origin) -> None:
-    document = _parse(model, origin, "Tensor")
-    Weights(model, [tensor_from(document, document.root, "#0")])
+def read_tensor(origin: Origin) -> Model:
+    document, notes = _parse(origin, "Tensor")
+    tensor = tensor_from(document, document.root, "#0")
+    return Model(origin.path, origin.folder, "tensorproto", [Weights.of([tensor])], notes=notes)
 
 
-def read_node(model: Model, origin: Origin) -> None:
-    document = _parse(model, origin, "Node")
-    MainGraph(model, "main", document, [document.root])
+def read_node(origin: Origin) -> Model:
+    document, notes = _parse(origin, "Node")
+    graph = MainGraph("main", Context(document), [document.root])
+    return Model(origin.path, origin.folder, "nodedef", [graph], semantics=TensorFlowSemantics(), notes=notes)
 
 
-def read_graph(model: Model, origin: Origin) -> None:
-    document = _parse(model, origin, "Graph")
-    _add_graph(model, "main", document, document.root)
-    if origin.path and not model.nodes:
+def read_graph(origin: Origin) -> Model:
+    document, notes = _parse(origin, "Graph")
+    graphs = _graphs("main", document, document.root)
+    if origin.name and not any(graph.columns.names for graph in graphs):
         raise ModelError("it has no nodes, so it is no TensorFlow graph")
-    if producer := document.root.versions.producer:
-        model.producer = f"TensorFlow, graph version {producer}"
+    version = document.root.versions.producer
+    metadata = Metadata()
+    _add_versions(metadata, "", document.root)
+    return Model(
+        origin.path,
+        origin.folder,
+        "graphdef",
+        graphs,
+        producer=f"TensorFlow, graph version {version}" if version else None,
+        stated=metadata,
+        semantics=TensorFlowSemantics(),
+        notes=notes,
+    )
 
 
-def read_meta_graph(model: Model, origin: Origin) -> None:
-    document = _parse(model, origin, "MetaGraph", declared_in_full=False)
-    _add_meta_graphs(model, document, [document.root])
+def read_meta_graph(origin: Origin) -> Model:
+    document, _ = _parse(origin, "MetaGraph", declared_in_full=False)
+    return _of_meta_graphs(origin, "metagraph", document, [document.root])
 
 
-def read_saved_model(model: Model, origin: Origin) -> None:
-    document = _parse(model, origin, "SavedModel", declared_in_full=False)
-    _add_meta_graphs(model, document, document.root.meta_graphs)
-    index = os.path.join("variables", "variables.index")
-    if origin.folder and os.path.lexists(os.path.join(origin.folder, index)):
-        from mltool.formats.tensorflow.checkpoint import checkpoint_tensors
+def read_saved_model(origin: Origin) -> Model:
+    document, _ = _parse(origin, "SavedModel", declared_in_full=False)
+    model = _of_meta_graphs(origin, "savedmodel", document, document.root.meta_graphs)
+    if origin.folder.exists(_VARIABLES):
+        from mltool.formats.tensorflow.checkpoint import read_variables
 
         try:
-            source = model.files.open_inside(origin.folder, index)
-            Weights(model, checkpoint_tensors(model, Origin(source, os.path.join(origin.folder, index))), "variables")
+            variables, notes = read_variables(origin.beside(_VARIABLES), "variables")
         except ModelError as error:
-            model.lose_weights(f"{index}: {error.cause}", damaged=True)
-    elif any(node.op in ("VarHandleOp", "VariableV2", "Variable") for node in model.graphs[0].nodes):
-        model.lose_weights(f"the graph has variables, but {index} is not beside it")
+            return dataclasses.replace(model, lost=LostWeights(f"{_VARIABLES}: {error.cause}", damaged=True))
+        return dataclasses.replace(model, graphs=[*model.graphs, variables], notes=notes)
+    if model.graphs[0].nodes_with_op(("VarHandleOp", "VariableV2", "Variable")):
+        lost = LostWeights(f"the graph has variables, but {_VARIABLES} is not beside it")
+        return dataclasses.replace(model, lost=lost)
+    return model
 
 
-def _parse(model: Model, origin: Origin, name: str, *, declared_in_full: bool = True) -> Document:
-    sample = Sample(origin.source)
+def _parse(origin: Origin, name: str, *, declared_in_full: bool = True) -> tuple[Document, list[str]]:
+    """The document, and notes on the fields of a text that were skipped."""
+    notes: list[str] = []
     # The tag of a binary node's op, and of a tensor's type, is a control character.
-    if sample.text_format or (sample.is_text and origin.source.size):
+    if origin.sample.is_text and origin.source.size:
         from mltool.formats.protobuf.text import parse_text
 
-        warn = model.warnings.append if declared_in_full else None
-        return Document(parse_text(origin.text(), f"tensorflow.{name}", warn), origin.source)
-    return parse_binary(origin.source, f"tensorflow.{name}")
+        root = parse_text(origin.text(), f"tensorflow.{name}", notes.append if declared_in_full else None)
+        return Document(root, origin.source), notes
+    return parse_binary(origin.source, f"tensorflow.{name}"), notes
 
 
-def _add_meta_graphs(model: Model, document: Document, meta_graphs: Sequence[Message]) -> None:
+def _of_meta_graphs(origin: Origin, format: str, document: Document, meta_graphs: Sequence[Message]) -> Model:
     if not any(meta.graph_def.node for meta in meta_graphs):
         raise ModelError("it holds no graph")
+    graphs: list[Graph] = []
+    signatures, metadata = [], Metadata()
     for index, meta in enumerate(meta_graphs):
-        graph = _add_graph(model, ",".join(meta.meta_info_def.tags) if index else "main", document, meta.graph_def)
-        signatures = [meta.signature_def[key] for key in sorted(meta.signature_def) if not key.startswith("__")]
-        values = (signature.outputs[key] for signature in signatures for key in sorted(signature.outputs))
-        graph.output_names = [value.name for value in values if value.name]
-    model.producer = f"TensorFlow {meta_graphs[0].meta_info_def.tensorflow_version}".strip()
+        # The first has the plain names. Those of the others begin with their tags.
+        name = ",".join(meta.meta_info_def.tags) if index else "main"
+        prefix = f"{name}." if index else ""
+        ends = {key: (declarations(s.inputs), declarations(s.outputs)) for key, s in public_signatures(meta).items()}
+        output_names = [value.name for _, outputs in ends.values() for value in outputs.values()]
+        own = _graphs(name, document, meta.graph_def, output_names)
+        graphs += own
+        signatures += [Signature(prefix + key, own[0], *sides) for key, sides in ends.items()]
+        _add_meta_info(metadata, prefix, meta)
+    for signature in signatures:
+        signature.describe_in(metadata, "signature_def")
+    return Model(
+        origin.path,
+        origin.folder,
+        format,
+        graphs,
+        producer=f"TensorFlow {meta_graphs[0].meta_info_def.tensorflow_version}".strip(),
+        stated=metadata,
+        signatures=signatures,
+        semantics=TensorFlowSemantics(),
+    )
 
 
-def _add_graph(model: Model, name: str, document: Document, message: Message) -> MainGraph:
-    graph = MainGraph(model, name, document, message.node)
-    graph.version = message.versions.producer or message.version or graph.version
+def _graphs(name: str, document: Document, message: Message, output_names: Sequence[str] = ()) -> list[Graph]:
+    """A GraphDef's own graph, and then the functions of its library."""
+    context = Context(document, message.versions.producer or message.version or math.inf)
+    graphs: list[Graph] = [MainGraph(name, context, message.node, output_names)]
     for function in message.library.function:
-        FunctionGraph(model, document, function)
-    return graph
+        graphs.append(FunctionGraph(context, function))
+        context.functions[function.signature.name] = graphs[-1]
+    return graphs
+
+
+def _add_versions(metadata: Metadata, prefix: str, graph: Message) -> None:
+    for field, value in graph.versions.ListFields():
+        metadata.add(f"{prefix}versions.{field.name}", value if isinstance(value, int) else list(value))
+
+
+def _add_meta_info(metadata: Metadata, prefix: str, meta: Message) -> None:
+    if tags := list(meta.meta_info_def.tags):
+        metadata.add(f"{prefix}tags", tags, main=True)
+    if version := meta.meta_info_def.tensorflow_version:
+        metadata.add(f"{prefix}tensorflow_version", version)
+    _add_versions(metadata, prefix, meta.graph_def)
+    for key, signature in public_signatures(meta).items():
+        if signature.method_name:
+            metadata.add(f"signature_def.{prefix}{key}.method_name", signature.method_name)

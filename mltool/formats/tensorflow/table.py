@@ -8,9 +8,9 @@ import google_crc32c
 
 from mltool import limits
 from mltool.errors import ModelError
-from mltool.formats.detection import TABLE_MAGIC
+from mltool.files.sources import Source
 from mltool.formats.protobuf.wire import read_varint
-from mltool.model.sources import Source
+from mltool.formats.signs import TABLE_MAGIC
 from mltool.wording import byte_size
 
 _FOOTER = 48

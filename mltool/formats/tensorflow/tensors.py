@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from functools import cache
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Deferred, Filled, InMemory, Raw, Storage, dense, string_array, zeros
+from mltool.arrays.tensor import Tensor, stored_tensor
+from mltool.files.sources import Source
 from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.formats.protobuf.varints import read_lengths, strings_between
-from mltool.model import dtypes
 from mltool.model.attributes import Symbol
-from mltool.model.dtypes import DType
-from mltool.model.graph import PartialShape
-from mltool.model.sources import Source
-from mltool.model.storage import Deferred, Filled, InMemory, Raw, Storage, dense, string_array, zeros
-from mltool.model.tensor import Tensor, stored_tensor
+from mltool.model.declarations import PartialShape, shape_from
 
 _REFERENCE = 100  # Added to a code, it means a reference to a value of that type.
 
@@ -76,7 +76,7 @@ def sizes_of(shape: Message) -> tuple[int, ...]:
 
 
 def declared_shape(shape: Message) -> PartialShape | None:
-    return None if shape.unknown_rank else tuple(dim.size if dim.size >= 0 else None for dim in shape.dim)
+    return None if shape.unknown_rank else shape_from(sizes_of(shape))
 
 
 def tensor_from(document: Document, message: Message, name: str) -> Tensor:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from mltool.arrays import dtypes
+from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.errors import OptionError
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.formats.tensorflow.tensors import TYPES
 from mltool.lazy import np
-from mltool.model import dtypes
-from mltool.model.tensor import Tensor, tensor_of
 
 _CODES = {dtype: code for code, (dtype, _) in reversed(TYPES.items())}  # The plain types win over the quantized.
 _SHAPE_ATTRIBUTES = {"shape", "element_shape"}

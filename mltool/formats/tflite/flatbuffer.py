@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from mltool.errors import ModelError
-from mltool.model.sources import Source
+from mltool.files.sources import Source
 from mltool.wording import decode
 
 _PAGE = 4096
@@ -50,6 +50,10 @@ class Table:
         vtable = position - buffer.scalar("i", position)
         slots = min(max(0, buffer.scalar("H", vtable) // 2 - 2), 64)
         self._offsets = struct.unpack(f"<{slots}H", buffer.read(vtable + 4, 2 * slots))
+
+    @property
+    def source(self) -> Source:
+        return self._buffer.source
 
     def _field(self, slot: int) -> int | None:
         offset = self._offsets[slot] if slot < len(self._offsets) else 0

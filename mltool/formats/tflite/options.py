@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
-import os
 import struct
-from functools import cache
 from typing import Any
 
 from mltool import limits
+from mltool.files.sources import Source
+from mltool.formats import tables
 from mltool.formats.tflite.flatbuffer import Table
 from mltool.formats.tflite.tensors import DTYPES
-from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded
-from mltool.model.sources import Source
+from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded, undecoded
 from mltool.wording import decode
 
 _CUSTOM = 32
@@ -20,10 +18,8 @@ _UNIONS = (("options", 3), ("options_2", 11))  # The slot holds a tag, and the n
 _LARGEST_CUSTOM_OPTIONS = limits.MIB
 
 
-@cache
 def _schema() -> Any:
-    with open(os.path.join(os.path.dirname(__file__), "schema.json"), encoding="utf-8") as file:
-        return json.load(file)
+    return tables.table("tflite/schema.json")
 
 
 def op_name(code_table: Table) -> str:
@@ -53,7 +49,7 @@ def _option(table: Table | None, slot: int, kind: str, default: Any) -> Attribut
     if table is None or not table.has(slot):
         return None
     if kind == "blob":
-        return Unrecorded(f"{table.extent(slot)[1]} bytes")
+        return _blob(table.source, *table.extent(slot))
     if kind == "text":
         return table.text(slot)
     return tuple(Float32(item) if kind == "[f]" else item for item in table.numbers(slot, kind[1]))
@@ -81,20 +77,25 @@ def _custom_options(operator: Table, source: Source) -> dict[str, Attribute]:
         try:
             root = flexbuffers.GetRoot(data)
             if root.IsMap:
-                budget = _Budget(4 * size)
+                budget = _Budget(4 * size, undecoded([data]))
                 keys, values = root.AsMap.Keys, root.AsMap.Values
                 budget.spend(len(keys))
                 return {budget.text(keys[at].AsKeyBytes): _flex(values[at], budget, 0) for at in range(len(keys))}
         except (ValueError, TypeError, LookupError, AssertionError, OverflowError, struct.error):
             pass  # Not FlexBuffers after all.
-    return {"custom_options": Unrecorded(f"{size} bytes")}
+    return {"custom_options": _blob(source, offset, size)}
+
+
+def _blob(source: Source, offset: int, size: int) -> Unrecorded:
+    return undecoded(source.blocks(offset, size), f"{size} bytes")
 
 
 class _Budget:
     """FlexBuffers values may share parts, so the size of the data does not bound the work."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, undecoded: Unrecorded) -> None:
         self._left = size
+        self.undecoded = undecoded  # A part has no bytes of its own, so its digest is that of all the options.
 
     def spend(self, size: int) -> None:
         self._left -= size + 1
@@ -118,7 +119,7 @@ def _flex(item: Any, budget: _Budget, depth: int) -> Attribute:
     if item.IsString:
         return budget.text(item.AsStringBytes)
     if item.IsMap or depth > 4 or not (item.IsVector or item.IsTypedVector or item.IsFixedTypedVector):
-        return Unrecorded("a value that mltool does not decode")
+        return budget.undecoded
     items = item.AsVector if item.IsVector else item.AsTypedVector if item.IsTypedVector else item.AsFixedTypedVector
     budget.spend(len(items))
     return tuple(_flex(items[at], budget, depth + 1) for at in range(len(items)))

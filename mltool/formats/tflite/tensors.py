@@ -6,15 +6,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Shape, strides_of
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Deferred, Filled, InMemory, Raw, Sparse, Storage, Strings, dense, string_array
+from mltool.arrays.tensor import Tensor, stored_tensor
 from mltool.errors import ModelError
+from mltool.files.folders import Folder
+from mltool.files.sources import Source
 from mltool.formats.tflite.flatbuffer import Table
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.boxes import Shape, strides_of
-from mltool.model.dtypes import DType
-from mltool.model.sources import Files, Source
-from mltool.model.storage import Deferred, Filled, InMemory, Raw, Sparse, Storage, Strings, dense, string_array
-from mltool.model.tensor import Tensor, stored_tensor
 
 DTYPES = {
     0: dtypes.FLOAT32,
@@ -52,18 +53,19 @@ def dtype_of(tensor: Table) -> DType:
 
 @dataclass(frozen=True)
 class Buffers:
+    """Where the bytes of a model's tensors are: in its file, or in others of its folder."""
+
     source: Source
     buffers: Sequence[Table]
     external_groups: Sequence[Table]
     external_buffers: dict[int, Table]
-    files: Files
-    folder: str | None
+    folder: Folder
 
     def holds_data(self, tensor: Table) -> bool:
         index = tensor.scalar(2, "I")
         if tensor.scalar(10, "I") or index >= max(1, len(self.buffers)):
             return True
-        return bool(self.buffers) and self._own_place(self.buffers[index])[1] > 0
+        return bool(self.buffers) and self.own_place(self.buffers[index])[1] > 0
 
     def tensor(self, table: Table, name: str) -> Tensor:
         dtype, shape = dtype_of(table), table.numbers(0, "i")
@@ -84,7 +86,7 @@ class Buffers:
 
         return stored_tensor(name, dtype, shape, locate)
 
-    def _own_place(self, buffer: Table) -> tuple[int, int]:
+    def own_place(self, buffer: Table) -> tuple[int, int]:
         offset = buffer.scalar(1, "Q")
         return (offset, buffer.scalar(2, "Q")) if offset > 1 else buffer.extent(0)
 
@@ -95,12 +97,12 @@ class Buffers:
                 raise ModelError(f"it names the external buffer {identifier}, which the model does not describe")
             if buffer.text(4) not in ("", "unpacked"):
                 raise ModelError(f"its external data is packed as {buffer.text(4)}, which mltool cannot read")
-            source = self.files.open_inside(self.folder, self.external_groups[buffer.scalar(1, "I")].text(0))
+            source = self.folder.open(self.external_groups[buffer.scalar(1, "I")].text(0))
             return source, buffer.scalar(2, "Q"), buffer.scalar(3, "Q")
         index = tensor.scalar(2, "I")
         if index >= max(1, len(self.buffers)):
             raise ModelError(f"it names buffer {index}, but the model has {len(self.buffers)}")
-        return self.source, *(self._own_place(self.buffers[index]) if self.buffers else (0, 0))
+        return self.source, *(self.own_place(self.buffers[index]) if self.buffers else (0, 0))
 
 
 def _strings(source: Source, offset: int, size: int, count: int) -> Storage:

@@ -6,10 +6,10 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 
+from mltool.arrays.boxes import Box, Shape, Strides, boxes_between, read_box, read_strided, shape_of
+from mltool.arrays.storage import Storage
 from mltool.errors import ModelError
 from mltool.lazy import Array, np
-from mltool.model.boxes import Box, Shape, boxes_between, read_box, shape_of, strides_of
-from mltool.model.storage import Storage
 
 
 class BoxView(Storage):
@@ -37,38 +37,42 @@ class BoxView(Storage):
             part.verify()
 
 
-class ColumnMajor(BoxView):
-    def __init__(self, inner: Storage, shape: Shape) -> None:
-        super().__init__(shape, inner)
+class Strided(BoxView):
+    """Some or all elements of another storage, in another order: a slice, a transpose, or Fortran's order."""
+
+    def __init__(self, inner: Storage, where: Strides, *, is_whole: bool) -> None:
+        super().__init__(where.shape, inner)
+        self._where = where
+        self._is_whole = is_whole
 
     def box(self, box: Box) -> Array:
-        return read_box(self._parts[0], self._shape[::-1], box[::-1]).T
-
-
-class Sliced(BoxView):
-    """The elements of a tensor of `shape` that lie in `selection`."""
-
-    def __init__(self, inner: Storage, shape: Shape, selection: Box) -> None:
-        super().__init__(shape_of(selection), inner)
-        self._full_shape, self._selection = shape, selection
-
-    def box(self, box: Box) -> Array:
-        chosen = tuple(axis[part.start : part.stop] for axis, part in zip(self._selection, box, strict=True))
-        return read_box(self._parts[0], self._full_shape, chosen)
+        return read_strided(self._parts[0], self._where.of_box(box))
 
     def repeats_from(self) -> int | None:
         repeats = self._parts[0].repeats_from()
-        if repeats is None or not all(self._selection):
+        if repeats is None or 0 in self._shape:
             return None
-        strides = strides_of(self._full_shape)
-        lowest = sum(min(axis[0], axis[-1]) * stride for axis, stride in zip(self._selection, strides, strict=True))
-        if lowest >= repeats:
+        if self._where.lowest >= repeats:
             return 0
-        return repeats if all(axis.step > 0 for axis in self._selection) else None
+        # Read forwards, no element comes later than it does in the other storage.
+        strides = [stride for stride, size in zip(self._where.strides, self._shape, strict=True) if size > 1]
+        reads_forwards = all(stride > 0 for stride in strides) and strides == sorted(strides, reverse=True)
+        return repeats if reads_forwards else None
 
     def verify(self) -> None:
-        if self._shape == self._full_shape:
+        """A checksum covers all of the other storage, which a part should not have to read."""
+        if self._is_whole:
             super().verify()
+
+
+def column_major(inner: Storage, shape: Shape) -> Strided:
+    where = Strides.row_major(shape[::-1]).transposed(range(len(shape))[::-1])
+    return Strided(inner, where, is_whole=True)
+
+
+def part_of(inner: Storage, shape: Shape, selection: Box) -> Strided:
+    """The elements of a tensor of `shape` that lie in `selection`."""
+    return Strided(inner, Strides.row_major(shape).of_box(selection), is_whole=shape_of(selection) == shape)
 
 
 class Assembled(BoxView):

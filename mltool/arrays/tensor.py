@@ -4,33 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from mltool import limits, progress
+from mltool.arrays import dtypes, streaming
+from mltool.arrays.boxes import Box, Shape, read_box
+from mltool.arrays.dtypes import DType
+from mltool.arrays.printing import DEFAULT_MAX_VALUES, debug_string
+from mltool.arrays.storage import InMemory, Storage, Unreadable, string_array
 from mltool.errors import MltoolError, ModelError, OptionError
 from mltool.lazy import Array, np
-from mltool.model import dtypes, streaming
-from mltool.model.boxes import Box, Shape, read_box
-from mltool.model.dtypes import DType
-from mltool.model.printing import DEFAULT_MAX_VALUES, debug_string
-from mltool.model.storage import InMemory, Storage, Unreadable, string_array
 from mltool.wording import shape_text
-
-if TYPE_CHECKING:
-    from mltool.model.graph import Node
-    from mltool.model.quantization import Quantization
 
 Result = TypeVar("Result")
 
 
 class Tensor:
-    __slots__ = ("aliases", "dtype", "elements", "name", "node", "shape", "storage")
+    """Named values of one dtype and shape. One with a fault can be listed, and fails only when it is read."""
 
-    def __init__(self, name: str, dtype: DType, shape: Shape, storage: Storage) -> None:
+    __slots__ = ("aliases", "base", "dtype", "elements", "name", "path", "shape", "storage")
+
+    def __init__(self, name: str, dtype: DType, shape: Shape, storage: Storage, path: str | None = None) -> None:
         self.name, self.dtype, self.shape, self.storage = name, dtype, shape, storage
         self.elements = 0 if shape_fault(shape) else math.prod(shape)
         self.aliases: tuple[str, ...] = ()
-        self.node: Node | None = None
+        self.path = path  # Of its model, for errors.
+        self.base: Tensor | None = None  # The stored tensor that this one was derived from.
 
     def __repr__(self) -> str:
         return f"<Tensor {self.name!r} {self.dtype} {shape_text(self.shape)}>"
@@ -53,17 +52,6 @@ class Tensor:
             raise self.error(f"{count:,} values are past the limit of {limits.PRINTED_VALUES:,}; slice or save them")
         values = np.empty(0) if max_values == 0 else self.read(0, count)
         return None if self.dtype.kind == "opaque" else values
-
-    @property
-    def path(self) -> str | None:
-        return self.node.graph.model.path if self.node else None
-
-    @property
-    def quantization(self) -> Quantization | None:
-        try:
-            return self.node.graph.quantization_of(self.node) if self.node else None
-        except ModelError as error:
-            raise error.at(self.path, self.name) from None
 
     @property
     def dense_bytes(self) -> int:
@@ -140,7 +128,9 @@ class Tensor:
 
     def derived(self, dtype: DType, shape: Shape, storage: Storage) -> Tensor:
         """Another view of these values, whose errors still name this tensor."""
-        return _Derived(self, dtype, shape, storage)
+        view = Tensor(self.name, dtype, shape, storage, self.path)
+        view.base = self.base or self
+        return view
 
     def error(self, cause: str) -> ModelError:
         return ModelError(cause).at(self.path, self.name)
@@ -150,18 +140,6 @@ class Tensor:
             return action()
         except ModelError as error:
             raise error.at(self.path, self.name) from None
-
-
-class _Derived(Tensor):
-    __slots__ = ()
-
-    def __init__(self, origin: Tensor, dtype: DType, shape: Shape, storage: Storage) -> None:
-        super().__init__(origin.name, dtype, shape, storage)
-        self.node = origin.node
-
-    @property
-    def quantization(self) -> None:
-        return None
 
 
 def shape_fault(shape: Shape) -> str | None:

@@ -6,12 +6,11 @@ spatial or batch axes, which may be empty.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-if TYPE_CHECKING:
-    from mltool.model.graph import Value
+from mltool.model.graph import Node, Value
 
 Part: TypeAlias = Literal["factor", "addend", "mean", "variance"]  # What a weight is in its layer's formula.
 
@@ -58,3 +57,19 @@ class BatchNorm:
 
 
 Behaviour: TypeAlias = Passthrough | Product | Addition | Scaling | Sizing | BatchNorm
+
+
+class Semantics:
+    """What a format may add for following weights. This base knows no op, which is all that a weights file needs."""
+
+    def behaviour(self, node: Node) -> Behaviour | None:
+        return None
+
+    def labels(self, node: Node) -> Sequence[str]:
+        """Names that may tell which layer a node came from."""
+        return node.name.split(";")
+
+    def hands_on(self, node: Node) -> int | None:
+        """For the walks: the input that a cast, a transpose or the like gives again."""
+        behaviour = self.behaviour(node)
+        return behaviour.source if isinstance(behaviour, Passthrough) else None

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from mltool.arrays.storage import Storage
 from mltool.lazy import Array, np
-from mltool.model.storage import Storage
 
 Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[range, ...]
@@ -27,6 +27,33 @@ def shape_of(box: Box) -> Shape:
 
 def strides_of(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Strides(NamedTuple):
+    """Where the elements of a tensor lie in a storage: each at `offset` plus its coordinates times `strides`."""
+
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+
+    @classmethod
+    def row_major(cls, shape: Shape) -> Strides:
+        return cls(shape, strides_of(shape))
+
+    @property
+    def lowest(self) -> int:
+        """The position of the element that comes first in the storage."""
+        reaches = (stride * (size - 1) for size, stride in zip(self.shape, self.strides, strict=True))
+        return self.offset + sum(reach for reach in reaches if reach < 0)
+
+    def of_box(self, box: Box) -> Strides:
+        axes = list(zip(box, self.strides, strict=True))
+        offset = self.offset + sum(extent.start * stride for extent, stride in axes)
+        return Strides(shape_of(box), tuple(extent.step * stride for extent, stride in axes), offset)
+
+    def transposed(self, order: Sequence[int]) -> Strides:
+        shape = tuple(self.shape[axis] for axis in order)
+        return Strides(shape, tuple(self.strides[axis] for axis in order), self.offset)
 
 
 def coordinates_of(index: int, shape: Shape) -> Shape:
@@ -76,22 +103,42 @@ def slab_shape(shape: Shape, elements: int) -> Shape:
 
 def read_box(storage: Storage, shape: Shape, box: Box) -> Array:
     """The elements of `box`, in its shape, from a storage that holds a tensor of `shape`."""
-    if not all(box):
-        return storage.read(0, 0).reshape(shape_of(box))
-    backwards = tuple(axis for axis, extent in enumerate(box) if extent.step < 0)
-    if backwards:
-        forwards = tuple(extent[::-1] if extent.step < 0 else extent for extent in box)
-        return np.flip(read_box(storage, shape, forwards), backwards)
-    strides = strides_of(shape)
-    first = sum(extent.start * stride for extent, stride in zip(box, strides, strict=True))
-    outer, length = len(box), 1
-    while outer and length == strides[outer - 1] and (box[outer - 1].step == 1 or len(box[outer - 1]) == 1):
+    return read_strided(storage, Strides.row_major(shape).of_box(box))
+
+
+def read_strided(storage: Storage, where: Strides) -> Array:
+    """The elements that lie `where`, in its shape. The storage is read forwards, whatever the order of the axes."""
+    if 0 in where.shape:
+        return storage.read(0, 0).reshape(where.shape)
+    axes = range(len(where.shape))
+    # Along an axis of stride 0 one element repeats, so it is read once.
+    sizes = [size if stride else 1 for size, stride in zip(where.shape, where.strides, strict=True)]
+    order = sorted(axes, key=lambda axis: -abs(where.strides[axis]))
+    values = _read_descending(
+        storage, where.lowest, [sizes[axis] for axis in order], [abs(where.strides[axis]) for axis in order]
+    )
+    values = values.transpose([order.index(axis) for axis in axes])
+    if backwards := tuple(axis for axis in axes if where.strides[axis] < 0):
+        values = np.flip(values, backwards)
+    if values.shape == where.shape:
+        return values
+    return np.broadcast_to(values, where.shape)
+
+
+def _read_descending(storage: Storage, first: int, sizes: list[int], strides: list[int]) -> Array:
+    """The strides descend, so the last axes may form runs of elements that lie side by side."""
+    outer, length = len(sizes), 1
+    while outer and (strides[outer - 1] == length or sizes[outer - 1] == 1):
         outer -= 1
-        length *= len(box[outer])
-    if length == math.prod(shape_of(box)):
-        return storage.read(first, first + length).reshape(shape_of(box))
-    starts = positions_in(box[:outer], strides[:outer]).reshape(-1)
-    return read_runs(storage, starts + (first - starts[0]), length).reshape(shape_of(box))
+        length *= sizes[outer]
+    if not outer:
+        return storage.read(first, first + length).reshape(sizes)
+    starts = first + positions_in(whole(tuple(sizes[:outer])), strides[:outer]).reshape(-1)
+    if (np.diff(starts) >= 0).all():
+        return read_runs(storage, starts, length).reshape(sizes)
+    ascending, places = np.unique(starts, return_inverse=True)  # The axes overlap, as those of a sliding window do.
+    runs: Array = read_runs(storage, ascending, length)[places]
+    return runs.reshape(sizes)
 
 
 def read_runs(storage: Storage, starts: Array, length: int) -> Array:

@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
 from mltool.errors import ModelError
+from mltool.files.sources import Source
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.dtypes import DType
-from mltool.model.sources import Source
 
 
 class Storage(ABC):

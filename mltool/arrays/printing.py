@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 from mltool import limits
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Shape, strides_of
+from mltool.arrays.dtypes import DType
 from mltool.lazy import Array, np
-from mltool.model import dtypes
-from mltool.model.boxes import Shape, strides_of
-from mltool.model.dtypes import DType
 from mltool.wording import printable
 
 DEFAULT_MAX_VALUES = 30

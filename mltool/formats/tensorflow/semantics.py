@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mltool.formats.operands import batch_norm, matrix_product, transpose_by_input
-from mltool.model.behaviours import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Sizing
 from mltool.model.graph import Node, Value
+from mltool.model.semantics import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Semantics, Sizing
 
 _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("Shape", "ShapeN", "Size", "Rank"), Sizing()),
@@ -20,19 +20,22 @@ _FIXED: dict[str, Behaviour] = {
 }
 
 
-def behaviour(node: Node) -> Behaviour | None:
-    match node.op:
-        case "MatMul":
-            return matrix_product(node.attributes.get("transpose_a"), node.attributes.get("transpose_b"))
-        case "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3":
-            return matrix_product(node.attributes.get("adj_x"), node.attributes.get("adj_y"))
-        case "Transpose":
-            return transpose_by_input(node)
-        case "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3":
-            return batch_norm(node, 1e-4)
-        case "Rsqrt":
-            return _spelt_out_norm(node)
-    return _FIXED.get(node.op)
+class TensorFlowSemantics(Semantics):
+    """TensorFlow's own ops, and the arithmetic that Keras writes for a batch norm."""
+
+    def behaviour(self, node: Node) -> Behaviour | None:
+        match node.op:
+            case "MatMul":
+                return matrix_product(node.attributes.get("transpose_a"), node.attributes.get("transpose_b"))
+            case "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3":
+                return matrix_product(node.attributes.get("adj_x"), node.attributes.get("adj_y"))
+            case "Transpose":
+                return transpose_by_input(node)
+            case "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3":
+                return batch_norm(node, 1e-4)
+            case "Rsqrt":
+                return _spelt_out_norm(node)
+        return _FIXED.get(node.op)
 
 
 def _spelt_out_norm(root: Node) -> BatchNorm | None:

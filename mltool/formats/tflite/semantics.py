@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mltool.formats.operands import matrix_product, transpose_by_input
-from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product, Scaling, Sizing
 from mltool.model.graph import Node
+from mltool.model.semantics import Addition, Behaviour, Passthrough, Product, Scaling, Semantics, Sizing
 
 _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("SHAPE", "RANK"), Sizing()),
@@ -26,10 +26,13 @@ _FIXED: dict[str, Behaviour] = {
 }
 
 
-def behaviour(node: Node) -> Behaviour | None:
-    match node.op:
-        case "BATCH_MATMUL":
-            return matrix_product(node.attributes.get("adj_x"), node.attributes.get("adj_y"))
-        case "TRANSPOSE":
-            return transpose_by_input(node)
-    return _FIXED.get(node.op)
+class TfliteSemantics(Semantics):
+    """The builtin ops."""
+
+    def behaviour(self, node: Node) -> Behaviour | None:
+        match node.op:
+            case "BATCH_MATMUL":
+                return matrix_product(node.attributes.get("adj_x"), node.attributes.get("adj_y"))
+            case "TRANSPOSE":
+                return transpose_by_input(node)
+        return _FIXED.get(node.op)

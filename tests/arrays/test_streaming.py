@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from mltool.model.streaming import in_parallel
+from mltool.arrays.streaming import in_parallel
 from tests.commands import run
 from tests.files import normal, safetensors_file
 

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mltool
-from mltool.model import dtypes
-from mltool.model.sources import File, Memory
-from mltool.model.storage import Filled, InMemory, dense
+from mltool.arrays import dtypes
+from mltool.arrays.storage import Filled, InMemory, dense
+from mltool.files.local import File
+from mltool.files.sources import Memory
 from tests.commands import run
 from tests.files import const, graph, normal, safetensors_file, text_const
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
 from mltool.formats.operands import batch_norm, transpose
-from mltool.model.behaviours import Addition, Behaviour, Passthrough, Product
-from mltool.model.graph import Node, Value
+from mltool.model.graph import Node
+from mltool.model.semantics import Addition, Behaviour, Passthrough, Product, Semantics
 
 # The slot that holds the kernel, and its layout. PIR has no slots: there the kernel is the second input.
 _KERNELS = {
@@ -17,10 +15,18 @@ _KERNELS = {
 }
 
 
-def behaviour(node: Node, slots: Mapping[str, Sequence[Value | None]]) -> Behaviour | None:
+class PaddleSemantics(Semantics):
+    """The ops of both forms of a program."""
+
+    def behaviour(self, node: Node) -> Behaviour | None:
+        return _behaviour(node) if node.stored else None
+
+
+def _behaviour(node: Node) -> Behaviour | None:
+    roles = node.roles
+
     def at(slot: str, in_pir: int) -> int:
-        names = list(slots)
-        return sum(len(slots[name]) for name in names[: names.index(slot)]) if slot in slots else in_pir
+        return roles.index(slot) if slot in roles else in_pir
 
     op, attributes = node.op.removeprefix("pd_op.").rstrip("_"), node.attributes
     match op:

@@ -1,0 +1,58 @@
+"""The files that belong to one model. A reader asks for them by name, and never learns where they are."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from mltool.errors import ModelError
+from mltool.files.sources import Source
+
+
+class Folder(ABC):
+    """Names are relative, with / between their parts. None leads out of the folder, whatever a model says."""
+
+    @abstractmethod
+    def open(self, name: str, label: str | None = None) -> Source:
+        """The same source for the same name. Errors call it `label`, or else by its name."""
+
+    @abstractmethod
+    def exists(self, name: str) -> bool:
+        """Whether there is a file of this name. A broken link counts, so that opening it tells what is wrong."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The files that lie directly in the folder, sorted."""
+
+    def glance(self, name: str) -> Source:
+        """Open a file only to see what it is. It does not become one of the model's files."""
+        return self.open(name)
+
+    def has_opened(self, path: str) -> bool:
+        """Whether this local path is one of the files that were opened."""
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """Give back what the sources hold. They can still be read."""
+
+
+class NoFolder(Folder):
+    """Stands in where a model came from a stream or from memory, and so has nothing beside it."""
+
+    def __init__(self, source: Source | None = None) -> None:
+        self._source = source
+
+    def open(self, name: str, label: str | None = None) -> Source:
+        raise ModelError(f"its data is in {name}; give the model as a path, so that this file can be found")
+
+    def exists(self, name: str) -> bool:
+        return False
+
+    def names(self) -> list[str]:
+        return []
+
+    def has_opened(self, path: str) -> bool:
+        return self._source is not None and self._source.is_at(path)
+
+    def close(self) -> None:
+        if self._source:
+            self._source.close()

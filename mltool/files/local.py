@@ -1,0 +1,125 @@
+"""Files and folders of this machine. Files are read, not mapped: a touched page would count against memory."""
+
+from __future__ import annotations
+
+import os
+import stat
+import weakref
+
+from mltool.errors import ModelError
+from mltool.files.folders import Folder
+from mltool.files.sources import Source
+
+_KEPT_OPEN = 64
+
+
+class File(Source):
+    """A regular file. Once closed it opens itself for each read, so tensors outlive their model."""
+
+    def __init__(self, path: str, label: str) -> None:
+        self.path = os.path.join(os.getcwd(), path)
+        self.label = label
+        descriptor, status = self._open()
+        self.size = status.st_size
+        self.identity = (status.st_dev, status.st_ino)
+        self._version = (self.identity, status.st_size, status.st_mtime_ns)
+        self._descriptor = descriptor
+        self._closer = weakref.finalize(self, os.close, descriptor)
+
+    def close(self) -> None:
+        self._closer()
+
+    def is_at(self, path: str) -> bool:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        return self.identity == (status.st_dev, status.st_ino)
+
+    def _open(self) -> tuple[int, os.stat_result]:
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)  # Opening a pipe would wait for ever.
+        except OSError as error:
+            raise ModelError(f"cannot open {self.label}: {error.strerror}") from None
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            os.close(descriptor)
+            raise ModelError(f"{self.label} is not a regular file")
+        return descriptor, status
+
+    def _read(self, offset: int, size: int) -> bytes:
+        data = bytearray(size)
+        self.read_into(offset, memoryview(data))
+        return bytes(data)
+
+    def read_into(self, offset: int, target: memoryview) -> None:
+        if self._closer.alive:
+            self._fill(self._descriptor, offset, target)
+            return
+        descriptor, status = self._open()
+        try:
+            if ((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns) != self._version:
+                raise ModelError(f"{self.label} has changed since it was opened; load it again")
+            self._fill(descriptor, offset, target)
+        finally:
+            os.close(descriptor)
+
+    def _fill(self, descriptor: int, offset: int, target: memoryview) -> None:
+        while target:
+            try:
+                count = os.preadv(descriptor, [target], offset)
+            except OSError as error:
+                raise ModelError(f"cannot read {self.label}: {error.strerror}") from None
+            if not count:
+                raise ModelError(f"{self.label} was truncated while it was being read")
+            offset, target = offset + count, target[count:]
+
+
+class LocalFolder(Folder):
+    """A folder on disk. Only its first few files stay open: a model may have a file for each tensor."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path  # As given, with links unresolved, since model caches are made of links.
+        self._files: dict[str, File] = {}
+
+    def _path_of(self, name: str) -> str:
+        """Only the text of the name is tested, so a link may lead anywhere."""
+        relative = os.path.normpath(name)
+        if "\0" in name or os.path.isabs(name) or relative.split(os.sep)[0] == os.pardir:
+            raise ModelError(f"{name} lies outside the model's folder, so it is not read")
+        return os.path.join(self._path, relative)
+
+    def open(self, name: str, label: str | None = None) -> File:
+        path = self._path_of(name)
+        if path not in self._files:
+            try:
+                self._files[path] = File(path, label or name)
+            except UnicodeError:
+                raise ModelError(f"{name} is not a file name") from None
+            if len(self._files) > _KEPT_OPEN:
+                self._files[path].close()
+        return self._files[path]
+
+    def exists(self, name: str) -> bool:
+        try:
+            path = self._path_of(name)
+        except ModelError:
+            return False
+        return os.path.lexists(path) and not os.path.isdir(path)
+
+    def names(self) -> list[str]:
+        try:
+            names = os.listdir(self._path or os.curdir)
+        except OSError as error:
+            raise ModelError(error.strerror or str(error)) from None
+        return sorted(name for name in names if os.path.isfile(os.path.join(self._path, name)))
+
+    def glance(self, name: str) -> File:
+        return File(self._path_of(name), name)
+
+    def has_opened(self, path: str) -> bool:
+        return any(file.is_at(path) for file in self._files.values())
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()

@@ -1,0 +1,55 @@
+"""The parts of a file that tell what it is."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from mltool.files.sources import Source
+from mltool.formats.protobuf import fields_in_text
+from mltool.formats.protobuf.wire import Probe
+
+_HEAD = 1 << 16
+_JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_TEXT_FIELDS = {
+    "graphdef": {"node", "library", "versions"},
+    "metagraph": {"meta_info_def", "graph_def"},
+    "savedmodel": {"meta_graphs", "saved_model_schema_version"},
+    "nodedef": {"op", "attr"},
+    "tensorproto": {"dtype", "tensor_shape", "tensor_content"},
+}
+
+
+class Sample:
+    """The start of a file, and what can be told from it. Each is worked out once, for detection and the reader."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.head = source.peek(0, _HEAD)
+
+    @cached_property
+    def message(self) -> Probe:
+        return Probe(self.source, 0, self.source.size)
+
+    @cached_property
+    def is_text(self) -> bool:
+        return not _BINARY.search(self.head)
+
+    @cached_property
+    def text_format(self) -> str | None:
+        if self.is_text and not self.is_json:
+            text = b"\n".join(self.source.peek(0, 16 * _HEAD).splitlines()).decode("utf-8-sig", "replace")
+            for field in fields_in_text.top_level(text):
+                if found := next((name for name, fields in _TEXT_FIELDS.items() if field in fields), None):
+                    return found
+        return None
+
+    @property
+    def is_json(self) -> bool:
+        return bool(_JSON_OBJECT.match(self.head))
+
+    def is_json_with(self, key: bytes) -> bool:
+        if not self.is_json:
+            return False
+        return key in self.head or key in self.source.peek(max(0, self.source.size - _HEAD), _HEAD)

@@ -1,0 +1,61 @@
+"""What the first bytes of each format look like. No reader is needed to tell."""
+
+from __future__ import annotations
+
+import re
+
+from mltool.formats.protobuf.wire import LENGTH, VARINT, Probe
+from mltool.formats.sample import Sample
+
+TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
+PROGRAM_DESC = re.compile(rb"\x0a[\x80-\xff]{0,9}[\x00-\x7f]\x08\x00\x10\xff{9}\x01")
+PADDLE_PARAMETERS = re.compile(rb"\x00{16}.\x00\x00\x00\x08", re.DOTALL)
+CHECKPOINT_STATE = re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+(all_)?model_checkpoint_path")
+
+
+def is_safetensors(sample: Sample) -> bool:
+    length = int.from_bytes(sample.head[:8], "little")
+    return 2 <= length <= sample.source.size - 8 and sample.head[8:40].lstrip().startswith(b"{")
+
+
+def is_graph(message: Probe) -> bool:
+    return message.child(1).is_word(2) or message.child(2).child(1).child(1).is_word(1)
+
+
+def is_meta_graph(message: Probe) -> bool:
+    return message.kinds.get(1, LENGTH) == LENGTH and message.child(2).child(1).is_word(2)
+
+
+def is_saved_model(message: Probe) -> bool:
+    return message.kinds.keys() <= {1, 2} and message.kinds.get(1) != LENGTH and is_meta_graph(message.child(2))
+
+
+def _is_onnx_model(message: Probe) -> bool:
+    kinds = message.kinds
+    if kinds.get(7) != LENGTH or kinds.get(1) == LENGTH or kinds.get(2, LENGTH) != LENGTH:
+        return False
+    # A TensorFlow tensor of integers has the same fields, but none of these.
+    return 8 in kinds or message.is_word(2) or message.child(7).child(1).is_word(4) or not is_tensorflow_tensor(message)
+
+
+def is_onnx_tensor(message: Probe) -> bool:
+    kinds = message.kinds
+    holds_data = kinds.keys() & {4, 5, 6, 7, 8, 9, 10, 11, 13} or 1 in kinds
+    return kinds.get(2) == VARINT and 0 < message.number(2) < 64 and max(kinds) <= 16 and bool(holds_data)
+
+
+def is_tensorflow_tensor(message: Probe) -> bool:
+    kinds, shape = message.kinds, message.child(2)
+    if not message.valid or kinds.get(1) != VARINT or not 0 < message.number(1) < 64 or max(kinds) > 18:
+        return False
+    shaped = kinds.get(2, LENGTH) == LENGTH and shape.valid and shape.kinds.items() <= {(2, LENGTH), (3, VARINT)}
+    return shaped and kinds.get(3, VARINT) == VARINT and len(kinds) > 1
+
+
+def is_onnx(sample: Sample) -> bool:
+    message = sample.message
+    return not sample.is_text and (_is_onnx_model(message) or (message.valid and is_onnx_tensor(message)))
+
+
+def is_node(message: Probe) -> bool:
+    return message.valid and message.kinds.get(1, LENGTH) == LENGTH and message.is_word(2)

@@ -1,0 +1,50 @@
+"""The one walk that looks through casts, transposes, quantization and whatever else only hands a value on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from mltool.model.graph import Node, Value
+
+# The position of the input that a node hands on, or None if the walk ends at that node.
+HandsOn: TypeAlias = Callable[[Node], int | None]
+
+_MOST_STEPS = 64  # Graphs may have cycles.
+
+
+class Reach(NamedTuple):
+    """A node that computes with a value, the position at which it reads it, and the nodes passed on the way."""
+
+    node: Node
+    position: int
+    via: tuple[Node, ...]
+
+
+def identity(node: Node) -> int | None:
+    return 0 if node.op == "Identity" else None
+
+
+def origin_of(value: Value, hands_on: HandsOn) -> Value:
+    """Backwards: the value from which this one was handed on."""
+    for _ in range(_MOST_STEPS):
+        position = hands_on(value.node)
+        source = None if position is None else value.node.input(position)
+        if source is None:
+            break
+        value = source
+    return value
+
+
+def reaches_of(node: Node, hands_on: HandsOn) -> Iterator[Reach]:
+    """Forwards, nearest first: each place where an output of this node is used, and not just handed on."""
+    readers = node.graph.outermost.edges.readers
+    queue: list[tuple[Node, tuple[Node, ...]]] = [(node, ())]
+    seen = {node}
+    for carrier, via in queue:
+        for user, position in readers.get(carrier, ()):
+            if hands_on(user) != position or len(via) == _MOST_STEPS:
+                yield Reach(user, position, via)
+            elif user not in seen:
+                seen.add(user)
+                queue.append((user, (*via, user)))

@@ -1,0 +1,19 @@
+"""The one node that a pattern is held against, from whatever the caller has in hand."""
+
+from __future__ import annotations
+
+from mltool.errors import MltoolError
+from mltool.formats.loading import load
+from mltool.model.graph import Node
+from mltool.wording import counted
+
+
+def node_in(subject: object) -> Node:
+    """It may be a node, a match, a NodeDef, a NodeProto or a TensorFlow operation."""
+    for candidate in (subject, getattr(subject, "node", None)):
+        if isinstance(candidate, Node):
+            return candidate
+    nodes = load(getattr(subject, "node_def", subject)).nodes
+    if len(nodes) != 1:
+        raise MltoolError(f"expected one node, but this has {counted(len(nodes), 'node')}; pick one with .node(name)")
+    return nodes[0]
