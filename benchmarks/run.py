@@ -41,6 +41,7 @@ def peers(folder: Path, runs: int) -> Iterator[Row]:
         f"match Relu {EXAMPLES}/net.onnx",
         f"inspect-tensor {EXAMPLES}/net.onnx --stats",
         f"diff-const {EXAMPLES}/net.safetensors {EXAMPLES}/net_int8.onnx --allow-converted",
+        f"show {EXAMPLES}/net.onnx /head/MatMul",
         f"summary {EXAMPLES}/net.onnx",
         f"check {EXAMPLES}/net.onnx",
         f"readers {EXAMPLES}/pipeline.pb",
@@ -48,6 +49,22 @@ def peers(folder: Path, runs: int) -> Iterator[Row]:
     cases = [
         *((f"`{each.split()[0]}`, small model", each, "imports", IMPORTS, 1 / 1.5, 60) for each in small),
         ("One tensor", "inspect-tensor heavy.onnx w40 --json", "script", script("one_tensor heavy.onnx w40"), 10, 100),
+        (
+            "`show`, one node",
+            "show heavy.onnx w40_product",
+            "`inspect-tensor`",
+            mltool("inspect-tensor heavy.onnx w40"),
+            1,
+            60,
+        ),
+        (
+            "`show --infer-shapes`",
+            "show heavy.onnx w40_product --infer-shapes --shape x=1x2048",
+            "importing onnx",
+            [sys.executable, "-c", "import onnx"],
+            1 / 2,
+            100,
+        ),
         (
             "`--stats` of all",
             "inspect-tensor heavy.onnx --stats --json",
@@ -85,7 +102,7 @@ def peers(folder: Path, runs: int) -> Iterator[Row]:
     yield "Work", "mltool", "Peer", "Speed-up", "Goal", "Met"
     for work, arguments, peer, command, speed_up, memory in cases:
         ours, theirs = alternately([mltool(arguments), command], folder, 5 * runs if peer == "imports" else runs)
-        if peer in ("`cmp`", "imports"):
+        if peer in ("`cmp`", "imports", "`inspect-tensor`", "importing onnx"):
             if ours.status != theirs.status:
                 raise SystemExit(f"mltool {arguments} ended with status {ours.status}")
         else:

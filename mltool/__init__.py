@@ -9,6 +9,7 @@ __version__ = "1.0.0"
 __all__ = [
     "Diff",
     "Finding",
+    "Graph",
     "Match",
     "MltoolError",
     "Model",
@@ -17,6 +18,7 @@ __all__ = [
     "ReaderChain",
     "Summary",
     "Tensor",
+    "Value",
     "check",
     "diff",
     "load",
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from mltool.api import (
         Diff,
         Finding,
+        Graph,
         Match,
         MltoolError,
         Model,
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
         ReaderChain,
         Summary,
         Tensor,
+        Value,
         check,
         diff,
         load,

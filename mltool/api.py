@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Literal, Protocol, TypeAlias
 
-from mltool import summary
 from mltool.arrays.dtypes import name_of
 from mltool.arrays.tensor import Tensor
 from mltool.checks.findings import Finding
@@ -17,17 +17,32 @@ from mltool.checks.values import float_type
 from mltool.compare.diff import diff_models
 from mltool.compare.results import Diff, Pair
 from mltool.compare.tolerance import Tolerance
-from mltool.errors import MltoolError
+from mltool.errors import MltoolError, OptionError
 from mltool.formats import loading
-from mltool.model.graph import Node
+from mltool.model.graph import Graph, Node, Value
 from mltool.model.model import Model
 from mltool.patterns.logic import Pattern
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.search import Match, find
 from mltool.reader_chains import ReaderChain, reader_chains
-from mltool.summary import Summary
+from mltool.summaries import summary
+from mltool.summaries.modules import by_module
+from mltool.summaries.summary import Summary
 
-__all__ = ["Diff", "Finding", "Match", "MltoolError", "Model", "Node", "Pair", "ReaderChain", "Summary", "Tensor"]
+__all__ = [
+    "Diff",
+    "Finding",
+    "Graph",
+    "Match",
+    "MltoolError",
+    "Model",
+    "Node",
+    "Pair",
+    "ReaderChain",
+    "Summary",
+    "Tensor",
+    "Value",
+]
 
 
 class _Message(Protocol):
@@ -37,9 +52,24 @@ class _Message(Protocol):
 Source: TypeAlias = Model | str | os.PathLike[str] | bytes | bytearray | memoryview | Mapping[str, object] | _Message
 
 
-def load(source: Source, *, format: str | None = None) -> Model:
+def load(
+    source: Source,
+    *,
+    format: str | None = None,
+    infer_shapes: bool = False,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Model:
     """Open a path, bytes, a framework's own message or a dict of arrays. No tensor is read until it is asked for."""
-    return loading.load(source, format)
+    if shapes and not infer_shapes:
+        raise OptionError("shapes fixes the sizes of inputs for inference, so it needs infer_shapes=True")
+    fixed = {name: _sizes(name, sizes) for name, sizes in (shapes or {}).items()}
+    return loading.load(source, format, fixed if infer_shapes else None)
+
+
+def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
+    if not all(isinstance(size, Integral) and 0 <= int(size) < 1 << 63 for size in sizes):
+        raise OptionError(f"the sizes of {name} must be whole numbers from 0 up, not {sizes!r}")
+    return [int(size) for size in sizes]
 
 
 @contextmanager
@@ -86,10 +116,12 @@ def diff(
     return result
 
 
-def summarize(source: Source) -> Summary:
-    """The format, graphs, op counts and sizes."""
+def summarize(source: Source, *, by: Literal["module"] | None = None, depth: int | None = None) -> Summary:
+    """The format, settings, signatures, graphs, op counts and sizes; with `by`, also those of each module."""
+    if by not in (None, "module") or (by is None and depth is not None):
+        raise OptionError('by must be "module" or None, and depth needs by="module"')
     with opened(source) as model:
-        return summary.summarize(model)
+        return summary.summarize(model, by_module(model, depth).modules if by else None)
 
 
 def readers(source: Source) -> list[ReaderChain]:

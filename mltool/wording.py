@@ -37,6 +37,14 @@ def byte_size(count: float) -> str:
     return f"{count:,.1f} TiB"
 
 
+def short_count(count: float) -> str:
+    for unit in ("", " K", " M", " G"):
+        if count < 999.95:
+            return f"{count:.1f}{unit}" if unit else f"{count:.0f}"
+        count /= 1000
+    return f"{count:,.1f} T"
+
+
 def shape_text(shape: Iterable[int | str | None] | None) -> str:
     if shape is None:
         return "?"

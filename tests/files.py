@@ -31,16 +31,22 @@ def onnx_tensor(name, array):
 
 
 def onnx_node(op, inputs, output, name=None, **attributes):
-    fields = {int: ("i", 2), float: ("f", 1), list: ("ints", 7), dict: ("g", 5)}
+    fields = {int: ("i", 2), float: ("f", 1), list: ("ints", 7), bytes: ("s", 3), dict: ("g", 5)}
     listed = [
         {"name": key, fields[type(value)][0]: value, "type": fields[type(value)][1]}
         for key, value in attributes.items()
     ]
-    return {"op_type": op, "input": inputs, "output": [output], "name": name or "", "attribute": listed}
+    return {
+        "op_type": op,
+        "input": inputs,
+        "output": output if isinstance(output, list) else [output],
+        "name": name or "",
+        "attribute": listed,
+    }
 
 
-def onnx_model(nodes, weights=None, outputs=()):
-    """A weight is an array, or the fields of a tensor. The graph's one input is x."""
+def onnx_model(nodes, weights=None, outputs=(), opset=21, **more):
+    """A weight is an array, or the fields of a tensor. The graph's one input is x. `more` are fields of the model."""
     tensors = [each if isinstance(each, dict) else onnx_tensor(name, each) for name, each in (weights or {}).items()]
     content = {
         "node": nodes,
@@ -48,11 +54,13 @@ def onnx_model(nodes, weights=None, outputs=()):
         "input": [{"name": "x"}],
         "output": [{"name": name} for name in outputs],
     }
-    return message_class("onnx.Model")(ir_version=10, opset_import=[{"version": 21}], graph=content).SerializeToString()
+    return message_class("onnx.Model")(
+        ir_version=10, opset_import=[{"version": opset}], graph=content, **more
+    ).SerializeToString()
 
 
-def safetensors_file(arrays):
-    header, data = {}, b""
+def safetensors_file(arrays, metadata=None):
+    header, data = {"__metadata__": metadata} if metadata else {}, b""
     for name, array in arrays.items():
         offsets = [len(data), len(data) + array.nbytes]
         header[name] = {"dtype": _SAFETENSORS_TYPES[array.dtype.name], "shape": array.shape, "data_offsets": offsets}

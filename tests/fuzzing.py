@@ -23,13 +23,17 @@ from google.protobuf import text_format
 import mltool
 from mltool.compare.diff import diff_models
 from mltool.compare.tolerance import Tolerance
-from mltool.contents import Contents
 from mltool.formats.protobuf.schema import message_class
 from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.trees import matched_tree
-from mltool.reports import diffs, matches, pipelines, summaries, tensors
+from mltool.reports import diffs, matches, metadata, nodes, pipelines, summaries, tensors
+from mltool.reports.dot import dot_lines
 from mltool.reports.screen import as_text
+from mltool.showing import select
+from mltool.summaries.contents import Contents
+from mltool.summaries.modules import by_module
+from mltool.summaries.summary import ops_in_use
 from mltool.tensors.inspection import Inspector
 from tests import files
 from tests.commands import EXAMPLES, FIXTURES
@@ -148,6 +152,12 @@ def exercise_model(path, original):
         ]
         reports += [block for chain in mltool.readers(model) for block in pipelines.chain_report(chain)]
         as_text([*reports, *summaries.contents_report(summary, Contents(model))], "")
+        everything = select(model, ())
+        shown = [metadata.metadata_table(model.metadata, 30, None), nodes.node_table(everything.nodes)]
+        shown += [*nodes.nodes_on_screen(everything, show_all=True)]
+        as_text([*shown, *summaries.modules_report(summary, by_module(model), "")], "")
+        list(dot_lines(everything, model.metadata))
+        ops_in_use(model)
         mltool.match("_(ndim > 9) | _(_, Const(1)) | Output", model)
         mltool.check(model, fits="float16")
 

@@ -9,13 +9,13 @@ import mltool.testing
 from mltool.cli.app import app
 from tests.commands import EXAMPLES, ROOT, run
 
-NET, INT8 = EXAMPLES / "net.pb", EXAMPLES / "net_int8.tflite"
+NET, ONNX, INT8 = EXAMPLES / "net.pb", EXAMPLES / "net.onnx", EXAMPLES / "net_int8.tflite"
 SIGNATURES = {
-    "load": "(source, *, format=None)",
+    "load": "(source, *, format=None, infer_shapes=False, shapes=None)",
     "match": "(pattern, source)",
     "diff": "(expected, actual, names=(), *, regex=False, atol=0.0, rtol=0.0, ulps=0, nan_equal=True, "
     "allow_converted=False, common=False, pair='auto')",
-    "summarize": "(source)",
+    "summarize": "(source, *, by=None, depth=None)",
     "readers": "(source)",
     "check": "(source, *, rules=None, fits=None)",
 }
@@ -30,19 +30,20 @@ HELPERS = {
     "make_tensor": "(values, shape, dtype=None)",
     "element_count": "(shape)",
 }
-CLASSES = "Diff Finding Match MltoolError Model Node Pair ReaderChain Summary Tensor"
+CLASSES = "Diff Finding Graph Match MltoolError Model Node Pair ReaderChain Summary Tensor Value"
 WORDS = "ANY AssignedDevice Attr ConstantValue CtrlDeps Inputs Name NodeWith Op Out ValueRecorder recorder"
 FLAGS = {
-    "match": "-f --file --node --count --tree --all -q --quiet",
+    "match": "-f --file --node --count --tree --group-by --infer-shapes --shape --all -q --quiet",
     "inspect-tensor": "--max-values --stats --slice --dequantize --plot --sort --save --regex --all",
     "diff-const": "--atol --rtol --ulps --no-nan-equal --allow-converted --common "
     "--pair --plot --all --regex -q --quiet",
-    "summary": "--full --all",
-    "check": "--rules --fits --all",
+    "show": "--up --down --dot --infer-shapes --shape --max-values --all",
+    "summary": "--by --depth --full --infer-shapes --shape --all",
+    "check": "--rules --fits --infer-shapes --shape --all",
     "readers": "",
 }
 PAIR = "expected actual status ok transforms paired_by reason elements mismatches first max_abs rel_l2 cosine"
-SUMMARY = "path format producer graphs inputs outputs ops constants elements bytes dtypes largest"
+SUMMARY = "path format producer graphs inputs outputs ops constants elements bytes dtypes largest settings signatures"
 CHAIN, FINDING = "root end_points shapes dtypes need_check_feed readers", "path rule severity name message"
 
 
@@ -69,9 +70,13 @@ def test_names_and_signatures(module, functions, others):
 def test_members():
     model = mltool.load(NET)
     members = [
-        (model, "path format warnings nodes node constants constant close"),
+        (model, "path format warnings nodes node constants constant close graphs metadata"),
         (model.node("pool"), "name op device attributes inputs control_inputs consumers constant"),
-        (model.node("pool").inputs[0], "node slot"),
+        (model.node("pool"), "outputs roles defaults subgraphs graph"),
+        (model.graphs[0], "name nodes inputs outputs"),
+        (model.node("pool").inputs[0], "node slot name dtype shape uses quantization"),
+        (model.node("pool").inputs[0].uses[0], "node position"),
+        (mltool.load(INT8).node("head/MatMul").outputs[0].quantization(), "scale zero_point axis block_size"),
         (model.constants[0], "name aliases dtype shape elements numpy debug_string"),
         (mltool.match("_", model)[0], "node name op captures"),
         (mltool.diff(model, model), "ok pairs warnings op_changes"),
@@ -105,12 +110,24 @@ def test_flags(command):
         (["inspect-tensor", INT8, "head/MatMul"], ["quantization"], "scale zero_point axis block_size"),
         (["diff-const", NET, NET], [], PAIR),
         (["diff-const", NET, EXAMPLES / "net_edited.pb"], ["first"], "index expected actual"),
-        (["summary", NET, "--full"], [], f"{SUMMARY} nodes tensors"),
+        (["summary", NET, "--full"], [], f"{SUMMARY} metadata nodes tensors"),
         (["summary", NET], ["inputs", 0], "name dtype shape"),
         (["summary", NET], ["dtypes", "float32"], "constants elements bytes"),
         (["summary", NET], ["largest", 0], "name dtype shape bytes"),
-        (["summary", NET, "--full"], ["nodes", 0], "graph name op inputs device attributes"),
+        (["summary", NET, "--full"], ["nodes", 0], "graph name op inputs device attributes outputs"),
         (["summary", NET, "--full"], ["tensors", 0], "graph name dtype shape digest"),
+        (["summary", NET], ["signatures", "main"], "inputs outputs"),
+        (["summary", NET], ["signatures", "main", "inputs", 0], "name value dtype shape"),
+        (["summary", NET, "--by", "module"], ["modules", 0], "name repeats parameters bytes macs"),
+        (["match", "_", NET, "--group-by", "op"], [], "path op count names"),
+        (["show", ONNX, "ir_version"], [], "kind key value"),
+        (
+            ["show", NET, "pool"],
+            [],
+            "kind graph name op attributes defaults inputs outputs control_inputs device subgraphs",
+        ),
+        (["show", NET, "pool"], ["inputs", 0], "name role node dtype shape quantization"),
+        (["show", NET, "pool"], ["outputs", 0], "name role dtype shape quantization consumers graph_output"),
         (["check", NET, "--rules", EXAMPLES / "rules.toml"], [], FINDING),
         (["readers", EXAMPLES / "pipeline.pb"], [], CHAIN),
         (["readers", EXAMPLES / "pipeline.pb"], ["readers", 0], "name op decorates shapes dtypes need_check_feed"),

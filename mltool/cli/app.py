@@ -18,6 +18,7 @@ _MODULES = {
     "match": "match",
     "inspect-tensor": "inspect_tensor",
     "diff-const": "diff_const",
+    "show": "show",
     "summary": "summary",
     "check": "check",
     "readers": "readers",

@@ -9,6 +9,7 @@ from mltool.checks.values import float_type
 from mltool.cli import parameters
 from mltool.cli.output import Output
 from mltool.model.model import Model
+from mltool.reports.blocks import see_also
 from mltool.reports.findings import findings_report
 
 _KEYS = ("path", "rule", "severity", "name", "message")
@@ -25,6 +26,7 @@ _KEYS = ("path", "rule", "severity", "name", "message")
     help="Also apply the rules in this TOML file.",
 )
 @click.option("--fits", metavar="DTYPE", help="Report constants that would overflow or vanish in this float type.")
+@parameters.shape_options
 @parameters.all_option
 @parameters.json_option
 @parameters.format_option
@@ -32,6 +34,8 @@ def command(
     paths: tuple[str, ...],
     rule_files: tuple[str, ...],
     fits: str | None,
+    infer_shapes: bool,
+    shapes: tuple[str, ...],
     show_all: bool,
     as_json: bool,
     format: str | None,
@@ -62,7 +66,11 @@ def command(
             output.json({key: getattr(finding, key) for key in _KEYS} for finding in findings)
         elif findings or not errors:
             output.show(findings_report(model.path, findings, show_all=show_all, for_screen=output.is_terminal))
+            named = next((each.name for each in findings if each.name and not model.constants_named(each.name)), None)
+            if named and (model.nodes_named(named) or model.producers_of(named)):
+                output.show(see_also(model.show_command(named)))
         output.errors(errors)
         return all(finding.severity != "error" for finding in findings)
 
-    return output.status(all(parameters.for_each_model(paths, format, output, work)))
+    sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
+    return output.status(all(parameters.for_each_model(paths, format, output, work, sizes)))

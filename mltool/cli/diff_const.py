@@ -31,7 +31,7 @@ _KEYS = (
 @click.command("diff-const")
 @click.argument("expected", type=parameters.MODEL_PATH)
 @click.argument("actual", type=parameters.MODEL_PATH)
-@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.constant_names("expected"))
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.completion("expected"))
 @click.option("--atol", type=float, default=0.0, metavar="X", help="Allow this absolute error.")
 @click.option("--rtol", type=float, default=0.0, metavar="X", help="Allow this much more, times the expected value.")
 @click.option("--ulps", type=int, default=0, metavar="N", help="Or allow this many steps of the dtype.")

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 import click
 
 from mltool import progress
-from mltool.arrays.printing import DEFAULT_MAX_VALUES, python_values
-from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.cli import parameters
+from mltool.cli.json_values import scales_json
 from mltool.cli.output import Output
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
 from mltool.model.model import Model
+from mltool.numbering import Folded, fold, is_out_of_order, natural_key
 from mltool.reports import tensors as reports
 from mltool.reports.blocks import aside
 from mltool.tensors.inspection import Inspection, Inspector
@@ -23,28 +23,15 @@ from mltool.tensors.slicing import parse_index
 from mltool.wording import counted, listed
 
 
-def _value_cap(_: click.Context, __: click.Parameter, text: str) -> int | None:
-    if text != "all" and not (text.isdecimal() and len(text) < 20):
-        raise click.BadParameter(f"{text} is neither a number from 0 up nor `all`")
-    return None if text == "all" else int(text)
-
-
 @click.command("inspect-tensor")
 @click.argument("path", type=parameters.MODEL_PATH)
-@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.constant_names("path"))
-@click.option(
-    "--max-values",
-    default=str(DEFAULT_MAX_VALUES),
-    show_default=True,
-    metavar="N|all",
-    callback=_value_cap,
-    help="How many values to print.",
-)
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.completion("path"))
+@parameters.max_values_option
 @click.option("--stats", is_flag=True, help="Add min, max, mean, std and the counts of NaN, inf and zeros.")
 @click.option("--slice", "index", metavar="INDEX", help="Take a part, as numpy does: '0, 2:5'.")
 @click.option("--dequantize", is_flag=True, help="Give real values, not the stored integers.")
 @click.option("--plot", is_flag=True, help="Draw a histogram and, for a matrix, a heat map.")
-@click.option("--sort", type=click.Choice(["size", "name"]), help="The largest first, or by name.")
+@click.option("--sort", type=click.Choice(["size", "name"]), help="The largest first, or by name with 2 before 10.")
 @click.option(
     "--save", type=click.Path(readable=False), metavar="FILE", help="Write the values as .npy, .npz or .safetensors."
 )
@@ -88,6 +75,8 @@ def command(
 
     def work(model: Model) -> bool:
         tensors = _sorted(select([model], names, regex=regex) if names else model.constants, sort)
+        if sort is None and not as_json and save is None and len(names) <= 1:
+            tensors = _in_reading_order(tensors)
         progress.listener().expect(
             sum(tensor.storage.stored_bytes for tensor in tensors) * (inspector.passes + bool(save))
         )
@@ -105,6 +94,10 @@ def command(
             output.json(_row(model, each, stats) for each in inspections)
         elif in_detail:
             output.show([reports.details(inspections, len(tensors))])
+        elif output.is_terminal and not (show_all or stats or index or dequantize) and len(tensors) > reports.MOST_ROWS:
+            groups = _folded(tensors)
+            firsts = _inspections(inspector, [group.members[0] for group in groups], output, errors)
+            output.show([reports.folded_listing(groups, firsts), reports.totals(tensors)])
         else:
             output.show([reports.listing(inspections, len(tensors), with_statistics=stats), reports.totals(tensors)])
         output.errors(errors)
@@ -117,7 +110,20 @@ def command(
 def _sorted(tensors: Sequence[Constant], order: str | None) -> Sequence[Constant]:
     if order == "size":
         return sorted(tensors, key=lambda tensor: -tensor.dense_bytes)
-    return sorted(tensors, key=lambda tensor: tensor.name) if order else tensors
+    return sorted(tensors, key=lambda tensor: natural_key(tensor.name)) if order else tensors
+
+
+def _in_reading_order(tensors: Sequence[Constant]) -> Sequence[Constant]:
+    """Weights files are often sorted as a dictionary is, with layer 10 before layer 2."""
+    is_weights_file = all(tensor.node.graph.holds_variables for tensor in tensors)
+    if is_weights_file and is_out_of_order(tensor.name for tensor in tensors):
+        return _sorted(tensors, "name")
+    return tensors
+
+
+def _folded(tensors: Sequence[Constant]) -> list[Folded[Constant]]:
+    """A tensor that cannot be read keeps a line of its own, and so its error."""
+    return fold(tensors, lambda each: each.name, lambda each: each if each.storage.fault else (each.dtype, each.shape))
 
 
 def _save(path: str, model: Model, tensors: Sequence[Tensor], output: Output) -> None:
@@ -158,21 +164,10 @@ def _row(model: Model, inspection: Inspection, with_statistics: bool) -> dict[st
         "stored_bytes": constant.storage.stored_bytes,
         "values": inspection.values,
         "debug_string": inspection.debug_string,
-        "quantization": inspection.quantization and _quantization(inspection.quantization),
+        "quantization": inspection.quantization and scales_json(inspection.quantization),
     }
     if with_statistics:
         row["stats"] = inspection.statistics and {
             name: getattr(inspection.statistics, name) for name in reports.STATISTICS
         }
     return row
-
-
-def _quantization(quantization: Quantization) -> dict[str, object]:
-    scale, *given = (python_values(part.numpy().reshape(-1), part.dtype) for part in quantization.parameters)
-    zero_point = given[0] if given and given[0] else [0]
-    return {
-        "scale": scale,
-        "zero_point": zero_point * (len(scale) // len(zero_point)),
-        "axis": quantization.axis,
-        "block_size": quantization.block_size,
-    }

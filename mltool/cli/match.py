@@ -18,7 +18,7 @@ from mltool.patterns.files import read_text
 from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import Match, attempts, find, match_of
 from mltool.reports import matches as reports
-from mltool.reports.blocks import Block, Line, Span, aside
+from mltool.reports.blocks import Block, Line, Span, aside, see_also
 from mltool.wording import counted
 
 _MOST_TREES = 3
@@ -29,7 +29,9 @@ _MOST_TREES = 3
 @click.option("-f", "--file", "pattern_file", type=parameters.MODEL_PATH, help="Read the pattern from this file.")
 @click.option("--node", metavar="NAME", help="Test only the nodes of this name, and explain a failure.")
 @click.option("--count", is_flag=True, help="Print only the number of matches.")
-@click.option("--tree", is_flag=True, help="Draw each matched subgraph.")
+@click.option("--tree", is_flag=True, help="Draw each matched subgraph, with attributes and shapes.")
+@click.option("--group-by", type=click.Choice(["op"]), help="Print each op among the matches, with its count.")
+@parameters.shape_options
 @parameters.all_option
 @parameters.json_option
 @parameters.quiet_option
@@ -40,6 +42,9 @@ def command(
     node: str | None,
     count: bool,
     tree: bool,
+    group_by: str | None,
+    infer_shapes: bool,
+    shapes: tuple[str, ...],
     show_all: bool,
     as_json: bool,
     quiet: bool,
@@ -54,6 +59,7 @@ def command(
       mltool match 'Relu(BiasAdd(Conv2D(_, Const, padding="SAME"), _))' graph.pb
       mltool match 'Add({MatMul, b := Const})' model.onnx --tree
       mltool match 'Const(nan > 0) | Const(absmax > 65504)' *.tflite --count
+      mltool match '~(Const | Input | Conv | Relu)' model.onnx --group-by op
       mltool match 'Conv(group > 1)' model.onnx --node /stem/Conv
     """
     paths = arguments if pattern_file else arguments[1:]
@@ -61,6 +67,9 @@ def command(
         raise click.UsageError("give a pattern, or -f and its file, and then at least one model")
     if count + tree + as_json > 1:
         raise click.UsageError("give only one of --count, --tree and --json")
+    if group_by and (count or tree or node is not None):
+        raise click.UsageError("--group-by goes with none of --count, --tree and --node")
+    sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
     parameters.check_one_input([pattern_file, *paths])
     try:
         query = compile_pattern(read_text(pattern_file) if pattern_file else arguments[0])
@@ -69,16 +78,20 @@ def command(
             raise click.UsageError(f"the pattern comes first, or after -f, but {arguments[0]} is a path") from None
         raise PatternError(f"{pattern_file}: {error.cause}" if pattern_file else error.cause, error.excerpt) from None
     output = Output(show_all=show_all, quiet=quiet)
-    mode = "quiet" if quiet else "json" if as_json else "count" if count else "tree" if tree else "list"
-    searcher = _Searcher(query, node, mode, len(paths) > 1, output)
-    return output.status(any(parameters.for_each_model(paths, format, output, searcher.search)))
+    modes = {"quiet": quiet, "json": as_json, "count": count, "tree": tree, "list": True}
+    mode = next(name for name, is_chosen in modes.items() if is_chosen)
+    searcher = _Searcher(query, node, mode, bool(group_by), len(paths) > 1, output)
+    return output.status(any(parameters.for_each_model(paths, format, output, searcher.search, sizes)))
 
 
 @dataclass(frozen=True)
 class _Searcher:
+    """One search, as the flags ask for it, to be run on each model."""
+
     query: Query
     node: str | None
     mode: str
+    groups_by_op: bool
     names_paths: bool
     output: Output
 
@@ -91,7 +104,12 @@ class _Searcher:
             outcomes = list(attempts(self.query.pattern, model, model.require_nodes(self.node), errors))
             matches = [match_of(node, outcome) for node, outcome in outcomes if not isinstance(outcome, Mismatch)]
             failures = [(node, outcome) for node, outcome in outcomes if isinstance(outcome, Mismatch)]
-        if self.mode == "json":
+        if self.mode == "json" and self.groups_by_op:
+            groups = reports.by_op(matches).items()
+            self.output.json(
+                {"path": model.path, "op": op, "count": len(names), "names": names} for op, names in groups
+            )
+        elif self.mode == "json":
             self.output.json(_row(model, match.node, match, None) for match in matches)
             self.output.json(_row(model, node, None, mismatch) for node, mismatch in failures)
         self.output.show(self._report(model, matches, failures))
@@ -99,9 +117,12 @@ class _Searcher:
             from mltool.patterns.near_misses import diagnose
 
             path = model.path if self.names_paths else None
-            self.output.show(
-                reports.no_match(self.query, diagnose(self.query, model), path, show_all=self.output.show_all)
-            )
+            diagnosis = diagnose(self.query, model)
+            self.output.show(reports.no_match(self.query, diagnosis, path, show_all=self.output.show_all))
+            if diagnosis.misses and not diagnosis.reordered:
+                self.output.show(see_also(model.show_command(diagnosis.misses[0].mismatch.node.name)))
+        elif failures and self.mode in ("list", "tree"):
+            self.output.show(see_also(model.show_command(failures[0][1].node.name)))
         self.output.errors(errors)
         return bool(matches)
 
@@ -111,7 +132,10 @@ class _Searcher:
             yield Line([f"{path}:{len(matches)}" if path else str(len(matches))], wraps=False)
             return
         if self.mode != "json":
-            yield from self._trees(matches, path) if self.mode == "tree" else [reports.match_table(matches, path)]
+            if self.mode == "tree":
+                yield from self._trees(matches, path)
+            else:
+                yield (reports.op_table if self.groups_by_op else reports.match_table)(matches, path)
             yield from (reports.explanation_line(node, mismatch, path) for node, mismatch in failures)
             if len(matches) > 1 and self.output.is_terminal:
                 yield aside(Span(counted(len(matches), "match", "matches"), "strong"))

@@ -49,6 +49,11 @@ class Output:
             self._clear_bar(sys.stdout)
             sys.stdout.write(json_line(row))
 
+    def text(self, parts: Iterable[str]) -> None:
+        """For another program to read, so exactly as it is."""
+        self._clear_bar(sys.stdout)
+        sys.stdout.writelines(parts)
+
     def warn(self, message: str) -> None:
         self.show([aside(Span("warning: ", "warning"), message)])
 

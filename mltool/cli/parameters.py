@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
 
+from mltool.arrays.printing import DEFAULT_MAX_VALUES
 from mltool.cli.output import Output
 from mltool.errors import MltoolError, ModelError, OptionError
 from mltool.formats.detection import FORMATS
@@ -30,29 +33,77 @@ quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print nothing; 
 regex_option = click.option("--regex", is_flag=True, help="Each NAME is an RE2 expression that matches whole names.")
 
 _MOST_COMPLETIONS = 2000
+_SIZES = re.compile(r"\s*\[?\s*(\d{1,18}(\s*[xX,\u00d7]\s*\d{1,18})*)?\s*\]?\s*", re.ASCII)
+
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
+Command = TypeVar("Command", bound=Callable[..., int])
 
 
-def constant_names(path_parameter: str) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
+def _value_cap(_: click.Context, __: click.Parameter, text: str) -> int | None:
+    if text != "all" and not (text.isdecimal() and len(text) < 20):
+        raise click.BadParameter(f"{text} is neither a number from 0 up nor `all`")
+    return None if text == "all" else int(text)
+
+
+max_values_option = click.option(
+    "--max-values",
+    default=str(DEFAULT_MAX_VALUES),
+    show_default=True,
+    metavar="N|all",
+    callback=_value_cap,
+    help="How many values to print.",
+)
+
+
+def shape_options(command: Command) -> Command:
+    """The command gets `infer_shapes` and `shapes`, which `shapes_to_infer_from` joins."""
+    command = click.option(
+        "--shape", "shapes", multiple=True, metavar="INPUT=1x3x8", help="With --infer-shapes: fix an input's sizes."
+    )(command)
+    return click.option("--infer-shapes", is_flag=True, help="ONNX: work out the shapes that are not recorded.")(
+        command
+    )
+
+
+def shapes_to_infer_from(infer_shapes: bool, given: Sequence[str]) -> Shapes | None:
+    if given and not infer_shapes:
+        raise click.UsageError("--shape needs --infer-shapes")
+    shapes = {}
+    for text in given:
+        name, _, sizes = text.rpartition("=")
+        if not name or not _SIZES.fullmatch(sizes):
+            raise click.UsageError(f"--shape takes an input's name and its sizes, as in image=1x3x224x224, not {text}")
+        if name in shapes:
+            raise click.UsageError(f"--shape is given twice for {name}")
+        shapes[name] = [int(size) for size in re.findall(r"\d+", sizes)]
+    return shapes if infer_shapes else None
+
+
+def constant_names(model: Model) -> Iterable[str]:
+    return (name for tensor in model.constants for name in (tensor.name, *tensor.aliases))
+
+
+def completion(
+    path_parameter: str, names_in: Callable[[Model], Iterable[str]] = constant_names
+) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
     """Completes the names in the model that is already on the command line."""
 
     def complete(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
         path = context.params.get(path_parameter)
+        if not path or path == "-":
+            return []
         try:
-            constants = (
-                load(os.path.expanduser(path), context.params.get("format")).constants if path and path != "-" else ()
-            )
+            names = dict.fromkeys(names_in(load(os.path.expanduser(path), context.params.get("format"))))
         except MltoolError:
             return []
-        names = dict.fromkeys(name for tensor in constants for name in (tensor.name, *tensor.aliases))
-        return [CompletionItem(name) for name in names if name.startswith(typed) and name.isprintable()][
-            :_MOST_COMPLETIONS
-        ]
+        fitting = [name for name in names if name.startswith(typed) and name.isprintable()]
+        return [CompletionItem(name) for name in fitting[:_MOST_COMPLETIONS]]
 
     return complete
 
 
-def open_model(path: str, format: str | None, output: Output) -> Model:
-    model = load(path, format)
+def open_model(path: str, format: str | None, output: Output, shapes: Shapes | None = None) -> Model:
+    model = load(path, format, shapes)
     for warning in model.warnings:
         output.warn(f"{path}: {warning}")
     return model
@@ -64,7 +115,11 @@ def check_one_input(paths: Sequence[str | None]) -> None:
 
 
 def for_each_model(
-    paths: Sequence[str], format: str | None, output: Output, work: Callable[[Model], bool]
+    paths: Sequence[str],
+    format: str | None,
+    output: Output,
+    work: Callable[[Model], bool],
+    shapes: Shapes | None = None,
 ) -> list[bool]:
     """A bad file does not stop the others."""
     check_one_input(paths)
@@ -73,7 +128,7 @@ def for_each_model(
         if index:
             gc.collect(1)  # Nodes and their graph refer to each other.
         try:
-            with output.showing_progress(), open_model(path, format, output) as model:
+            with output.showing_progress(), open_model(path, format, output, shapes) as model:
                 results.append(work(model))
         except ModelError as error:
             output.error(error.at(path))

@@ -2,40 +2,74 @@
 
 from __future__ import annotations
 
+import dataclasses
+import shlex
+
 import click
 
+from mltool.arrays.printing import DEFAULT_MAX_VALUES
 from mltool.cli import parameters
+from mltool.cli.json_values import metadata_json
 from mltool.cli.output import Output
-from mltool.contents import Contents
+from mltool.formats.detection import FORMATS
 from mltool.model.model import Model
-from mltool.reports.summaries import contents_report, summary_report
-from mltool.summary import Summary, summarize
+from mltool.reports.summaries import contents_report, modules_report, summary_report
+from mltool.summaries.contents import Contents
+from mltool.summaries.modules import by_module
+from mltool.summaries.summary import Summary, ops_in_use, summarize
 from mltool.wording import counted
 
 
 @click.command("summary")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=parameters.MODEL_PATH)
-@click.option("--full", is_flag=True, help="List every node, and every constant with a digest of its values.")
+@click.option("--by", type=click.Choice(["module"]), help="Give parameters, bytes and multiply-accumulates by module.")
+@click.option(
+    "--depth", type=click.IntRange(1), metavar="N", help="With --by: the first N words of a path are a module."
+)
+@click.option("--full", is_flag=True, help="List the metadata, every node, and every constant with a digest.")
+@parameters.shape_options
 @parameters.all_option
 @parameters.json_option
 @parameters.format_option
-def command(paths: tuple[str, ...], full: bool, show_all: bool, as_json: bool, format: str | None) -> int:
-    """Show what a model is made of: graphs, ops and constants.
+def command(
+    paths: tuple[str, ...],
+    by: str | None,
+    depth: int | None,
+    full: bool,
+    infer_shapes: bool,
+    shapes: tuple[str, ...],
+    show_all: bool,
+    as_json: bool,
+    format: str | None,
+) -> int:
+    """Show what a model is made of: settings, inputs, ops and constants.
 
     \b
     Examples:
       mltool summary model.onnx
+      mltool summary model.onnx --by module --infer-shapes --shape x=1x3x224x224
       mltool summary *.tflite --json | jq .ops
       git config diff.model.textconv 'mltool summary --full'
     """
+    if by and full:
+        raise click.UsageError("give only one of --by and --full")
+    if depth and not by:
+        raise click.UsageError("--depth needs --by module")
     output = Output(show_all=show_all)
 
     def work(model: Model) -> bool:
-        summary, contents = summarize(model), Contents(model)
+        breakdown = by_module(model, depth) if by else None
+        summary, contents = summarize(model, breakdown and breakdown.modules), Contents(model)
         if as_json:
             output.json([_row(summary) | (_contents(contents) if full else {})])
+        elif full:
+            output.show(contents_report(summary, contents))
+        elif breakdown:
+            output.show(modules_report(summary, breakdown, _how_to_get_shapes(model, summary, bool(shapes))))
+        elif output.is_terminal:
+            output.show(summary_report(summary, ops_in_use(model) or summary.ops))
         else:
-            output.show(contents_report(summary, contents) if full else summary_report(summary))
+            output.show(summary_report(summary))
         output.errors(contents.errors)
         faulty = [tensor for tensor in model.constants if tensor.storage.fault and not tensor.storage.encoded]
         if faulty and not full:
@@ -45,12 +79,22 @@ def command(paths: tuple[str, ...], full: bool, show_all: bool, as_json: bool, f
             )
         return True
 
-    parameters.for_each_model(paths, format, output, work)
+    parameters.for_each_model(paths, format, output, work, parameters.shapes_to_infer_from(infer_shapes, shapes))
     return output.status()
 
 
+def _how_to_get_shapes(model: Model, summary: Summary, are_fixed: bool) -> str:
+    if are_fixed or not FORMATS[model.format].inferring_reader:
+        return ""
+    free = [port for port in summary.inputs if port.shape and None in port.shape]
+    if not free:
+        return "; try --infer-shapes"
+    sizes = "x".join("1" if size is None else str(size) for size in free[0].shape or ())
+    return f"; try --infer-shapes with real sizes in --shape {shlex.quote(f'{free[0].name}={sizes}')}"
+
+
 def _row(summary: Summary) -> dict[str, object]:
-    return {
+    row: dict[str, object] = {
         "path": summary.path,
         "format": summary.format,
         "producer": summary.producer,
@@ -66,11 +110,20 @@ def _row(summary: Summary) -> dict[str, object]:
             {"name": each.name, "dtype": each.dtype, "shape": each.shape, "bytes": each.dense_bytes}
             for each in summary.largest
         ],
+        "settings": {key: metadata_json(value, DEFAULT_MAX_VALUES) for key, value in summary.settings.items()},
+        "signatures": {
+            name: {side: [port._asdict() for port in ports] for side, ports in signature._asdict().items()}
+            for name, signature in summary.signatures.items()
+        },
     }
+    if summary.modules is not None:
+        row["modules"] = [dataclasses.asdict(module) for module in summary.modules]
+    return row
 
 
 def _contents(contents: Contents) -> dict[str, object]:
     return {
+        "metadata": contents.metadata(),
         "nodes": [each._asdict() for each in contents.nodes()],
         "tensors": [each._asdict() for each in contents.constants()],
     }

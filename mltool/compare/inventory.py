@@ -17,7 +17,7 @@ from mltool.compare.operands import Operand, operand_of
 from mltool.errors import ModelError
 from mltool.model.graph import Constant, Node, Value
 from mltool.model.model import Model
-from mltool.model.semantics import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Scaling, Sizing
+from mltool.model.semantics import Addition, BatchNorm, Behaviour, Linear, Part, Passthrough, Scaling, Sizing
 from mltool.model.walks import origin_of, reaches_of
 
 Words: TypeAlias = tuple[str, ...]
@@ -112,16 +112,14 @@ class Entry:
 
     @cached_property
     def kernel_in(self) -> list[Use]:
-        return [
-            use for use in self.uses if isinstance(use.behaviour, Product) and use.position in use.behaviour.kernels
-        ]
+        return [use for use in self.uses if isinstance(use.behaviour, Linear) and use.position in use.behaviour.kernels]
 
     @cached_property
     def bias_of(self) -> list[Node]:
         """The products that the constant is the bias of."""
         products = []
         for node, position, behaviour, _ in self.uses:
-            if isinstance(behaviour, Product) and position in behaviour.biases:
+            if isinstance(behaviour, Linear) and position in behaviour.biases:
                 products.append(node)
             elif isinstance(behaviour, Addition) and position < 2:
                 products += filter(None, [self.inventory.product_behind(node.input(1 - position))])
@@ -176,7 +174,7 @@ def _passed(axes: Shape | None, step: Behaviour | None) -> Shape | None:
 
 def _part_in(use: Use) -> Part | None:
     match use.behaviour:
-        case Product(kernels=kernels, biases=biases):
+        case Linear(kernels=kernels, biases=biases):
             return "factor" if use.position in kernels else "addend" if use.position in biases else None
         case Scaling():
             return "factor"
@@ -204,7 +202,7 @@ class Inventory:
             return None
         node = self.origin_of(value)
         behaviour = self.semantics.behaviour(node)
-        if isinstance(behaviour, Product):
+        if isinstance(behaviour, Linear):
             return node
         if isinstance(behaviour, Addition if past_bias else Scaling):
             found = (self.product_behind(given, steps=steps - 1) for given in node.inputs[:2])

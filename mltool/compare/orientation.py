@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mltool.arrays.boxes import Shape
 from mltool.compare.inventory import Entry, Use
 from mltool.compare.layouts import Layout, distinct, possible_layouts
-from mltool.model.semantics import Product
+from mltool.model.semantics import Linear, letters_of
 
 # For each stored axis: what it is to the consumer (I, O or S), and its place among the axes of that kind.
 Axes = tuple[tuple[str, int], ...]
@@ -30,14 +30,14 @@ def stated_axes(entry: Entry) -> Axes | None:
 
 
 def _stated_by(use: Use) -> Axes | None:
-    layout = use.behaviour.kernels.get(use.position) if isinstance(use.behaviour, Product) else None
+    layout = use.behaviour.kernels.get(use.position) if isinstance(use.behaviour, Linear) else None
     return None if layout is None or use.axes is None else _spelt_out(layout, use.axes)
 
 
 @lru_cache(256)
 def _spelt_out(layout: str, axes: Shape) -> Axes | None:
-    letters = layout.replace("S", "S" * (len(axes) - len(layout) + 1))
-    if len(letters) != len(axes):
+    letters = letters_of(layout, len(axes))
+    if letters is None:
         return None
     seen_at = [axes.index(axis) for axis in range(len(letters))]
     return tuple((letters[at], letters.count(letters[at], 0, at)) for at in seen_at)

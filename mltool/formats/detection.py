@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -35,6 +35,8 @@ class Format:
     reader: str  # From an origin to a model.
     recognises: Callable[[Sample], object]
     messages: tuple[str, ...] = ()  # The protobuf messages that are this format in memory.
+    # Messages that are only a part of it, each with the numbers of the fields that hold it, from the inside out.
+    inner_messages: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     entry_names: tuple[str, ...] = ()  # A folder with a file of such a name is this model, whatever else it holds.
     entry_rank: int = 1  # Where the names of two formats are in one folder, the lower rank wins.
     entry_endings: tuple[str, ...] = ()  # Such a file leads a model, and those that begin as it does belong to it.
@@ -96,6 +98,8 @@ FORMATS = {
         "onnx.reader:read",
         signs.is_onnx,
         messages=("onnx.ModelProto", "onnx.TensorProto"),
+        inner_messages={"onnx.GraphProto": (7,), "onnx.NodeProto": (1, 7)},
+        inferring_reader="onnx.inference.reader:read",
     ),
     "nodedef": Format(
         "tensorflow.reader:read_node",

@@ -17,13 +17,14 @@ _MOST_FILES_SNIFFED = 2000
 
 def find_entry(path: str, folder: Folder, name: str | None) -> Origin:
     """`name` is the file or the prefix that the user gave, or None for the folder itself."""
+    is_whole_folder = name is None
     if name is None:
         name = _model_in(folder)
     elif not folder.exists(name):
         name = f"{name}.index"
         if not folder.exists(name):
             raise ModelError("no such file or folder")
-    origin = Origin(path, folder, name, folder.open(name, _THE_FILE))
+    origin = Origin(path, folder, name, folder.open(name, _THE_FILE), is_whole_folder)
     for part in (part for row in FORMATS.values() for part in row.parts):
         if part.recognises(origin) and (entry := imported(part.entry)(origin)):
             origin.source.label = name  # It is no longer the file that messages are about.

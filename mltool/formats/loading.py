@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import stat
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
 from mltool import limits
@@ -14,17 +15,21 @@ from mltool.errors import MltoolError, ModelError, OptionError
 from mltool.files.folders import NoFolder
 from mltool.files.local import File, LocalFolder
 from mltool.files.sources import Memory, Source
-from mltool.formats.detection import FORMATS, detect, imported
+from mltool.formats.detection import FORMATS, Format, detect, imported
 from mltool.formats.entry_points import find_entry
 from mltool.formats.origin import Origin
+from mltool.formats.protobuf.wire import LENGTH, varint
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
 from mltool.wording import byte_size
 
 
-def load(source: object, format: str | None = None) -> Model:
+def load(source: object, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
+    """With `shapes`, even none, types and shapes are inferred from those of the inputs."""
     if format is not None and format not in FORMATS:
         raise OptionError(f"{format!r} is not a format; these are: {', '.join(FORMATS)}")
+    if isinstance(source, Model | Mapping) and shapes is not None:
+        raise OptionError("shapes are inferred as a model is read; give its path, its bytes or its message")
     if isinstance(source, Model):
         return source
     if isinstance(source, Mapping):
@@ -36,16 +41,33 @@ def load(source: object, format: str | None = None) -> Model:
         origin = _lone("<bytes>", Memory(bytes(source)))
     else:
         origin, format = _from_message(source)
+    return read(origin, format, shapes)
+
+
+def read(origin: Origin, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
     try:
-        return _read(origin, format or detect(origin))
+        model = _read(origin, FORMATS[format or detect(origin)], shapes)
     except ModelError as error:
         origin.folder.close()
         raise error.at(origin.path) from None
+    if origin.is_whole_folder:
+        from mltool.formats.configs import with_config
 
-
-def _read(origin: Origin, format: str) -> Model:
-    model: Model = imported(FORMATS[format].reader)(origin)
+        return with_config(model, origin)
     return model
+
+
+def _read(origin: Origin, format: Format, shapes: Mapping[str, Sequence[int]] | None) -> Model:
+    if shapes is not None and format.inferring_reader:
+        inferred: Model = imported(format.inferring_reader)(origin, shapes)
+        return inferred
+    model: Model = imported(format.reader)(origin)
+    if shapes is None:
+        return model
+    cause = f"shapes are inferred only for ONNX, and this is {model.format}"
+    if shapes:
+        raise ModelError(f"the sizes of its inputs cannot be fixed: {cause}")
+    return dataclasses.replace(model, notes=[*model.notes, cause])
 
 
 def _lone(path: str, source: Source) -> Origin:
@@ -88,11 +110,13 @@ def _drain(stream: BinaryIO) -> Source:
 
 def _from_message(message: object) -> tuple[Origin, str]:
     kind = getattr(getattr(message, "DESCRIPTOR", None), "full_name", None)
-    format = next((name for name, row in FORMATS.items() if kind in row.messages), None)
+    format = next((name for name, row in FORMATS.items() if kind in (*row.messages, *row.inner_messages)), None)
     if format is None:
         raise MltoolError(
             f"cannot load a {kind or type(message).__name__}; give a path, bytes, a dict of arrays, "
             "or a message such as a GraphDef, a NodeDef or an onnx.ModelProto"
         )
     content = message.SerializeToString()  # type: ignore[attr-defined]
+    for number in FORMATS[format].inner_messages.get(str(kind), ()):
+        content = varint(number << 3 | LENGTH) + varint(len(content)) + content
     return _lone(f"<{type(message).__name__}>", Memory(content)), format

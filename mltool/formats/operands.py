@@ -5,11 +5,11 @@ from __future__ import annotations
 from mltool import limits
 from mltool.model.attributes import Attribute
 from mltool.model.graph import Node
-from mltool.model.semantics import BatchNorm, Part, Passthrough, Product
+from mltool.model.semantics import BatchNorm, Linear, Part, Passthrough
 
 
-def matrix_product(transposed_left: object, transposed_right: object, biases: tuple[int, ...] = ()) -> Product:
-    return Product({0: "SIO" if transposed_left else "SOI", 1: "SOI" if transposed_right else "SIO"}, biases)
+def matrix_product(transposed_left: object, transposed_right: object, biases: tuple[int, ...] = ()) -> Linear:
+    return Linear({0: "SIO" if transposed_left else "SOI", 1: "SOI" if transposed_right else "SIO"}, biases)
 
 
 def transpose(order: Attribute) -> Passthrough:

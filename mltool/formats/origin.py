@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,13 +23,14 @@ class Origin:
     folder: Folder
     name: str  # Of the file, within the folder. Empty for bytes that came from no file.
     source: Source
+    is_whole_folder: bool = False  # The user named the folder, and not a file in it.
 
     @cached_property
     def sample(self) -> Sample:
         return Sample(self.source)
 
     def beside(self, name: str, label: str | None = None) -> Origin:
-        return Origin(self.path, self.folder, name, self.folder.open(name, label))
+        return replace(self, name=name, source=self.folder.open(name, label))
 
     def text(self) -> str:
         if self.source.size > limits.TEXT_BYTES:

@@ -24,6 +24,10 @@ class Symbol(str):
         return self
 
 
+class TypeCode(Symbol):
+    """A type that the file holds in a plain integer attribute. Its last spelling is that number."""
+
+
 @dataclass(frozen=True)
 class Unrecorded:
     """An attribute that is there, but whose value the file does not give or mltool does not decode."""

@@ -13,7 +13,8 @@ def node_in(subject: object) -> Node:
     for candidate in (subject, getattr(subject, "node", None)):
         if isinstance(candidate, Node):
             return candidate
-    nodes = load(getattr(subject, "node_def", subject)).nodes
+    model = load(getattr(subject, "node_def", subject))
+    nodes = model.graphs[0].nodes if model.graphs else ()  # An If is one node, whatever its branches hold.
     if len(nodes) != 1:
         raise MltoolError(f"expected one node, but this has {counted(len(nodes), 'node')}; pick one with .node(name)")
     return nodes[0]

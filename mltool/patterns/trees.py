@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from mltool.model.declarations import Slot as OutputSlot
 from mltool.model.graph import Node, Value
 from mltool.patterns.base import Bindings, Condition, Mismatch, Search
 from mltool.patterns.edges import Inputs, Slot, input_slots
@@ -19,6 +20,7 @@ class Branch:
     node: Node | None  # None for an omitted input.
     captures: Sequence[str]
     inputs: Sequence[Branch]
+    slot: OutputSlot | None = None  # The output that was read.
 
 
 def matched_tree(pattern: Condition, match: Match) -> Branch:
@@ -48,9 +50,10 @@ class _Tracer:
                 for position, item in self._assignments(part, value.node):
                     below[position].append(item)
         if not parts or value in above or len(above) > 100:
-            return Branch(value.node, names, ())
+            return Branch(value.node, names, (), value.slot)
         inputs = zip(value.node.inputs, below, strict=True)
-        return Branch(value.node, names, [self.branch(given, items, above | {value}) for given, items in inputs])
+        branches = [self.branch(given, items, above | {value}) for given, items in inputs]
+        return Branch(value.node, names, branches, value.slot)
 
     def _holds(self, pattern: Condition, value: Value) -> bool:
         return not isinstance(self.search.first(pattern, value, self.bindings), Mismatch)

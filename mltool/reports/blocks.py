@@ -26,6 +26,7 @@ class Line:
     indent: int = 0
     aside: bool = False  # A hint or a total, which goes to standard error.
     wraps: bool = True
+    hangs: bool = True  # What is wrapped is indented further.
 
 
 class Column(NamedTuple):
@@ -62,6 +63,11 @@ Block: TypeAlias = Line | Table | Tree
 
 def aside(*cells: Cell, indent: int = 0, wraps: bool = True) -> Line:
     return Line(cells, indent, True, wraps)
+
+
+def see_also(command: str | None) -> list[Line]:
+    """The command that goes on from here, on a line that can be copied whole."""
+    return [aside(Span(f"See: {command}", "faint"), wraps=False)] if command else []
 
 
 def count_cell(count: int) -> Span:

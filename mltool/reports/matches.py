@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from mltool.model.graph import Node
+from mltool.model.graph import Node, Value
 from mltool.patterns.base import Mismatch
 from mltool.patterns.parser import Query
 from mltool.patterns.search import Match
-from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, Tree, aside
+from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, Tree, aside, count_cell
+from mltool.reports.values import few_values, settings_text, telling_attributes, type_text
 from mltool.wording import counted
 
 if TYPE_CHECKING:
@@ -44,6 +45,21 @@ def match_table(matches: Sequence[Match], path: str | None = None) -> Table:
     return Table(_COLUMNS, rows, len(matches), cap, [Span(path, "strong")] if path else (), [path] if path else ())
 
 
+def by_op(matches: Sequence[Match]) -> dict[str, list[str]]:
+    """The names of the matches, the most frequent op first."""
+    groups: dict[str, list[str]] = {}
+    for match in matches:
+        groups.setdefault(match.op, []).append(match.name)
+    return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])))
+
+
+def op_table(matches: Sequence[Match], path: str | None = None) -> Table:
+    groups = by_op(matches).items()
+    rows = [Row([Span(op, "accent"), count_cell(len(names)), Span(names[0], "faint")]) for op, names in groups]
+    columns = (Column("op"), Column("count", "number"), Column("first", "name"))
+    return Table(columns, rows, title=[Span(path, "strong")] if path else (), tags=[path] if path else ())
+
+
 def match_tree(root: Branch) -> Tree:
     branches: list[tuple[int, Sequence[Cell]]] = []
     pending = [(0, root)]
@@ -60,12 +76,10 @@ def _label(branch: Branch) -> list[Cell]:
         return [Span("omitted", "faint")]
     label: list[Cell] = [Span(f"{name} := ", "good") for name in branch.captures]
     label += [Span(node.op or "undefined", "accent"), " ", node.name]
-    if tensor := node.constant:
-        is_short = tensor.elements <= 4 and tensor.dtype.is_real and not tensor.storage.fault
-        label.append(
-            Span(f" = {tensor.debug_string()}" if is_short else f" {tensor.dtype} {list(tensor.shape)}", "faint")
-        )
-    return label
+    if node.constant and (values := few_values(node.constant)):
+        return [*label, Span(f" = {values}", "faint")]
+    notes = (settings_text(telling_attributes(node)), type_text(Value(node, branch.slot)))
+    return [*label, *(Span(f" {note}", "faint") for note in notes if note)]
 
 
 def explanation_line(node: Node, mismatch: Mismatch, path: str | None = None) -> Line:

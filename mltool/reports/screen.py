@@ -13,7 +13,8 @@ from mltool.wording import printable
 
 Spans = list[Span]
 
-_WORD = re.compile(r" +|(?:\[[^][]{0,30}\]|[^ ])+")  # A shape or an index stays on one line.
+# A shape or an index stays on one line, and so do an arrow and what it points to.
+_WORD = re.compile(r" +|(?:<- |-> )?(?:\[[^][]{0,40}\]|[^ ])+")
 _GAP = 2
 _NARROWEST_VALUES = 22
 _MARGIN = Span("  ")
@@ -23,7 +24,7 @@ def screen_lines(block: Block, width: int, *, show_all: bool = False, more: str 
     if isinstance(block, Line):
         yield from _wrapped(block, width)
     elif isinstance(block, Tree):
-        yield from _tree(block)
+        yield from _tree(block, width)
     else:
         yield from _table(block, width, None if show_all else block.cap, more)
 
@@ -38,21 +39,39 @@ def _span(cell: Cell) -> Span:
 
 
 def _wrapped(line: Line, width: int) -> Iterator[Spans]:
-    current, used, gap = [Span(" " * line.indent)], line.indent, ""
-    for text, style, _ in map(_span, line.cells):
-        for word in _WORD.findall(text) if line.wraps else [text]:
-            if line.wraps and word.isspace():
-                gap += word
-                continue
-            if gap and used > line.indent + 2 and used + len(gap) + cell_len(word) > width:
-                yield current
-                current, used, gap = [Span(" " * (line.indent + 2))], line.indent + 2, ""
-            current.append(Span(gap + word, style))
-            used, gap = used + len(gap) + cell_len(word), ""
+    current, used = [Span(" " * line.indent)], line.indent
+    if not line.wraps:
+        yield [*current, *map(_span, line.cells)]
+        return
+    hang = line.indent + 2 * line.hangs
+    for gap, word in _words(line):
+        size = sum(cell_len(span.text) for span in word)
+        if gap and used > hang and used + len(gap) + size > width:
+            yield current
+            current, used, gap = [Span(" " * hang)], hang, ""
+        current += [Span(gap + word[0].text, word[0].style), *word[1:]]
+        used += len(gap) + size
     yield current
 
 
-def _tree(tree: Tree) -> Iterator[Spans]:
+def _words(line: Line) -> Iterator[tuple[str, Spans]]:
+    """Each word with the spaces before it. Cells that touch form one word."""
+    gap = ""
+    word: Spans = []
+    for text, style, _ in map(_span, line.cells):
+        for piece in _WORD.findall(text):
+            if not piece.isspace():
+                word.append(Span(piece, style))
+                continue
+            if word:
+                yield gap, word
+                gap, word = "", []
+            gap += piece
+    if word:
+        yield gap, word
+
+
+def _tree(tree: Tree, width: int) -> Iterator[Spans]:
     has_later_sibling, open_depths = [], set[int]()
     for depth, _ in reversed(tree.branches):
         has_later_sibling.append(depth in open_depths)
@@ -62,7 +81,9 @@ def _tree(tree: Tree) -> Iterator[Spans]:
         del rails[max(0, depth - 1) :]
         guide = "".join(rails) + ("├─ " if continues else "└─ ") if depth else ""
         rails += ["│  " if continues else "   "] if depth else []
-        yield [Span(guide, "faint"), *map(_span, label)]
+        first, *rest = _wrapped(Line(label), width - len(guide))
+        yield [Span(guide, "faint"), *first]
+        yield from ([Span("".join(rails), "faint"), *line] for line in rest)
 
 
 def _table(table: Table, width: int, cap: int | None, more: str) -> Iterator[Spans]:

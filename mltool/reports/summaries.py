@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from mltool.arrays.tensor import familiar_name
-from mltool.contents import Contents, NodeEntry
-from mltool.reports.blocks import Block, Column, Line, Row, Span, Table, bytes_cell, count_cell
-from mltool.summary import Port, Summary
-from mltool.wording import byte_size, counted, shape_text
+from mltool.reports.blocks import Block, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell
+from mltool.reports.metadata import metadata_table
+from mltool.reports.values import FEW_VALUES
+from mltool.summaries.contents import Contents, NodeEntry
+from mltool.summaries.modules import Breakdown
+from mltool.summaries.summary import NamedPort, Summary
+from mltool.wording import byte_size, counted, shape_text, short_count
 
 _NAME, _TEXT, _NUMBER = Column("", "name"), Column(""), Column("", "number")
 _SHORT_LIST = 6
-_MOST_OPS = 10
+_MOST_OPS = 150
+_MOST_SETTINGS = 16
+_MOST_MODULES = 40
+_MODULE_COLUMNS = (
+    Column("module", "name"),
+    Column("parameters", "number"),
+    Column("bytes", "number"),
+    Column("MACs", "number"),
+)
 
 
-def summary_report(summary: Summary) -> Iterator[Block]:
-    nodes = sum(summary.graphs.values())
-    made_by = f" ({summary.producer})" if summary.producer else ""
-    yield Line([Span(summary.path + ": ", "strong"), Span(summary.format, "accent"), made_by])
-    sizes = (
-        f"{counted(summary.constants, 'constant')}, {counted(summary.elements, 'element')}, {byte_size(summary.bytes)}"
-    )
-    yield Line([f"{counted(nodes, 'stored node')}, " if nodes else "", sizes])
-    if len(summary.graphs) > 1:
+def summary_report(summary: Summary, used_ops: Mapping[str, int] | None = None) -> Iterator[Block]:
+    """`used_ops` are those that the signatures run. With them, the report is laid out for a terminal."""
+    yield from _headline(summary)
+    yield metadata_table(summary.settings, FEW_VALUES, _MOST_SETTINGS, "settings")
+    for name, signature in summary.signatures.items():
+        of = "" if name == "main" else f" of {name}"
+        yield _section(f"inputs{of}", "input", (_NAME, _TEXT, _TEXT, _TEXT), _ports(signature.inputs, name))
+        yield _section(f"outputs{of}", "output", (_NAME, _TEXT, _TEXT, _TEXT), _ports(signature.outputs, name))
+    if len(summary.graphs) > 1 and (used_ops is None or used_ops == summary.ops):
         graphs = [Row([name, Span(counted(count, "node"), piped=str(count))]) for name, count in summary.graphs.items()]
         yield _section("graphs", "graph", (_NAME, _NUMBER), graphs)
-    yield _section("inputs", "input", (_NAME, _TEXT, _TEXT), _ports(summary.inputs))
-    yield _section("outputs", "output", (_NAME, _TEXT, _TEXT), _ports(summary.outputs))
-    yield _section(
-        "ops", "op", (_NAME, _NUMBER), [Row([op, count_cell(count)]) for op, count in summary.ops.items()], _MOST_OPS
-    )
+    if used_ops is None:
+        yield _section("ops", "op", (_NAME, _NUMBER), [Row([op, count_cell(n)]) for op, n in summary.ops.items()])
+    else:
+        yield from _all_ops(used_ops, sum(summary.ops.values()) - sum(used_ops.values()))
     by_dtype = [
         Row(
             [
@@ -57,8 +67,71 @@ def summary_report(summary: Summary) -> Iterator[Block]:
     yield _section("largest constants", "largest", (_NUMBER, _TEXT, _TEXT, _NAME), largest)
 
 
-def _ports(ports: Sequence[Port]) -> list[Row]:
-    return [Row([name, Span(dtype or "?", "accent"), shape_text(shape)]) for name, dtype, shape in ports]
+def _headline(summary: Summary) -> Iterator[Line]:
+    nodes = sum(summary.graphs.values())
+    made_by = f" ({summary.producer})" if summary.producer else ""
+    yield Line([Span(summary.path + ": ", "strong"), Span(summary.format, "accent"), made_by])
+    counts = [counted(summary.constants, "constant"), counted(summary.elements, "element"), byte_size(summary.bytes)]
+    yield Line([f"{counted(nodes, 'stored node')}, " if nodes else "", ", ".join(counts)])
+
+
+def _all_ops(ops: Mapping[str, int], unused: int) -> Iterator[Line]:
+    """The rare ones are those that a runtime may lack, so all are named, in running text."""
+    if not ops:
+        return
+    others = f"  ({counted(unused, 'more node')} that no signature runs)" if unused else ""
+    yield Line([Span("ops", "strong"), Span(others, "faint")])
+    shown = list(ops.items())[:_MOST_OPS]
+    cells = [cell for op, count in shown for cell in (op, Span(f":{count:,}  ", "faint"))]
+    yield Line([*cells, f"and {len(ops) - len(shown):,} more" if len(shown) < len(ops) else ""], indent=2, hangs=False)
+
+
+def _ports(ports: Sequence[NamedPort], signature: str) -> list[Row]:
+    return [
+        Row(
+            [
+                name,
+                Span(dtype or "?", "accent"),
+                shape_text(shape),
+                Span("" if value == name else value, "faint", signature),
+            ]
+        )
+        for name, value, dtype, shape in ports
+    ]
+
+
+def modules_report(summary: Summary, breakdown: Breakdown, hint: str) -> Iterator[Block]:
+    """`hint` says how the shapes that are missing could be had."""
+    yield from _headline(summary)
+    modules = breakdown.modules
+    parameters = sum(module.parameters for module in modules)
+    has_macs = any(module.macs for module in modules)
+    rows = [
+        Row(
+            [
+                Span(module.name or "(other)", "" if module.name else "faint"),
+                count_cell(module.parameters),
+                bytes_cell(module.bytes),
+                _macs_cell(module.macs, has_macs),
+            ]
+        )
+        for module in modules
+    ]
+    yield Table(_MODULE_COLUMNS, rows, len(rows), _MOST_MODULES, tags=["module"])
+    totals = [counted(parameters, "parameter")]
+    if has_macs:
+        bound = "at least " if breakdown.uncounted else ""
+        totals.append(f"{bound}{sum(module.macs or 0 for module in modules):,} multiply-accumulates")
+    yield aside(Span(", ".join(totals), "strong"), Span(f"  (--depth {breakdown.depth})", "faint"))
+    if breakdown.uncounted:
+        first, count = breakdown.uncounted[0], counted(len(breakdown.uncounted), "op")
+        yield aside(Span(f"No multiply-accumulates are counted for {count}, such as {first.name}{hint}", "faint"))
+
+
+def _macs_cell(macs: int | None, is_shown: bool) -> Span:
+    if macs is None:
+        return Span("?" if is_shown else "", "faint", "-")
+    return Span(short_count(macs) if macs else "", piped=str(macs))
 
 
 def _section(title: str, tag: str, columns: Sequence[Column], rows: list[Row], cap: int | None = _SHORT_LIST) -> Table:
@@ -68,7 +141,10 @@ def _section(title: str, tag: str, columns: Sequence[Column], rows: list[Row], c
 def contents_report(summary: Summary, contents: Contents) -> Iterator[Block]:
     """With no path in it, since git hands its textconv a temporary file."""
     yield Line([Span(summary.format, "accent"), f" ({summary.producer})" if summary.producer else ""])
-    yield _section("outputs", "output", (_NAME, _TEXT, _TEXT), _ports(summary.outputs), None)
+    stated = [Row([key, text]) for key, text in contents.metadata().items()]
+    yield _section("metadata", "metadata", (_NAME, _TEXT), stated, None)
+    outputs = [Row([name, Span(dtype or "?", "accent"), shape_text(shape)]) for name, dtype, shape in summary.outputs]
+    yield _section("outputs", "output", (_NAME, _TEXT, _TEXT), outputs, None)
     nodes = (
         Row([each.graph, each.name, Span(each.op, "accent")], [note for note in _node_notes(each) if note])
         for each in contents.nodes()
@@ -86,3 +162,4 @@ def _node_notes(node: NodeEntry) -> Iterator[str]:
     yield f"({', '.join(node.inputs)})" if node.inputs else ""
     yield f"on {node.device}" if node.device else ""
     yield " ".join(f"{name}={value}" for name, value in node.attributes.items())
+    yield f"-> {', '.join(node.outputs)}" if node.outputs else ""

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from mltool.arrays.printing import value_text
-from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
+from mltool.model.graph import Constant
+from mltool.numbering import Folded
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell, number_cell
+from mltool.reports.values import scales_text
 from mltool.tensors.inspection import Inspection
 from mltool.tensors.statistics import Statistics
 from mltool.wording import byte_size, counted, listed, shape_text
 
-_MOST_ROWS = 25
+MOST_ROWS = 25
 _MOST_IN_DETAIL = 10
 _FACTS = (
     Column("name", "name"),
@@ -27,9 +29,21 @@ STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
 def listing(inspections: Iterable[Inspection], count: int, *, with_statistics: bool) -> Table:
     if with_statistics:
         columns = (*_FACTS, *(Column(name, "number") for name in STATISTICS))
-        return Table(columns, map(_statistics_row, inspections), count, _MOST_ROWS)
+        return Table(columns, map(_statistics_row, inspections), count, MOST_ROWS)
     rows = (Row([*_facts(each), Span(each.debug_string, "faint")]) for each in inspections)
-    return Table((*_FACTS, Column("values", "values")), rows, count, _MOST_ROWS)
+    return Table((*_FACTS, Column("values", "values")), rows, count, MOST_ROWS)
+
+
+def folded_listing(groups: Sequence[Folded[Constant]], firsts: Iterable[Inspection]) -> Table:
+    """`firsts` are of the first member of each group. The sizes in a row are those of one member."""
+    by_first = {group.members[0]: group for group in groups}
+
+    def row(inspection: Inspection) -> Row:
+        name, members = by_first[inspection.constant]
+        last = f"x {len(members):,}" if len(members) > 1 else inspection.debug_string
+        return Row([Span(name, "strong"), *_facts(inspection)[1:], Span(last, "faint")])
+
+    return Table((*_FACTS, Column("values", "values")), map(row, firsts), len(groups), MOST_ROWS)
 
 
 def details(inspections: Iterable[Inspection], count: int) -> Table:
@@ -82,26 +96,13 @@ def _notes(inspection: Inspection) -> Iterator[Cell]:
         yield "min {}, max {}, mean {}, std {}".format(*ends, *spread)
         yield Span(f"nan {found.nan}, inf {found.inf}, zeros {found.zeros}", "bad" if found.nan or found.inf else "")
     if inspection.quantization:
-        yield Span(_quantization_text(inspection.quantization), "faint")
+        yield Span(scales_text(inspection.quantization), "faint")
     if constant.aliases:
         yield Span(f"also named {listed(constant.aliases)}", "faint")
     if node.graph.name not in ("main", "variables"):
         yield Span(f"in the graph {node.graph.name}", "faint")
     if node.consumers:
         yield Span(f"used by {listed([f'{user.name} ({user.op})' for user in node.consumers], 3)}", "faint")
-
-
-def _quantization_text(quantization: Quantization) -> str:
-    def numbers(tensor: Tensor | None) -> str:
-        if tensor is None:
-            return "0"
-        return tensor.derived(
-            tensor.dtype, (tensor.elements,) if tensor.elements != 1 else (), tensor.storage
-        ).debug_string(3)
-
-    blocks = f" in blocks of {quantization.block_size}" if quantization.block_size else ""
-    where = "" if quantization.axis is None else f"{blocks} along axis {quantization.axis}"
-    return f"quantized{where}: scale {numbers(quantization.scale)}, zero point {numbers(quantization.zero_point)}"
 
 
 def _drawing(inspection: Inspection) -> Iterator[Line]:

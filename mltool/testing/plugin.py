@@ -28,8 +28,8 @@ def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str]
     for ours, other in ((right, left), (left, right)) if op == "==" else ():
         if _is_instance(ours, "mltool.testing.float_arrays", "ArrayFloatNear"):
             return [f"values == {ours!r}", ours._explain(other)]  # type: ignore[attr-defined]
-        if _is_instance(ours, "mltool.patterns.logic", "Pattern") and (
-            hasattr(other, "op") or hasattr(other, "node_def")
+        if _is_instance(ours, "mltool.patterns.logic", "Pattern") and any(
+            hasattr(other, name) for name in ("op", "op_type", "node_def")
         ):
             from mltool.patterns.search import explain
             from mltool.wording import printable

@@ -11,7 +11,7 @@ from tests.commands import EXAMPLES, on_terminal, run
 from tests.files import const, graph, normal, safetensors_file
 
 NET, EDITED = EXAMPLES / "net.pb", EXAMPLES / "net_edited.pb"
-COMMANDS = ["match", "inspect-tensor", "diff-const", "summary", "check", "readers"]
+COMMANDS = ["match", "inspect-tensor", "diff-const", "show", "summary", "check", "readers"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -90,7 +90,7 @@ def test_names_stay_text(write, runner):
     path = write(
         "g.pb",
         graph(
-            const(name, [np.nan]), const("s", [name], object), ("r", name.replace("[b", "b"), [name])
+            const(name, [np.nan, 1]), const("s", [name], object), ("r", name.replace("[b", "b"), [name])
         ).SerializeToString(),
     )
     commands = [
@@ -98,6 +98,8 @@ def test_names_stay_text(write, runner):
         "match _(_) --tree",
         "match Neg(_)",
         "inspect-tensor",
+        "show",
+        "show --all",
         "summary",
         "summary --full",
         "check",
@@ -120,6 +122,8 @@ def many(write):
 def test_a_terminal_gets_whole_names_and_no_flood(many, columns):
     lines = on_terminal("inspect-tensor", many, columns=columns).out.splitlines()
     assert max(map(len, lines)) <= columns
+    assert "encoder.layers.{0..2999}.self_attention.output_projection.weight" in "\n".join(lines)
+    lines = on_terminal("inspect-tensor", many, "--stats", columns=columns).out.splitlines()
     assert "encoder.layers.24.self_attention.output_projection.weight" in "\n".join(lines)
     assert lines[-2] == "... 2,975 more (--all)"
 
@@ -176,6 +180,7 @@ def test_the_progress_bar_shows_bytes(monkeypatch, capsys):
     ("arguments", "unneeded"),
     [
         (["match", "Relu", NET], {"numpy", "rich", "re2", "ml_dtypes"}),
+        (["show", EXAMPLES / "net.onnx", "/head/Softmax"], {"numpy", "rich", "onnx"}),
         (["inspect-tensor", EXAMPLES / "net.safetensors"], {"google.protobuf", "rich", "ml_dtypes"}),
     ],
 )

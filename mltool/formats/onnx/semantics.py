@@ -9,7 +9,7 @@ from mltool.formats.onnx.graphs import OnnxGraph
 from mltool.formats.onnx.schemas import plain_op
 from mltool.formats.operands import batch_norm, matrix_product, transpose
 from mltool.model.graph import Node
-from mltool.model.semantics import Addition, Behaviour, Passthrough, Product, Scaling, Semantics, Sizing
+from mltool.model.semantics import Addition, Behaviour, Linear, Passthrough, Scaling, Scope, Semantics, Sizing
 from mltool.wording import decode
 
 _FIXED: dict[str, Behaviour] = {
@@ -19,19 +19,19 @@ _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("MatMul", "MatMulInteger"), matrix_product(False, False)),
     "Add": Addition(),
     "Mul": Scaling(),
-    "Conv": Product({1: "OIS"}, (2,)),
-    "FusedConv": Product({1: "OIS"}, (2,)),
-    "ConvInteger": Product({1: "OIS"}),
-    "ConvTranspose": Product({1: "IOS"}, (2,)),
-    "QLinearConv": Product({3: "OIS"}, (8,)),
-    "QLinearMatMul": Product({3: "SIO"}),
-    "DynamicQuantizeMatMul": Product({1: "SIO"}, (4,)),
-    "MatMulIntegerToFloat": Product({1: "SIO"}, (6,)),
-    "MatMulNBits": Product({1: "OI"}, (5,)),
-    "Gather": Product({0: "IO"}),
-    "GatherBlockQuantized": Product({0: "IO"}),
-    **dict.fromkeys(("LSTM", "GRU", "RNN"), Product({1: "SOI", 2: "SOI"}, (3,))),
-    "DynamicQuantizeLSTM": Product({1: "SIO", 2: "SIO"}, (3,)),
+    "Conv": Linear({1: "OIS"}, (2,), "convolution"),
+    "FusedConv": Linear({1: "OIS"}, (2,), "convolution"),
+    "ConvInteger": Linear({1: "OIS"}, (), "convolution"),
+    "ConvTranspose": Linear({1: "IOS"}, (2,), "transposed"),
+    "QLinearConv": Linear({3: "OIS"}, (8,), "convolution"),
+    "QLinearMatMul": Linear({3: "SIO"}),
+    "DynamicQuantizeMatMul": Linear({1: "SIO"}, (4,)),
+    "MatMulIntegerToFloat": Linear({1: "SIO"}, (6,)),
+    "MatMulNBits": Linear({1: "OI"}, (5,)),
+    "Gather": Linear({0: "IO"}, (), "lookup", 1),
+    "GatherBlockQuantized": Linear({0: "IO"}, (), "lookup", 1),
+    **dict.fromkeys(("LSTM", "GRU", "RNN"), Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent")),
+    "DynamicQuantizeLSTM": Linear({1: "SIO", 2: "SIO"}, (3,), "recurrent"),
 }
 
 
@@ -46,7 +46,7 @@ class OnnxSemantics(Semantics):
             case "Gemm" | "FusedGemm" | "FusedMatMul":
                 return matrix_product(node.attributes.get("transA"), node.attributes.get("transB"), (2,))
             case "QGemm":
-                return Product({3: "OI" if node.attributes.get("transB") else "IO"}, (6,))
+                return Linear({3: "OI" if node.attributes.get("transB") else "IO"}, (6,))
             case "Transpose":
                 return transpose(node.attributes.get("perm", (1, 0)))
             case "BatchNormalization":
@@ -60,8 +60,20 @@ class OnnxSemantics(Semantics):
         message = node.graph.message_of(node)
         if node.op == "Identity":
             labels += message.output  # torch keeps the name of a merged tensor here.
-        for entry in message.metadata_props:
-            if entry.key == b"pkg.torch.onnx.name_scopes":
-                # The list has the modules from the outside in, and then the op.
-                labels.append("/".join(_QUOTED.findall(decode(entry.value))[-2:]))
+        if scopes := _name_scopes(node):
+            labels.append("/".join(scopes[-2:]))
         return labels
+
+    def scope(self, node: Node) -> Scope:
+        scopes = _name_scopes(node)
+        return tuple(filter(None, scopes[-2].split("."))) if len(scopes) > 1 else super().scope(node)
+
+
+def _name_scopes(node: Node) -> list[str]:
+    """torch's newer exporter lists the modules from the outside in, and then the op."""
+    if not node.stored or not isinstance(node.graph, OnnxGraph):
+        return []
+    for entry in node.graph.message_of(node).metadata_props:
+        if entry.key == b"pkg.torch.onnx.name_scopes":
+            return _QUOTED.findall(decode(entry.value))
+    return []

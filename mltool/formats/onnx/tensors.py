@@ -15,7 +15,7 @@ from mltool.files.folders import Folder
 from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message
 from mltool.lazy import np
-from mltool.model.attributes import Symbol
+from mltool.model.attributes import TypeCode
 from mltool.wording import decode
 
 EXTERNAL = 1
@@ -58,10 +58,10 @@ def dtype_of(code: int) -> DType:
     return TYPES[code][0] if code in TYPES else dtypes.unknown(code)
 
 
-def integer_attribute(name: str, number: int) -> Symbol | int:
+def integer_attribute(name: str, number: int) -> TypeCode | int:
     """Some attributes hold the code of a type, which then also answers to its names."""
     if name in _TYPE_ATTRIBUTES and number in TYPES:
-        return Symbol(str(TYPES[number][0]), TYPES[number][1], number)
+        return TypeCode(str(TYPES[number][0]), TYPES[number][1], number)
     return number
 
 

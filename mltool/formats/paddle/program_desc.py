@@ -14,7 +14,7 @@ from mltool.formats.paddle.blocks import Block, Details, Program
 from mltool.formats.paddle.parameters import TYPES, dtype_of
 from mltool.formats.protobuf.document import parse_binary
 from mltool.formats.protobuf.schema import Message
-from mltool.model.attributes import Attribute, Float32, Symbol, undecoded
+from mltool.model.attributes import Attribute, Float32, TypeCode, undecoded
 from mltool.model.declarations import Declaration, Reader, shape_from
 from mltool.model.graph import Node, Value
 from mltool.model.metadata import Metadata
@@ -153,7 +153,7 @@ def _attribute(message: Message) -> Attribute:
     field = _ATTRIBUTE_FIELDS[message.type]
     stored = getattr(message, field)
     if field == "i" and message.name in _TYPE_ATTRIBUTES and stored in TYPES:
-        return Symbol(str(TYPES[stored][0]), TYPES[stored][1], stored)
+        return TypeCode(str(TYPES[stored][0]), TYPES[stored][1], stored)
     if hasattr(stored, "append"):
         return tuple(_item(field, item) for item in stored)
     return _item(field, stored)

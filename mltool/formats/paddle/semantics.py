@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from mltool.formats.operands import batch_norm, transpose
 from mltool.model.graph import Node
-from mltool.model.semantics import Addition, Behaviour, Passthrough, Product, Semantics
+from mltool.model.semantics import Addition, Behaviour, Linear, LinearKind, Passthrough, Semantics
 
 # The slot that holds the kernel, and its layout. PIR has no slots: there the kernel is the second input.
-_KERNELS = {
-    **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d"), ("Filter", "OIS")),
-    **dict.fromkeys(("conv2d_transpose", "conv3d_transpose"), ("Filter", "IOS")),
-    **dict.fromkeys(("lookup_table", "lookup_table_v2", "embedding"), ("W", "IO")),
-    "mul": ("Y", "IO"),
+_KERNELS: dict[str, tuple[str, str, LinearKind]] = {
+    **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d"), ("Filter", "OIS", "convolution")),
+    **dict.fromkeys(("conv2d_transpose", "conv3d_transpose"), ("Filter", "IOS", "transposed")),
+    **dict.fromkeys(("lookup_table", "lookup_table_v2", "embedding"), ("W", "IO", "lookup")),
+    "mul": ("Y", "IO", "matrix"),
 }
 
 
@@ -32,7 +32,7 @@ def _behaviour(node: Node) -> Behaviour | None:
     match op:
         case "matmul" | "matmul_v2":
             transposed = any(attributes.get(name) for name in ("transpose_Y", "trans_y", "transpose_y"))
-            return Product({at("Y", 1): "SOI" if transposed else "SIO"})
+            return Linear({at("Y", 1): "SOI" if transposed else "SIO"})
         case "add" | "elementwise_add":
             return Addition()
         case "assign" | "cast" | "quantize_linear" | "dequantize_linear":
@@ -44,4 +44,7 @@ def _behaviour(node: Node) -> Behaviour | None:
         case "batch_norm":
             places = at("X", 0), at("Scale", 3), at("Bias", 4), at("Mean", 1), at("Variance", 2)
             return batch_norm(node, 1e-5, places)
-    return Product({at(_KERNELS[op][0], 1): _KERNELS[op][1]}) if op in _KERNELS else None
+    if op not in _KERNELS:
+        return None
+    slot, layout, kind = _KERNELS[op]
+    return Linear({at(slot, 1): layout}, (), kind, at("Input", at("X", 0)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mltool.formats.operands import batch_norm, matrix_product, transpose_by_input
 from mltool.model.graph import Node, Value
-from mltool.model.semantics import Addition, BatchNorm, Behaviour, Part, Passthrough, Product, Semantics, Sizing
+from mltool.model.semantics import Addition, BatchNorm, Behaviour, Linear, Part, Passthrough, Semantics, Sizing
 
 _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("Shape", "ShapeN", "Size", "Rank"), Sizing()),
@@ -13,10 +13,10 @@ _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"), Passthrough()),
     **dict.fromkeys(("Reshape", "Squeeze", "ExpandDims"), Passthrough(reshapes=True)),
     **dict.fromkeys(("Add", "AddV2", "BiasAdd"), Addition()),
-    **dict.fromkeys(("Conv2D", "Conv3D"), Product({1: "SIO"})),
-    **dict.fromkeys(("Conv2DBackpropInput", "Conv3DBackpropInputV2"), Product({1: "SOI"})),
-    **dict.fromkeys(("Gather", "GatherV2", "ResourceGather"), Product({0: "IO"})),
-    "DepthwiseConv2dNative": Product({1: "SOO"}),
+    **dict.fromkeys(("Conv2D", "Conv3D"), Linear({1: "SIO"}, (), "convolution")),
+    **dict.fromkeys(("Conv2DBackpropInput", "Conv3DBackpropInputV2"), Linear({1: "SOI"}, (), "transposed", 2)),
+    **dict.fromkeys(("Gather", "GatherV2", "ResourceGather"), Linear({0: "IO"}, (), "lookup", 1)),
+    "DepthwiseConv2dNative": Linear({1: "SOO"}, (), "convolution"),
 }
 
 

@@ -31,9 +31,18 @@ def op_name(code_table: Table) -> str:
 
 
 def attributes(operator: Table, source: Source) -> dict[str, Attribute]:
-    found = _custom_options(operator, source)
+    """A writer leaves out each field that is at its default, so those count as stored too."""
+    return _custom_options(operator, source) | _builtin_options(operator, as_stored=True)
+
+
+def defaults(operator: Table) -> dict[str, Attribute]:
+    return _builtin_options(operator, as_stored=False)
+
+
+def _builtin_options(operator: Table, *, as_stored: bool) -> dict[str, Attribute]:
+    found = {}
     for union, slot in _UNIONS:
-        table = operator.table(slot + 1)
+        table = operator.table(slot + 1) if as_stored else None
         for name, at, kind, default, enum in _schema()[union].get(str(operator.scalar(slot, "B")), ()):
             value = _option(table, at, kind, default)
             if value is not None:

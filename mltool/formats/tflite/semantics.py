@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mltool.formats.operands import matrix_product, transpose_by_input
 from mltool.model.graph import Node
-from mltool.model.semantics import Addition, Behaviour, Passthrough, Product, Scaling, Semantics, Sizing
+from mltool.model.semantics import Addition, Behaviour, Linear, Passthrough, Scaling, Semantics, Sizing
 
 _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("SHAPE", "RANK"), Sizing()),
@@ -12,16 +12,17 @@ _FIXED: dict[str, Behaviour] = {
     **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), Passthrough(reshapes=True)),
     "ADD": Addition(),
     "MUL": Scaling(),
-    "FULLY_CONNECTED": Product({1: "OI"}, (2,)),
-    "CONV_2D": Product({1: "OSI"}, (2,)),
-    "DEPTHWISE_CONV_2D": Product({1: "ISO"}, (2,)),
-    "TRANSPOSE_CONV": Product({1: "OSI"}, (3,)),
-    "CONV_3D": Product({1: "SIO"}, (2,)),
-    "CONV_3D_TRANSPOSE": Product({1: "SOI"}, (3,)),
-    "GATHER": Product({0: "IO"}),
-    "EMBEDDING_LOOKUP": Product({1: "IO"}),
+    "FULLY_CONNECTED": Linear({1: "OI"}, (2,)),
+    "CONV_2D": Linear({1: "OSI"}, (2,), "convolution"),
+    "DEPTHWISE_CONV_2D": Linear({1: "ISO"}, (2,), "convolution"),
+    "TRANSPOSE_CONV": Linear({1: "OSI"}, (3,), "transposed", 2),
+    "CONV_3D": Linear({1: "SIO"}, (2,), "convolution"),
+    "CONV_3D_TRANSPOSE": Linear({1: "SOI"}, (3,), "transposed", 2),
+    "GATHER": Linear({0: "IO"}, (), "lookup", 1),
+    "EMBEDDING_LOOKUP": Linear({1: "IO"}, (), "lookup"),
     **dict.fromkeys(
-        ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"), Product(dict.fromkeys(range(1, 9), "OI"), (12, 13, 14, 15))
+        ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+        Linear(dict.fromkeys(range(1, 9), "OI"), (12, 13, 14, 15), "recurrent"),
     ),
 }
 

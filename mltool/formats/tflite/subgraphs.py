@@ -105,6 +105,9 @@ class Subgraph(Graph):
     def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
         return options.attributes(self._operators[self._operator_index(node)], self._buffers.source)
 
+    def defaults_of(self, node: Node) -> Mapping[str, Attribute]:
+        return options.defaults(self._operators[self._operator_index(node)])
+
     def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
         found = {}
         for name, value in node.attributes.items():

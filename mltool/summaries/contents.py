@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from mltool import progress
 from mltool.arrays import dtypes
 from mltool.arrays.printing import value_text
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.model.attributes import Attribute, Float32, Unrecorded
+from mltool.model.attributes import Attribute, Float32, Unrecorded, undecoded
 from mltool.model.declarations import without_names
 from mltool.model.graph import Node, Value
+from mltool.model.metadata import StoredList
 from mltool.model.model import Model
 from mltool.tensors.digest import digest
+from mltool.wording import shape_text
+
+_LONGEST_LIST = 16
 
 
 class NodeEntry(NamedTuple):
+    """A node, with all that it holds as text."""
+
     graph: str
     name: str
     op: str
     inputs: list[str]  # Control inputs begin with ^, and an omitted input is empty.
     device: str
     attributes: dict[str, str]
+    outputs: list[str]  # Each with its name, and what is recorded of its type and scales.
 
 
 class ConstantEntry(NamedTuple):
+    """A constant, with a digest in place of its values."""
+
     graph: str
     name: str
     dtype: str
@@ -35,6 +44,8 @@ class ConstantEntry(NamedTuple):
 
 
 class Contents:
+    """The entries of one model. What cannot be read is collected in `errors`, and does not stop the rest."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self.errors: list[ModelError] = []
@@ -50,7 +61,34 @@ class Contents:
             if not node.stored:
                 dtype, shape = node.outputs[0].dtype, without_names(node.outputs[0].shape)
                 attributes = {"dtype": str(dtype or "?"), "shape": "?" if shape is None else self._text(shape)}
-            yield NodeEntry(node.graph.name, node.name, node.op, inputs, node.device, attributes)
+            outputs = [] if node.kind == "constant" else [self._output(value) for value in node.outputs]
+            yield NodeEntry(node.graph.name, node.name, node.op, inputs, node.device, attributes, outputs)
+
+    def _output(self, value: Value) -> str:
+        name, dtype, shape, _ = value.declaration
+        words = [name, dtype, None if shape is None else shape_text(shape)]
+        try:
+            if scales := value.quantization():
+                parts = (self._numbers(part) for part in scales.parameters)
+                words += [f"{word}={part}" for word, part in zip(("scale", "zero_point"), parts, strict=False)]
+        except ModelError as error:
+            self.errors.append(error)
+        return " ".join(filter(None, words))
+
+    def _numbers(self, tensor: Tensor) -> str:
+        return tensor.debug_string().strip("[]") if tensor.elements == 1 else self._text(tensor)
+
+    def metadata(self) -> dict[str, str]:
+        """A long array is its length and a digest."""
+        return {key: self._stated(self._model.metadata[key]) for key in sorted(self._model.metadata)}
+
+    def _stated(self, value: Any) -> str:
+        if isinstance(value, str) or not isinstance(value, Sequence):
+            return self._text(value)
+        if len(value) <= _LONGEST_LIST:
+            return "[" + ", ".join(map(self._stated, value)) + "]"
+        items = (f"{self._stated(item) if isinstance(item, StoredList) else item!r},".encode() for item in value)
+        return str(undecoded(items, f"{len(value)} elements"))
 
     def constants(self) -> Iterator[ConstantEntry]:
         progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in self._model.constants))

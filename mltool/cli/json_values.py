@@ -1,0 +1,52 @@
+"""The JSON forms that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mltool import limits
+from mltool.arrays.printing import python_values
+from mltool.arrays.quantization import Scales
+from mltool.arrays.tensor import Tensor
+from mltool.errors import ModelError
+from mltool.model.attributes import TypeCode, Unrecorded
+from mltool.model.metadata import MetadataValue
+
+
+def scales_json(scales: Scales) -> dict[str, object]:
+    scale, *given = (python_values(part.numpy().reshape(-1), part.dtype) for part in scales.parameters)
+    zero_point = given[0] if given and given[0] else [0]
+    return {
+        "scale": scale,
+        "zero_point": zero_point * (len(scale) // len(zero_point)),
+        "axis": scales.axis,
+        "block_size": scales.block_size,
+    }
+
+
+def attribute_json(value: object, max_values: int | None) -> object:
+    if isinstance(value, Tensor):
+        first = None if value.storage.fault else value.first_values(max_values)
+        values = None if first is None else python_values(first, value.dtype)
+        return {"dtype": value.dtype, "shape": value.shape, "values": values}
+    if isinstance(value, TypeCode):
+        return value.spellings[-1]
+    if isinstance(value, Unrecorded):
+        return {"description": value.description, "digest": value.digest}
+    if isinstance(value, tuple):
+        return [attribute_json(item, max_values) for item in value]
+    return value
+
+
+def metadata_json(value: MetadataValue, max_values: int | None) -> object:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return value
+    return [metadata_json(item, max_values) for item in value[:max_values]]
+
+
+def require_printable(key: str, value: MetadataValue, max_values: int | None) -> None:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return
+    count = len(value) if max_values is None else min(len(value), max_values)
+    if count > limits.PRINTED_VALUES:
+        raise ModelError(f"{key}: {count:,} values are past the limit of {limits.PRINTED_VALUES:,}")

@@ -1,0 +1,163 @@
+"""Types and shapes that an ONNX file does not record, worked out by the onnx package.
+
+onnx is given an outline of the model, in which each large tensor is only a declaration. So weights stay in the file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from mltool.errors import ModelError, OptionError
+from mltool.formats.onnx.attributes import graphs_in
+from mltool.formats.onnx.graphs import opsets_in, own_domain
+from mltool.formats.onnx.inference.refinement import Refinement, onnx_errors
+from mltool.formats.onnx.reader import model_of, parse_model
+from mltool.formats.onnx.tensors import EXTERNAL, TensorReader
+from mltool.formats.origin import Origin
+from mltool.formats.protobuf.schema import Message
+from mltool.formats.protobuf.skimmer import LARGE
+from mltool.formats.signs import is_onnx_tensor
+from mltool.model.model import Model
+from mltool.wording import counted, did_you_mean, listed
+
+_LONGEST_CAUSE = 300
+
+
+def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
+    try:
+        import onnx
+    except ImportError:
+        raise OptionError(
+            "inferring shapes needs the onnx package, which the extra `onnx` installs: pip install onnx"
+        ) from None
+    if is_onnx_tensor(origin.sample.message):
+        raise ModelError("it is one tensor, and has no graph whose shapes could be inferred")
+    document = parse_model(origin)
+    root = document.root
+    if shapes:
+        _fix_sizes(root.graph, shapes)
+    outline = type(root)()
+    outline.CopyFrom(root)
+    for graph in _with_subgraphs(outline.graph):
+        _declare_large_tensors(graph, TensorReader(document, origin.folder))
+    # onnx refuses a domain whose opset is not stated, as that of a lone graph is not.
+    domains = {own_domain(node.domain) for graph in _with_subgraphs(root.graph) for node in graph.node}
+    for domain in sorted(domains - opsets_in(root).keys()):
+        if domain == "ai.onnx":
+            outline.opset_import.add(version=1 if 0 < root.ir_version < 3 else onnx.defs.onnx_opset_version())
+        else:
+            outline.opset_import.add(domain=domain, version=1)
+    inferred, notes = _infer(onnx, outline.SerializeToString())
+    _copy_declarations(type(root).FromString(inferred).graph, root.graph)
+    unknown = {node.op_type for node in root.graph.node if not _is_known(onnx, root, node)}
+    if unknown:
+        notes.append(f"onnx does not know {listed(sorted(unknown), 3)}, so shapes from there on may be missing")
+    return model_of(origin, document, notes)
+
+
+def _infer(onnx: Any, outline: bytes) -> tuple[bytes, list[str]]:
+    """A lenient run passes over a node that contradicts its inputs. A strict one comes first, to tell of that."""
+    notes: list[str] = []
+    for strict, propagates_values in ((True, True), (False, True), (False, False)):
+        try:
+            inferred = onnx.shape_inference.infer_shapes(outline, strict_mode=strict, data_prop=propagates_values)
+        except onnx_errors(onnx) as error:
+            cause = " ".join(str(error).partition("\n")[0].replace("[ShapeInferenceError]", "").split())[
+                :_LONGEST_CAUSE
+            ]
+            notes = notes or [f"not all shapes could be inferred: {cause}"]
+        else:
+            Refinement(onnx, inferred).run()
+            return inferred.SerializeToString(), notes
+    raise ModelError(f"its shapes cannot be inferred: {cause}")
+
+
+def _is_known(onnx: Any, model: Message, node: Message) -> bool:
+    is_call = any((each.domain, each.name) == (node.domain, node.op_type) for each in model.functions)
+    return is_call or bool(onnx.defs.has(node.op_type, "" if node.domain == "ai.onnx" else node.domain))
+
+
+def _with_subgraphs(graph: Message) -> Iterator[Message]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            for inner in graphs_in(attribute):
+                yield from _with_subgraphs(inner)
+
+
+def _fix_sizes(graph: Message, shapes: Mapping[str, Sequence[int]]) -> None:
+    """A named size is fixed in all inputs. What was recorded for other sizes no longer holds, and is dropped."""
+    stored = {tensor.name for tensor in graph.initializer}
+    inputs = {each.name: each.type.tensor_type for each in graph.input if each.name not in stored}
+    named: dict[bytes, int] = {}
+    for name, sizes in shapes.items():
+        if name not in inputs:
+            raise ModelError(f"no input is named {name}{did_you_mean(name, inputs) or f'; it has {listed([*inputs])}'}")
+        declared = inputs[name].shape.dim
+        if inputs[name].HasField("shape") and len(declared) != len(sizes):
+            raise ModelError(f"{name} has {counted(len(declared), 'axis', 'axes')}, but {len(sizes)} sizes are given")
+        named.update((dimension.dim_param, size) for dimension, size in zip(declared, sizes, strict=False))
+        inputs[name].ClearField("shape")
+        inputs[name].shape.SetInParent()
+        for size in sizes:
+            inputs[name].shape.dim.add(dim_value=size)
+    for dimension in (dimension for each in inputs.values() for dimension in each.shape.dim):
+        if dimension.dim_param and dimension.dim_param in named:
+            dimension.dim_value = named[dimension.dim_param]
+            dimension.dim_param = b""
+    for each in _with_subgraphs(graph):
+        # onnx takes an optional input that has no shape for an omitted one, so initializers keep theirs.
+        kept = {*inputs, *(tensor.name for tensor in each.initializer)}
+        for declaration in (*each.value_info, *each.output):
+            if declaration.type.HasField("tensor_type") and declaration.name not in kept:
+                declaration.type.tensor_type.ClearField("shape")
+
+
+def _declare_large_tensors(graph: Message, reader: TensorReader) -> None:
+    def replaced(name: str, tensor: Message) -> bool:
+        if not tensor.cut_key and (tensor.data_location != EXTERNAL or _brought_in(tensor, reader)):
+            return False
+        shape = {"dim": [{"dim_value": size} for size in tensor.dims]}
+        graph.value_info.add(name=name, type={"tensor_type": {"elem_type": tensor.data_type, "shape": shape}})
+        return True
+
+    def is_replaced_node(node: Message) -> bool:
+        is_constant = node.op_type == "Constant" and len(node.output) == len(node.attribute) == 1
+        return is_constant and replaced(node.output[0], node.attribute[0].t)
+
+    initializers = [tensor for tensor in graph.initializer if not replaced(tensor.name, tensor)]
+    nodes = [node for node in graph.node if not is_replaced_node(node)]
+    for field, kept in (("initializer", initializers), ("node", nodes)):
+        if len(kept) < len(getattr(graph, field)):
+            graph.ClearField(field)
+            getattr(graph, field).extend(kept)
+
+
+def _brought_in(message: Message, reader: TensorReader) -> bool:
+    """Even the target shape of a Reshape may be in an external file. A small tensor is read into its message."""
+    tensor = reader.dense(message, message.name)
+    if tensor.storage.fault or tensor.storage.stored_bytes >= LARGE or not tensor.storage.place:
+        return False
+    source, offset = tensor.storage.place
+    message.raw_data = source.read(offset, tensor.storage.stored_bytes)
+    message.ClearField("data_location")
+    message.ClearField("external_data")
+    return True
+
+
+def _copy_declarations(inferred: Message, graph: Message) -> None:
+    """onnx makes up a name such as unk__7 for each size that it cannot tell. Those are left unknown."""
+    own_names = {dimension.dim_param for each in _with_subgraphs(graph) for dimension in _dimensions(each)}
+    for source, target in zip(_with_subgraphs(inferred), _with_subgraphs(graph), strict=True):
+        for dimension in _dimensions(source):
+            if dimension.dim_param.startswith(b"unk__") and dimension.dim_param not in own_names:
+                dimension.dim_param = b""
+        for field in ("input", "output", "value_info"):
+            target.ClearField(field)
+            getattr(target, field).extend(getattr(source, field))
+
+
+def _dimensions(graph: Message) -> Iterator[Message]:
+    for declaration in (*graph.input, *graph.output, *graph.value_info):
+        yield from declaration.type.tensor_type.shape.dim

@@ -1,0 +1,89 @@
+"""Attributes, metadata, types and scales as text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from mltool.arrays import dtypes
+from mltool.arrays.printing import value_text
+from mltool.arrays.quantization import Scales
+from mltool.arrays.tensor import Tensor
+from mltool.errors import ModelError
+from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded
+from mltool.model.graph import Node, Value
+from mltool.wording import shape_text
+
+FEW_VALUES = 8
+
+_LONGEST_STRING = 60
+
+
+def plain_text(value: object, most: int | None = FEW_VALUES) -> str:
+    """An attribute or a metadata value. A list shows `most` items, or all for None."""
+    if isinstance(value, Tensor):
+        return tensor_text(value)
+    if isinstance(value, Symbol | Unrecorded):
+        return str(value)
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        items = [plain_text(item, most) for item in value[:most]]
+        if len(items) < len(value):
+            items.append("...")
+        return "[" + ", ".join(items) + "]"
+    if value is None:
+        return "null"
+    return value_text(value, dtypes.FLOAT32 if isinstance(value, Float32) else dtypes.FLOAT64)
+
+
+def few_values(tensor: Tensor) -> str | None:
+    """Those of a tensor that is small enough to stand in a line."""
+    if tensor.elements > FEW_VALUES or not tensor.dtype.bits:
+        return None
+    try:
+        return tensor.debug_string()
+    except ModelError:
+        return None  # inspect-tensor tells of the fault.
+
+
+def tensor_text(tensor: Tensor) -> str:
+    values = few_values(tensor)
+    return f"{tensor.dtype}({values})" if values else f"{tensor.dtype}{shape_text(tensor.shape)}"
+
+
+def settings_text(settings: Mapping[str, Attribute], *, whole: bool = False) -> str:
+    texts = []
+    for name, value in settings.items():
+        text = plain_text(value, None if whole else FEW_VALUES)
+        if isinstance(value, str) and not whole and len(text) > _LONGEST_STRING:
+            text = f'{text[:_LONGEST_STRING]}..."'
+        texts.append(f"{name}={text}")
+    return " ".join(texts)
+
+
+def telling_attributes(node: Node) -> dict[str, Attribute]:
+    """For one line: without defaults, the framework's own notes, and what the type of the output says."""
+    if node.kind != "op":
+        return {}
+    defaults, dtype = node.graph.defaults_of(node), Value(node, 0).dtype
+    return {
+        name: value
+        for name, value in node.attributes.items()
+        if not name.startswith(("_", "op_")) and value != defaults.get(name) and (name, value) != ("T", dtype)
+    }
+
+
+def type_text(value: Value) -> str:
+    """As much as is known; perhaps nothing."""
+    _, dtype, shape, _ = value.declaration
+    return " ".join(filter(None, (dtype, None if shape is None else shape_text(shape))))
+
+
+def scales_text(scales: Scales) -> str:
+    def numbers(tensor: Tensor | None) -> str:
+        if tensor is None:
+            return "0"
+        shape = () if tensor.elements == 1 else (tensor.elements,)
+        return tensor.derived(tensor.dtype, shape, tensor.storage).debug_string(3)
+
+    blocks = f" in blocks of {scales.block_size}" if scales.block_size else ""
+    where = "" if scales.axis is None else f"{blocks} along axis {scales.axis}"
+    return f"quantized{where}: scale {numbers(scales.scale)}, zero point {numbers(scales.zero_point)}"

@@ -1,0 +1,53 @@
+"""The multiply-accumulates of one run of a linear op, where its shapes are known."""
+
+from __future__ import annotations
+
+import math
+
+from mltool.arrays.boxes import Shape
+from mltool.model.graph import Node, Value
+from mltool.model.semantics import Linear, letters_of
+
+
+def multiply_accumulates(node: Node, op: Linear) -> int | None:
+    """A bias adds none, and padding counts like any other input."""
+    if op.kind == "lookup":
+        return 0
+    if op.kind == "recurrent":
+        return _of_recurrence(node, op)
+    # Each element of a transposed convolution's input meets a slice of the kernel. Otherwise each of the output does.
+    walked, shared_axis = (node.input(op.data), "I") if op.kind == "transposed" else (Value(node, 0), "O")
+    shape = _known_shape(walked)
+    if shape is None:
+        return None
+    for position, layout in op.kernels.items():
+        kernel = _known_shape(node.input(position))
+        letters = None if kernel is None else letters_of(layout, len(kernel))
+        if kernel is None or letters is None:
+            continue
+        # In a matrix product the S axes are a batch, which the output has already.
+        summed = "I" if op.kind == "matrix" else "IOS".replace(shared_axis, "")
+        return math.prod(shape) * math.prod(size for size, axis in zip(kernel, letters, strict=True) if axis in summed)
+    return None
+
+
+def _of_recurrence(node: Node, op: Linear) -> int | None:
+    """Each step of each sequence meets every element of every kernel."""
+    data = _known_shape(node.input(op.data))
+    kernels = [_known_shape(value) for value in map(node.input, op.kernels) if value]
+    if data is None or None in kernels:
+        return None
+    return math.prod(data[:-1]) * sum(math.prod(shape or ()) for shape in kernels)
+
+
+def _known_shape(value: Value | None) -> Shape | None:
+    if value is None:
+        return None
+    constant = value.node.constant
+    if constant and constant.dtype.kind == "int" and (quantization := constant.find_quantization()):
+        return quantization.codes.shape  # It may be packed.
+    declared = value.declaration
+    if declared.initial_shape is not None or declared.shape is None:
+        return declared.initial_shape
+    sizes = tuple(size for size in declared.shape if isinstance(size, int))
+    return sizes if len(sizes) == len(declared.shape) else None

@@ -1,0 +1,170 @@
+"""Inferred shapes against those that onnxruntime really computes, and ONNX's own messages as sources."""
+
+import sys
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import pytest
+
+import mltool
+from mltool.files.local import File
+from mltool.testing import Attr, Inputs, Name, NodeWith, Op, assert_matches, explain
+from tests.commands import run
+from tests.files import normal
+
+# Opset 11, in which onnx itself follows no sizes. It splits heads, cuts a table to length and expands a mask.
+ATTENTION = """
+<ir_version: 6, opset_import: ["": 11]>
+main (float[batch, length, 8] x, float[batch, length] mask) => (float[?, ?] y)
+<int64 zero = {0}, int64 one = {1}, int64[1] start = {0}, int64[1] axis = {1}, int64[2] heads = {2, 4},
+ int64[1] free = {-1}, int64[1] width = {8}, int64 two = {2}> {
+    shape = Shape(x)
+    b = Gather(shape, zero)
+    n = Gather(shape, one)
+    bs = Unsqueeze<axes = [0]>(b)
+    ns = Unsqueeze<axes = [0]>(n)
+    target = Concat<axis = 0>(bs, ns, heads)
+    q = MatMul(x, w)
+    split = Reshape(q, target)
+    joined_shape = Concat<axis = 0>(bs, free, width)
+    joined = Reshape(split, joined_shape)
+    positions = Slice(table, start, ns, axis)
+    placed = Add(joined, positions)
+    wanted = Concat<axis = 0>(ns, free, free)
+    rank = Shape(wanted)
+    ones = ConstantOfShape<value = int64[1] {1}>(rank)
+    is_free = Equal(wanted, free)
+    sizes = Where(is_free, ones, wanted)
+    expanded = Expand(mask, sizes)
+    half = Div(n, two)
+    halves = Unsqueeze<axes = [0]>(half)
+    filled = ConstantOfShape(halves)
+    flat = Concat<axis = 0>(free, width)
+    y = Reshape(placed, flat)
+}"""
+
+
+@pytest.fixture(params=["inside", "external"])
+def attention(request, tmp_path):
+    model = onnx.parser.parse_model(ATTENTION)
+    small = [(each.name, onnx.numpy_helper.to_array(each)) for each in model.graph.initializer]
+    del model.graph.initializer[:]
+    for name, values in (*small, ("w", normal(8, 8)), ("table", normal(1, 20_000, 8))):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=request.param == "external", size_threshold=0)
+    return tmp_path / "m.onnx"
+
+
+def real_shapes(model, inputs):
+    names = [name for node in model.graph.node for name in node.output]
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    values = onnxruntime.InferenceSession(model.SerializeToString()).run(names, inputs)
+    return {name: value.shape for name, value in zip(names, values, strict=True)}
+
+
+def shapes_in(model):
+    return {
+        value.name: value.shape for node in model.nodes if node.op not in ("Const", "Input") for value in node.outputs
+    }
+
+
+def test_fixed_sizes_give_every_shape(attention):
+    wanted = real_shapes(onnx.load(attention), {"x": normal(3, 5, 8), "mask": normal(3, 5)})
+    model = mltool.load(attention, infer_shapes=True, shapes={"x": (3, 5, 8)})
+    assert (shapes_in(model), model.warnings) == (wanted, [])
+
+
+def test_free_sizes_keep_their_names_and_no_name_is_made_up(attention):
+    shapes = shapes_in(mltool.load(attention, infer_shapes=True))
+    assert [shapes[name] for name in ("split", "joined", "positions", "expanded", "y")] == [
+        ("batch", "length", 2, 4),
+        ("batch", "length", 8),
+        (1, None, 8),
+        ("length", "batch", "length"),
+        (None, 8),
+    ]
+    assert shapes_in(mltool.load(attention))["split"] is None
+
+
+def test_weights_stay_in_the_file(attention, monkeypatch):
+    sizes, read_into = [], File.read_into
+    monkeypatch.setattr(File, "read_into", lambda *given: (sizes.append(len(given[2])), read_into(*given)))
+    assert run("match", "Reshape(ndim == 4)", attention, "--infer-shapes", "--count").out == "1\n"
+    assert sum(sizes) < 20_000 * 8 * 4 / 2
+
+
+def test_sizes_that_cannot_work_are_said(attention):
+    result = run("summary", attention, "--infer-shapes", "--shape", "x=1x5x7")
+    assert (result.status, "not all shapes could be inferred" in result.err, "MatMul" in result.err) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--shape x=1x2x8", "needs --infer-shapes"),
+        ("--infer-shapes --shape masc=1x2", "did you mean mask"),
+        ("--infer-shapes --shape x=1x2", "has 3 axes"),
+        ("--infer-shapes --shape x=1x-2x8", "as in image="),
+        ("--infer-shapes --shape x=1x2x8 --shape x=1x3x8", "twice"),
+    ],
+)
+def test_a_wrong_shape_is_one_error(attention, flags, cause):
+    result = run("show", attention, *flags.split())
+    assert (result.status, result.err.count("\n"), cause in result.err) == (2, 1, True)
+
+
+def test_without_onnx_the_error_says_what_to_install(attention, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    result = run("check", attention, "--infer-shapes")
+    assert (result.status, "pip install onnx" in result.err) == (2, True)
+
+
+def test_multiply_accumulates_are_the_products_that_onnxruntime_adds_up():
+    """With ones everywhere and no padding, the sum of a linear op's output is the number of its products."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 18]>
+        main (float[2, 4, 6, 6] x, float[5, 7] rows) => (float a, float b, float c, float d) {
+            a = Conv<group = 2, strides = [2, 1]>(x, wa)
+            b = ConvTranspose<strides = [2, 2]>(x, wb)
+            c = MatMul(x, wc)
+            d = Gemm<transA = 1, transB = 1>(rows, wd)
+        }""")
+    shapes = {"wa": (6, 2, 3, 3), "wb": (4, 3, 2, 2), "wc": (4, 6, 9), "wd": (3, 5)}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.ones(s, "f"), n) for n, s in shapes.items())
+    for node, output in zip(model.graph.node, model.graph.output, strict=True):
+        node.name = f"/{output.name}/op"
+        output.type.tensor_type.ClearField("shape")
+    inputs = {"x": np.ones((2, 4, 6, 6), "f"), "rows": np.ones((5, 7), "f")}
+    wanted = [each.sum() for each in onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)]
+    assert [
+        each.macs for each in mltool.summarize(mltool.load(model, infer_shapes=True), by="module").modules
+    ] == wanted
+
+
+def test_a_node_and_a_graph_of_onnx_are_sources():
+    node = onnx.helper.make_node("Gemm", ["a", "b"], ["c"], transB=1)
+    assert node == NodeWith(Op("Gemm"), Attr("transA", 0), Inputs(Name("a"), Name("b")))
+    assert explain(node, "Gemm(transB=0)") == "expected attribute transB 0 but found 1"
+    assert len(assert_matches(onnx.parser.parse_model(ATTENTION).graph, "Reshape(_, Concat)")) == 3
+
+
+def test_roles_and_defaults_of_onnxruntime_and_of_functions():
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 13, "com.microsoft": 1, "local": 1]>
+        main (float[2] x) => (float[2] y) {
+            s = com.microsoft.SkipLayerNormalization(x, x, x)
+            j = Concat<axis = 0>(s, s, s)
+            y = local.Soft(j)
+        }
+        <domain: "local", opset_import: ["": 11]>
+        Soft<gain: float = 2.5>(data) => (out) { out = Softmax(data) }""")
+    loaded = mltool.load(model)
+    assert (loaded.node("s").roles, loaded.node("j").roles) == (("input", "skip", "gamma"), ("inputs",) * 3)
+    assert loaded.node("s").defaults["epsilon"] == np.float32(1e-12)
+    call = loaded.node("y")
+    (function,) = call.subgraphs["op"]
+    assert (call.roles, call.defaults, function.outputs[0].node.defaults) == (("data",), {"gain": 2.5}, {"axis": 1})
+    assert mltool.summarize(model).settings == {"opset.ai.onnx": 13, "opset.com.microsoft": 1, "opset.local": 1}
