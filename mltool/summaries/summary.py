@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mltool.arrays.tensor import Tensor
 from mltool.model.declarations import Declaration, PartialShape, without_names
 from mltool.model.flow import neighbourhood, reachable_graphs
-from mltool.model.graph import Graph, Value
+from mltool.model.graph import Value
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
 from mltool.summaries.modules import Module
@@ -118,7 +118,7 @@ def _most_first(counts: Mapping[str, int]) -> dict[str, int]:
 
 
 def _ends(model: Model) -> tuple[Sequence[Value], Sequence[Value]]:
-    """Of the main graph. Where it has signatures, an input that none of them feeds is the framework's own."""
+    """Of the main graph. Where it has signatures, an input that none of them feeds or needs is the framework's own."""
     if not model.graphs:
         return (), ()
     main = model.graphs[0]
@@ -126,12 +126,8 @@ def _ends(model: Model) -> tuple[Sequence[Value], Sequence[Value]]:
     if not signatures:
         return main.inputs, main.outputs
     fed = {main.value_named(each.name) for signature in signatures for each in signature.inputs.values()}
-    return [value for value in main.inputs if value in fed or not _is_only_for_saving(value, main)], main.outputs
-
-
-def _is_only_for_saving(value: Value, main: Graph) -> bool:
-    reached = neighbourhood([value.node], up=0, down=len(main.columns.names))
-    return bool(value.node.consumers) and reached.isdisjoint(main.output_slots)
+    needed = neighbourhood(list(main.output_slots), up=len(main.columns.names), down=0)
+    return [value for value in main.inputs if value in fed or value.node in needed], main.outputs
 
 
 def _port(value: Value) -> Port:
