@@ -1,0 +1,117 @@
+"""The two batches, which have no architecture in common. A new architecture is a row."""
+
+import random
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """How to make one small model. It names its class, so that the table can be read without any framework."""
+
+    name: str
+    family: Literal["transformers", "timm", "torch", "keras"]
+    maker: str
+    inputs: Any  # For transformers a key of `torch_models.INPUTS`, else the shape of one example.
+    settings: dict[str, Any]
+    untrained: bool = False  # Keep the initial weights, many of which are equal.
+    fusions: str | None = None  # Its model type in onnxruntime's transformer optimizer.
+
+    def random(self, purpose: str) -> random.Random:
+        """Choices that stay the same when other rows, or other choices, are added."""
+        return random.Random(f"{self.name}/{purpose}")
+
+
+def transformer(name, model_class, inputs="text", *, untrained=False, fusions=None, **config) -> Architecture:
+    """`config` goes on top of `torch_models.SMALL_CONFIG`."""
+    return Architecture(name, "transformers", model_class, inputs, config, untrained, fusions)
+
+
+def timm(name, maker, *, size=32, untrained=False, **arguments) -> Architecture:
+    """`maker` is a registered model, or a class of `timm.models`. A `*_layer` is given by its name within timm."""
+    return Architecture(name, "timm", maker, (3, size, size), arguments, untrained)
+
+
+def torch(name, module_class, shape, *, untrained=False, **arguments) -> Architecture:
+    """`module_class` is in `torch_modules`."""
+    return Architecture(name, "torch", module_class, shape, arguments, untrained)
+
+
+def keras(name, maker, shape=(32, 32, 3), *, untrained=False, **arguments) -> Architecture:
+    """`maker` is a function of `keras_networks`, or `module.function` of Keras's applications."""
+    return Architecture(name, "keras", maker, shape, arguments, untrained)
+
+
+VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 4}
+MIXER = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "num_blocks": 2}
+GMLP = {**MIXER, "mlp_ratio": 4}
+RESNET = {"layers": (1, 1, 1, 1), "channels": (8, 16, 16, 32)}
+SWIN = {"img_size": 32, "embed_dim": 16, "depths": (2, 2), "num_heads": (2, 4), "window_size": 4}
+WAVE = {
+    "conv_dim": (16, 16, 16),
+    "conv_stride": (5, 2, 2),
+    "conv_kernel": (10, 3, 3),
+    "num_conv_pos_embeddings": 8,
+    "num_conv_pos_embedding_groups": 4,
+}
+T5 = {"d_kv": 8, "d_ff": 64, "num_decoder_layers": 2}
+
+FIRST = (
+    transformer("roberta", "RobertaModel", fusions="bert"),
+    transformer("distilbert", "DistilBertForSequenceClassification", hidden_dim=64, fusions="bert", untrained=True),
+    transformer("albert", "AlbertForMaskedLM", embedding_size=16, fusions="bert"),
+    transformer("deberta_v2", "DebertaV2Model", relative_attention=True, pos_att_type=["p2c", "c2p"]),
+    transformer("gpt_neox", "GPTNeoXForCausalLM", fusions="gpt_neox"),
+    transformer("qwen2", "Qwen2ForCausalLM", tie_word_embeddings=True),
+    transformer("opt", "OPTForCausalLM", ffn_dim=64, word_embed_proj_dim=32, fusions="gpt2"),
+    transformer("t5", "T5ForConditionalGeneration", "translation", fusions="t5", **T5),
+    transformer("bart", "BartForConditionalGeneration", "translation", fusions="bart"),
+    transformer("vit", "ViTModel", "image", fusions="vit"),
+    transformer("clip_vision", "CLIPVisionModelWithProjection", "image", projection_dim=16, fusions="clip"),
+    transformer("wav2vec2", "Wav2Vec2ForCTC", "wave", **WAVE),
+    timm("seresnet", "seresnet18", untrained=True, **RESNET),
+    timm("mobilenet_v2", "mobilenetv2_035", depth_multiplier=0.5),
+    timm("densenet", "DenseNet", growth_rate=8, block_config=(2, 2), bn_size=2),
+    timm("convnext", "ConvNeXt", depths=(1, 1, 2, 1), dims=(8, 16, 24, 32)),
+    timm("swin", "SwinTransformer", **SWIN),
+    timm("cait", "Cait", depth_token_only=1, **VIT),
+    timm("mlp_mixer", "MlpMixer", **MIXER),
+    torch("torch_transformer", "Translator", (6, 32)),
+    torch("conv_bilstm", "ConvRecurrent", (8, 12), cell="LSTM", num_layers=2, bidirectional=True),
+    keras("keras_mobilenet", "mobilenet.MobileNet", (64, 64, 3), alpha=0.125),
+    keras("keras_convnext", "convnext.ConvNeXt", depths=[1, 1, 1, 1], projection_dims=[8, 16, 24, 32]),
+    keras("keras_encoder", "encoder", (6, 32)),
+    keras("keras_stacked_lstm", "recurrent", (6, 8), cells=("LSTM", "LSTM")),
+    keras("keras_unet", "unet", (16, 16, 3), untrained=True),
+)
+
+FRESH = (
+    transformer("electra", "ElectraForPreTraining", embedding_size=16, fusions="bert"),
+    transformer("mpnet", "MPNetModel", fusions="bert"),
+    transformer("roformer", "RoFormerForMaskedLM", embedding_size=32, fusions="bert", untrained=True),
+    transformer("modernbert", "ModernBertModel", cls_token_id=1, sep_token_id=2, local_attention=4),
+    transformer("phi3", "Phi3ForCausalLM"),
+    transformer("qwen3", "Qwen3ForCausalLM", head_dim=8, fusions="qwen3"),
+    transformer("gptj", "GPTJForCausalLM", rotary_dim=4, fusions="gpt2"),
+    transformer("bloom", "BloomForCausalLM"),
+    transformer("marian", "MarianMTModel", "translation", decoder_vocab_size=96, scale_embedding=True, fusions="bart"),
+    transformer("beit", "BeitModel", "image", use_relative_position_bias=True, use_mask_token=True, fusions="vit"),
+    transformer("deit", "DeiTForImageClassification", "image", fusions="vit"),
+    transformer("wavlm", "WavLMModel", "wave", num_buckets=16, max_bucket_distance=32, **WAVE),
+    timm("res2net", "res2net50_26w_4s", **RESNET),
+    timm("rexnet", "RexNet", width_mult=0.25, depth_mult=0.3),
+    timm("convmixer", "ConvMixer", dim=32, depth=3, kernel_size=3, patch_size=4, untrained=True),
+    timm("poolformer", "MetaFormer", depths=(1, 1, 2, 1), dims=(8, 16, 24, 32), layer_scale_init_values=1e-5),
+    timm("xcit", "Xcit", cls_attn_layers=1, **VIT),
+    timm("pvt_v2", "PyramidVisionTransformerV2", depths=(1, 1), embed_dims=(16, 32), num_heads=2, sr_ratios=(2, 1)),
+    timm("gmlp", "MlpMixer", block_layer="models.mlp_mixer.SpatialGatingBlock", mlp_layer="layers.GatedMlp", **GMLP),
+    torch("wavenet", "WaveNet", (8, 24)),
+    torch("conv_gru", "ConvRecurrent", (8, 12), cell="GRU", num_layers=2, bidirectional=True),
+    keras("keras_mobilenet_v3", "mobilenet_v3.MobileNetV3Small", (64, 64, 3), alpha=0.25),
+    keras("keras_densenet", "densenet.DenseNet", blocks=[1, 1, 1, 1]),
+    keras("keras_grouped_attention", "gated_decoder", (6, 32)),
+    keras("keras_bigru_rnn", "recurrent", (6, 8), cells=("GRU", "SimpleRNN"), bidirectional=True),
+    keras("keras_separable_autoencoder", "autoencoder", (16, 8), untrained=True),
+)
+
+BATCHES = {"first": FIRST, "fresh": FRESH}
