@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Generic, TypeVar
 
 from mltool.arrays.quantization import Quantization, Scales
 from mltool.arrays.tensor import Tensor
+from mltool.errors import ModelError
+from mltool.formats.onnx.activation_scales import ActivationScales
 from mltool.formats.onnx.attributes import attribute_value, constant_in, graphs_in
 from mltool.formats.onnx.prose_defaults import prose_defaults
-from mltool.formats.onnx.quantization import find_activation_scales, find_quantization
+from mltool.formats.onnx.quantization import find_quantization
 from mltool.formats.onnx.schemas import Schema, schema_of, spelt_out
 from mltool.formats.onnx.tensors import TYPES, TensorReader
 from mltool.formats.protobuf.schema import Message
@@ -21,6 +24,9 @@ from mltool.model.graph import Columns, Constant, Graph, Node, Value
 from mltool.wording import decode
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+
+_Key = TypeVar("_Key")
+_Answer = TypeVar("_Answer")
 
 
 def own_domain(domain: str) -> str:
@@ -32,6 +38,26 @@ def opsets_in(message: Message) -> dict[str, int]:
     return {own_domain(opset.domain): opset.version for opset in message.opset_import}
 
 
+class _Remembered(Generic[_Key, _Answer]):
+    """A search that runs once for each key, also if it fails."""
+
+    def __init__(self, search: Callable[[_Key], _Answer]) -> None:
+        self._search = search
+        self._answers: dict[_Key, _Answer] = {}
+        self._faults: dict[_Key, ModelError] = {}
+
+    def __call__(self, key: _Key) -> _Answer:
+        if fault := self._faults.get(key):
+            raise ModelError(fault.cause, fault.path)
+        if key not in self._answers:
+            try:
+                self._answers[key] = self._search(key)
+            except ModelError as error:
+                self._faults[key] = error
+                raise
+        return self._answers[key]
+
+
 @dataclass(frozen=True)
 class Context:
     """What the graphs of a model, or of one of its functions, share."""
@@ -39,6 +65,11 @@ class Context:
     reader: TensorReader
     opsets: Mapping[str, int]
     functions: dict[tuple[str, str, str], OnnxGraph] = field(default_factory=dict)  # By domain, name and overload.
+    # Each search walks all uses of a value, and is asked for again at each of them.
+    quantization_of: Callable[[Constant], Quantization | None] = field(
+        default_factory=lambda: _Remembered(find_quantization)
+    )
+    scales_of: Callable[[Value], Scales | None] = field(default_factory=lambda: _Remembered(ActivationScales().find))
 
 
 class OnnxGraph(Graph):
@@ -206,10 +237,10 @@ class OnnxGraph(Graph):
         return Declaration(name, dtype, tuple(map(_size_of, declared.shape.dim)))
 
     def quantization_of(self, constant: Constant) -> Quantization | None:
-        return find_quantization(constant)
+        return self._context.quantization_of(constant)
 
     def scales_of(self, activation: Value) -> Scales | None:
-        return find_activation_scales(activation)
+        return self._context.scales_of(activation)
 
 
 def _size_of(dimension: Message) -> Size:

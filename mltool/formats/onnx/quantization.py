@@ -3,35 +3,50 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
-from mltool.arrays.quantization import Quantization, Scales, activation_scales, can_be_quantized, quantization
-from mltool.arrays.storage import Deferred, InMemory, Packed, Storage
+from mltool.arrays.quantization import Quantization, can_be_quantized, quantization
+from mltool.arrays.storage import Packed, Storage
 from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.arrays.views import part_of
 from mltool.errors import ModelError
+from mltool.formats.onnx.scaled_casts import (
+    INTEGER_PRODUCTS,
+    added_bias,
+    cast_weight,
+    moves_elements,
+    product_of_scales,
+    product_operand,
+    rearranges,
+    stored,
+)
 from mltool.formats.onnx.schemas import plain_op
 from mltool.formats.operands import integer
-from mltool.model.graph import Constant, Node, Value
-from mltool.model.walks import identity, origin_of, reaches_of
+from mltool.model.graph import Constant, Node
+from mltool.model.walks import reaches_of
 
 
 class _Operand(NamedTuple):
+    """The positions of an input's scale and zero point, and the axis along which there may be several."""
+
     scale: int
     zero_point: int
-    axis: int
+    axis: int | None
 
 
 # By op and input position: where the scale and zero point of that input are.
 _OPERANDS = {
+    ("QGemm", 0): _Operand(1, 2, None),
+    ("QLinearConv", 0): _Operand(1, 2, None),
     ("QLinearConv", 3): _Operand(4, 5, 0),
     ("QLinearMatMul", 0): _Operand(1, 2, -2),
     ("QLinearMatMul", 3): _Operand(4, 5, -1),
     ("DynamicQuantizeMatMul", 1): _Operand(2, 3, -1),
+    ("MatMulIntegerToFloat", 0): _Operand(2, 4, None),
     ("MatMulIntegerToFloat", 1): _Operand(3, 5, -1),
     ("QAttention", 1): _Operand(4, 7, -1),
     ("QLinearWhere", 1): _Operand(2, 3, 0),
@@ -39,64 +54,46 @@ _OPERANDS = {
     **{("QEmbedLayerNormalization", at): _Operand(at + 6, at + 11, 0) for at in range(2, 7)},
     **{(op, at): _Operand(at + 1, at + 2, 0) for op in ("QLinearAdd", "QLinearMul") for at in (0, 3)},
 }
-_REARRANGING = {"Identity", "Gather", "Transpose", "Reshape", "Squeeze", "Unsqueeze"}
 _NBITS_DTYPES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
 
 
 def find_quantization(codes: Constant) -> Quantization | None:
     if not can_be_quantized(codes.dtype) or codes.dtype.bits > 32:
         return None
-    found = []
-    for node, position, via in reaches_of(codes.node, _rearranges):
-        rearranged = any(step.op != "Identity" for step in via)
-        if reading := _read_by(codes, node, position, rearranged):
-            found.append(reading)
+    found: list[Quantization] = []
+    for node, position, via in reaches_of(codes.node, rearranges):
+        found += _readings(codes, node, position, moves_elements(via))
     # Integers that are read under several scales stand for no one set of real values.
     readings = {(*(part.base or part for part in each.parameters if part.path), each.blocks) for each in found}
     return found[0] if len(readings) == 1 else None
 
 
-def _rearranges(node: Node) -> int | None:
-    return 0 if node.op in _REARRANGING else None
+def _readings(codes: Tensor, node: Node, position: int, rearranged: bool) -> Iterable[Quantization]:
+    if node.op == "Cast":
+        return cast_weight(codes, node, rearranged)
+    if node.op == "Add" and position < 2:
+        return added_bias(codes, node, position, rearranged)
+    if node.op in INTEGER_PRODUCTS and position < 2:
+        return product_operand(codes, node, position, rearranged)
+    reading = _stated_by(codes, node, position, rearranged)
+    return [reading] if reading else []
 
 
-def find_activation_scales(value: Value) -> Scales | None:
-    """As its producer states them or, if that does not, as all its users do."""
-    producer = value.node
-    roles = producer.graph.roles_of(producer).outputs if producer.stored else ()
-    if isinstance(value.slot, int) and value.slot < len(roles) and (found := _scales_for(producer, roles[value.slot])):
-        return found
-    readings = [found for node, position in value.uses if (found := _scales_for(node, node.roles[position]))]
-    return readings[0] if len({tuple(each.parameters) for each in readings}) == 1 else None
-
-
-def _scales_for(node: Node, role: str | None) -> Scales | None:
-    """The schemas of all quantized ops name the scale of `x` as `x_scale`."""
-    if role is None:
-        return None
-    by_role = {str(name).lower(): given for name, given in zip(node.roles, node.inputs, strict=True)}
-    zero_point = by_role.get(f"{role.lower()}_zero_point")
-    scales, zero_points = _constant(by_role.get(f"{role.lower()}_scale")), _constant(zero_point)
-    if scales is None or (zero_point and zero_points is None):
-        return None
-    return activation_scales(scales, zero_points, integer(node, "axis", 1), integer(node, "block_size", 0))
-
-
-def _read_by(codes: Tensor, node: Node, position: int, rearranged: bool) -> Quantization | None:
+def _stated_by(codes: Tensor, node: Node, position: int, rearranged: bool) -> Quantization | None:
+    """For the ops that take the scale as an input."""
     op = plain_op(node)
     if read := _SPECIAL_FORMS.get((op, position)):
         return None if rearranged else read(codes, node, position)
-    if op in ("MatMulInteger", "ConvInteger") and position < 2:
-        scale, zero_point = _scale_applied_after(node, position), node.input(position + 2)
-        axis = 0 if op == "ConvInteger" else position - 2
-    elif operand := _operand(node, op, position):
-        scale, zero_point, axis = node.input(operand.scale), node.input(operand.zero_point), operand.axis
-    else:
+    operand = _operand(node, op, position)
+    if operand is None:
         return None
-    scales, zero_points = _constant(scale), _constant(zero_point)
-    if scales is None or (zero_point and zero_points is None) or (rearranged and scales.elements != 1):
+    zero_point = node.input(operand.zero_point)
+    scales, zero_points = stored(node.input(operand.scale)), stored(zero_point)
+    if scales is None or (zero_point and zero_points is None):
         return None
-    return quantization(codes, scales, zero_points, axis, integer(node, "block_size", 0))
+    if scales.elements != 1 and (rearranged or operand.axis is None):
+        return None
+    return quantization(codes, scales, zero_points, operand.axis or 0, integer(node, "block_size", 0))
 
 
 def _operand(node: Node, op: str, position: int) -> _Operand | None:
@@ -109,34 +106,19 @@ def _operand(node: Node, op: str, position: int) -> _Operand | None:
     return _OPERANDS.get((op, position))
 
 
-def _constant(value: Value | None) -> Tensor | None:
-    return origin_of(value, identity).node.constant if value else None
-
-
-def _scale_applied_after(product: Node, position: int) -> Value | None:
-    """onnxruntime's dynamic form is Mul(Cast(product), Mul(the input's scale, the weight's scale))."""
-    casts = (cast for cast in product.consumers if cast.op == "Cast")
-    factors = (value for cast in casts for mul in cast.consumers if mul.op == "Mul" for value in mul.inputs)
-    for factor in factors:
-        if factor and factor.node.op == "Mul":
-            stored = [value for value in factor.node.inputs if _constant(value)]
-            if stored:
-                return stored[position if len(stored) > 1 else 0]
-    return None
-
-
 def _integer_bias(codes: Tensor, node: Node, position: int) -> Quantization | None:
-    """Its scale is that of the input times that of the kernel."""
-    data, kernel = _constant(node.input(1)), _constant(node.input(4))
-    if data is None or kernel is None or data.elements != 1 or not data.dtype is kernel.dtype is dtypes.FLOAT32:
+    """Its scale is that of the input times that of the kernel. QGemm adds it before it multiplies by alpha."""
+    data, kernel = stored(node.input(1)), stored(node.input(4))
+    alpha = node.attributes.get("alpha", 1.0)
+    if data is None or kernel is None or not isinstance(alpha, float):
         return None
-    product = Deferred(lambda: InMemory(data.numpy().reshape(()) * kernel.numpy().reshape(-1)), 0)
-    return quantization(codes, kernel.derived(kernel.dtype, kernel.shape, product), None, -1)
+    scale = product_of_scales(data, kernel, float(alpha))
+    return quantization(codes, scale, None, -1) if scale else None
 
 
 def _recurrent_kernel(codes: Tensor, node: Node, position: int) -> Quantization | None:
     """DynamicQuantizeLSTM: a scale for each direction, or for each column of each direction."""
-    scale, zero_point = (_constant(node.input(2 * position + at)) for at in (6, 7))
+    scale, zero_point = (stored(node.input(2 * position + at)) for at in (6, 7))
     if scale is None or zero_point is None or len(codes.shape) != 3 or not 0 < len(scale.shape) < 3:
         return None
     spread = (scale.shape[0], 1, scale.shape[1] if scale.shape[1:] else 1)
@@ -145,7 +127,7 @@ def _recurrent_kernel(codes: Tensor, node: Node, position: int) -> Quantization 
 
 def _gathered_blocks(codes: Tensor, node: Node, position: int) -> Quantization | None:
     """GatherBlockQuantized. In uint8, narrower codes are packed along the last axis."""
-    scale, zero_point, axis = _constant(node.input(2)), _constant(node.input(3)), integer(node, "quantize_axis", 1)
+    scale, zero_point, axis = stored(node.input(2)), stored(node.input(3)), integer(node, "quantize_axis", 1)
     dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
     if (
         scale is None
@@ -163,7 +145,7 @@ def _packed_blocks(packed: Tensor, node: Node, position: int) -> Quantization | 
     """MatMulNBits: an [N, K] matrix in bytes, each row padded to whole blocks."""
     rows, columns, block_size = (integer(node, name, 0) for name in ("N", "K", "block_size"))
     dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
-    scale, zero_point = _constant(node.input(2)), _constant(node.input(3))
+    scale, zero_point = stored(node.input(2)), stored(node.input(3))
     if scale is None or (node.input(3) and zero_point is None) or not packed.elements:
         return None
     if dtype is None or min(rows, columns, block_size) < 1 or node.input(4) or integer(node, "weight_prepacked", 0):
