@@ -168,3 +168,74 @@ def test_roles_and_defaults_of_onnxruntime_and_of_functions():
     (function,) = call.subgraphs["op"]
     assert (call.roles, call.defaults, function.outputs[0].node.defaults) == (("data",), {"gain": 2.5}, {"axis": 1})
     assert mltool.summarize(model).settings == {"opset.ai.onnx": 13, "opset.com.microsoft": 1, "opset.local": 1}
+
+
+def with_free_sizes(text):
+    """Exporters write a free size as -1, which onnx's parser does not take. 99 stands for it."""
+    model = onnx.parser.parse_model(text)
+    declared = onnx.TensorShapeProto.Dimension(dim_value=99)
+    messages = [model]
+    for message in messages:
+        if message.DESCRIPTOR is declared.DESCRIPTOR and message == declared:
+            message.dim_value = -1
+        for field, value in message.ListFields():
+            if field.message_type:
+                messages += [value] if hasattr(value, "ListFields") else value
+    return model
+
+
+def test_a_size_of_minus_one_is_unknown():
+    model = with_free_sizes("""
+        <ir_version: 9, opset_import: ["": 18]>
+        main (float[1, 3, 99, 99] x, seq(float[99, 99]) many, bool c) => (float[?, ?] y) <int64 zero = {0}> {
+            strided = Conv<strides = [2, 2]>(x, w)
+            flat = Flatten(x)
+            first = SequenceAt(many, zero)
+            doubled = Concat<axis = 0>(first, first)
+            row = Flatten<axis = 0>(first)
+            y = If(c) <then_branch = yes () => (float[?, ?] a) <float[1, 3, 99, 99] r> { r = Relu(x) a = Flatten(r) },
+                       else_branch = no () => (float[1, 99] b) { b = Flatten(x) }>
+        }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(normal(4, 3, 3, 3), "w"))
+    loaded = mltool.load(model, infer_shapes=True)
+    shapes = shapes_in(loaded)
+    assert (shapes["strided"], shapes["doubled"], loaded.warnings) == ((1, 4, None, None), (None, None), [])
+    assert {shapes[name] for name in ("flat", "row", "a", "b", "y")} == {(1, None)}
+
+
+def test_a_size_whose_name_is_not_utf8_keeps_it(write):
+    content = onnx.parser.parse_model(ATTENTION.replace("MatMul(x, w)", "Relu(x)")).SerializeToString()
+    path = write("m.onnx", content.replace(b"batch", b"b\xfftch"))
+    model = mltool.load(path, infer_shapes=True)
+    batch = model.node("x").outputs[0].shape[0]
+    assert shapes_in(model)["split"] == (batch, "length", 2, 4)
+    assert run("show", path, "--infer-shapes").status == 0
+
+
+@pytest.mark.parametrize(("imported", "domain"), [("", "ai.onnx"), ("ai.onnx", ""), ("ai.onnx", "ai.onnx")])
+def test_both_spellings_of_the_standard_domain(attention, imported, domain):
+    wanted = real_shapes(onnx.load(attention), {"x": normal(3, 5, 8), "mask": normal(3, 5)})
+    model = onnx.load(attention)
+    model.opset_import[0].domain = imported
+    for node in model.graph.node:
+        node.domain = domain
+    assert shapes_in(mltool.load(model, infer_shapes=True, shapes={"x": (3, 5, 8)})) == wanted
+
+
+def test_inference_is_linear_in_the_number_of_functions():
+    def calls_to_infer(count):
+        nodes = "".join(f"y{n} = local.F{n}(x) " for n in range(count))
+        functions = "".join(
+            f'<domain: "local", opset_import: ["": 18]> F{n} (p) => (q) {{ q = Relu(p) }}' for n in range(count)
+        )
+        head = '<ir_version: 9, opset_import: ["": 18, "local": 1]> main (float[2] x) => (float[2] y0)'
+        model, calls = onnx.parser.parse_model(f"{head} {{ {nodes} }} {functions}"), []
+        sys.setprofile(lambda _, event, __: calls.append(event))
+        try:
+            assert mltool.load(model, infer_shapes=True).warnings == []
+        finally:
+            sys.setprofile(None)
+        return len(calls)
+
+    calls_to_infer(1)  # Imports and tables are not counted.
+    assert calls_to_infer(400) < 5 * calls_to_infer(100)

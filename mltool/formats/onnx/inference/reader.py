@@ -12,6 +12,7 @@ from mltool.errors import ModelError, OptionError
 from mltool.formats.onnx.attributes import graphs_in
 from mltool.formats.onnx.graphs import opsets_in, own_domain
 from mltool.formats.onnx.inference.refinement import Refinement, onnx_errors
+from mltool.formats.onnx.inference.spelling import forget_negative_sizes, respell
 from mltool.formats.onnx.reader import model_of, parse_model
 from mltool.formats.onnx.tensors import EXTERNAL, TensorReader
 from mltool.formats.origin import Origin
@@ -50,14 +51,16 @@ def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
             outline.opset_import.add(domain=domain, version=1)
     inferred, notes = _infer(onnx, outline.SerializeToString())
     _copy_declarations(type(root).FromString(inferred).graph, root.graph)
-    unknown = {node.op_type for node in root.graph.node if not _is_known(onnx, root, node)}
-    if unknown:
+    if unknown := _unknown_ops(onnx, root):
         notes.append(f"onnx does not know {listed(sorted(unknown), 3)}, so shapes from there on may be missing")
     return model_of(origin, document, notes)
 
 
 def _infer(onnx: Any, outline: bytes) -> tuple[bytes, list[str]]:
     """A lenient run passes over a node that contradicts its inputs. A strict one comes first, to tell of that."""
+    model = onnx.ModelProto.FromString(outline)
+    respell(model)
+    outline = model.SerializeToString()
     notes: list[str] = []
     for strict, propagates_values in ((True, True), (False, True), (False, False)):
         try:
@@ -68,14 +71,17 @@ def _infer(onnx: Any, outline: bytes) -> tuple[bytes, list[str]]:
             ]
             notes = notes or [f"not all shapes could be inferred: {cause}"]
         else:
+            forget_negative_sizes(inferred)  # Such as that of a convolution whose input is too small.
             Refinement(onnx, inferred).run()
             return inferred.SerializeToString(), notes
     raise ModelError(f"its shapes cannot be inferred: {cause}")
 
 
-def _is_known(onnx: Any, model: Message, node: Message) -> bool:
-    is_call = any((each.domain, each.name) == (node.domain, node.op_type) for each in model.functions)
-    return is_call or bool(onnx.defs.has(node.op_type, "" if node.domain == "ai.onnx" else node.domain))
+def _unknown_ops(onnx: Any, model: Message) -> set[str]:
+    """Those of the main graph that are neither in onnx's schemas nor functions of the model."""
+    used = {(own_domain(node.domain), node.op_type) for node in model.graph.node}
+    functions = {(own_domain(function.domain), function.name) for function in model.functions}
+    return {op for domain, op in used - functions if not onnx.defs.has(op, "" if domain == "ai.onnx" else domain)}
 
 
 def _with_subgraphs(graph: Message) -> Iterator[Message]:

@@ -9,12 +9,13 @@ import math
 from typing import Any
 
 from mltool.formats.onnx.inference import sizes
+from mltool.formats.protobuf.schema import message_class
 from mltool.lazy import Array, np
 from mltool.model.declarations import PartialShape, Size
 
 
 class Refinement:
-    """The types and the small values known so far. All messages here are onnx's own."""
+    """The types and the small values known so far. All messages here are onnx's own, and have been respelt."""
 
     def __init__(self, onnx: Any, model: Any) -> None:
         self._onnx, self._model = onnx, model
@@ -32,7 +33,7 @@ class Refinement:
             settings = {each.name: self._setting(each) for each in node.attribute}
             if not all(self._is_fixed(name) for name in node.output if name):
                 self._infer(node, settings)
-            if node.domain in ("", "ai.onnx") and len(node.output) == 1:
+            if not node.domain and len(node.output) == 1:
                 self._evaluate(node, settings)
 
     def _small(self, tensor: Any) -> Array | None:
@@ -79,7 +80,7 @@ class Refinement:
         found = self._ask_onnx(node)
         for name, inferred in found.items():
             self._merge(name, inferred.tensor_type.elem_type, _shape_in(inferred))
-        if node.domain in ("", "ai.onnx") and node.output and node.output[0] in found:
+        if not node.domain and node.output and node.output[0] in found:
             self._merge(node.output[0], 0, self._from_free_sizes(node, settings))
 
     def _ask_onnx(self, node: Any) -> dict[str, Any]:
@@ -121,8 +122,10 @@ class Refinement:
         declared.elem_type = declared.elem_type or element_type
         if shape is None or (known is not None and len(known) != len(shape)):
             return
-        merged = map(_better, known or [None] * len(shape), shape)
-        declared.shape.CopyFrom(self._onnx.helper.make_tensor_type_proto(1, list(merged)).tensor_type.shape)
+        declared.ClearField("shape")
+        declared.shape.SetInParent()
+        for size in map(_better, known or [None] * len(shape), shape):
+            _write_size(declared.shape.dim.add(), size)
 
 
 def onnx_errors(onnx: Any) -> tuple[type[Exception], ...]:
@@ -137,13 +140,30 @@ def _is_small(tensor: Any) -> bool:
 def _shape_in(declared: Any) -> PartialShape | None:
     if not declared.tensor_type.HasField("shape"):
         return None
-    dimensions = declared.tensor_type.shape.dim
-    return tuple(each.dim_value if each.HasField("dim_value") else each.dim_param or None for each in dimensions)
+    return tuple(map(_size_in, declared.tensor_type.shape.dim))
+
+
+def _size_in(dimension: Any) -> Size:
+    if dimension.HasField("dim_value"):
+        return int(dimension.dim_value)
+    name: str | bytes = dimension.dim_param
+    if isinstance(name, bytes):  # protobuf gives bytes for what is not UTF-8.
+        return name.decode("utf-8", "surrogateescape")
+    return name or None
+
+
+def _write_size(dimension: Any, size: Size) -> None:
+    if isinstance(size, int):
+        dimension.dim_value = size
+    elif size:
+        # protobuf refuses to assign a name that is not UTF-8, but parses one.
+        named = message_class("onnx.Dimension")(dim_param=size.encode("utf-8", "surrogateescape"))
+        dimension.MergeFromString(named.SerializeToString())
 
 
 def _better(known: Size, found: Size) -> Size:
     """A number says more than a name, and a name of the file's more than one that onnx made up."""
-    if isinstance(known, int) and known >= 0:
+    if isinstance(known, int):
         return known
     if isinstance(found, int):
         return found if found >= 0 else None
