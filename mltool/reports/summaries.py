@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mltool.arrays.tensor import familiar_name
 from mltool.reports.blocks import Block, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell
 from mltool.reports.metadata import metadata_table
 from mltool.reports.values import FEW_VALUES
 from mltool.summaries.contents import Contents, NodeEntry
 from mltool.summaries.modules import Breakdown
+from mltool.summaries.names import placed_name
 from mltool.summaries.summary import NamedPort, Summary
 from mltool.wording import byte_size, counted, shape_text, short_count
 
@@ -59,7 +59,7 @@ def summary_report(summary: Summary, used_ops: Mapping[str, int] | None = None) 
                 bytes_cell(each.dense_bytes),
                 Span(each.dtype, "accent"),
                 shape_text(each.shape),
-                familiar_name(each),
+                placed_name(each),
             ]
         )
         for each in summary.largest
@@ -119,9 +119,9 @@ def modules_report(summary: Summary, breakdown: Breakdown, hint: str) -> Iterato
     ]
     yield Table(_MODULE_COLUMNS, rows, len(rows), _MOST_MODULES, tags=["module"])
     totals = [counted(parameters, "parameter")]
-    if has_macs:
+    if breakdown.counted_macs:
         bound = "at least " if breakdown.uncounted else ""
-        totals.append(f"{bound}{sum(module.macs or 0 for module in modules):,} multiply-accumulates")
+        totals.append(f"{bound}{breakdown.counted_macs:,} multiply-accumulates")
     yield aside(Span(", ".join(totals), "strong"), Span(f"  (--depth {breakdown.depth})", "faint"))
     if breakdown.uncounted:
         first, count = breakdown.uncounted[0], counted(len(breakdown.uncounted), "op")

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from mltool.arrays.quantization import Quantization, can_be_quantized
-from mltool.arrays.tensor import familiar_name
 from mltool.errors import ModelError, OptionError
 from mltool.model.graph import Constant, Node
 from mltool.model.model import Model
-from mltool.model.semantics import Linear, Scope, scope_of
-from mltool.model.walks import reaches_of
+from mltool.model.semantics import Linear, Scope, Semantics, scope_of
+from mltool.model.walks import Reach, reaches_of
 from mltool.numbering import fold, natural_key
 from mltool.summaries.macs import multiply_accumulates
+from mltool.summaries.names import placed_name
 
 _MOST_MODULES = 20  # With no depth given, the deepest that gives no more is taken.
 _DEEPEST = 12
+_ATTENTION = re.compile("attention|attn", re.IGNORECASE)
+_LOOKALIKES = re.compile("convert|gemma", re.IGNORECASE)  # No convolution, and no Gemm.
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,12 @@ class Breakdown(NamedTuple):
     depth: int
     modules: Sequence[Module]
     uncounted: Sequence[Node]  # The ops whose multiply-accumulates are not known.
+    counted_macs: int  # Those of all other ops, also in a module whose own total is not known.
 
 
 class _Cost(NamedTuple):
+    """Of a constant, an op or a whole scope."""
+
     parameters: int = 0
     bytes: int = 0
     macs: int | None = 0
@@ -48,46 +54,75 @@ class _Cost(NamedTuple):
 def by_module(model: Model, depth: int | None = None) -> Breakdown:
     if depth is not None and depth < 1:
         raise OptionError(f"the depth must be 1 or more, not {depth}")
-    costs, uncounted = _costs(model)
+    costs, uncounted, counted_macs = _costs(model)
     if depth is not None:
-        return Breakdown(depth, _modules(costs, depth), uncounted)
+        return Breakdown(depth, _modules(costs, depth), uncounted, counted_macs)
     depth, modules = 1, _modules(costs, 1)
     for deeper in range(2, min(max(map(len, costs), default=0), _DEEPEST) + 1):
         finer = _modules(costs, deeper)
         if len(finer) <= max(_MOST_MODULES, len(modules)) or len(modules) == 1:
             depth, modules = deeper, finer
-    return Breakdown(depth, modules, uncounted)
+    return Breakdown(depth, modules, uncounted, counted_macs)
 
 
-def _costs(model: Model) -> tuple[dict[Scope, _Cost], list[Node]]:
+def _costs(model: Model) -> tuple[dict[Scope, _Cost], list[Node], int]:
+    """By scope. Also the ops whose multiply-accumulates are not known, and the sum of those of all others."""
+    semantics = model.semantics
     found: dict[Scope, list[_Cost]] = {}
     quantizations = {constant: _quantization(constant) for constant in model.constants}
     scales = {part.base or part for each in quantizations.values() if each for part in each.parameters}
     read_matrix: dict[Node, Scope] = {}
     for constant, quantization in quantizations.items():
-        users = [reach.node for reach in reaches_of(constant.node, model.semantics.hands_on)]
-        scope = next(filter(None, map(model.semantics.scope, users)), scope_of(familiar_name(constant)))
-        parameters = 0 if constant in scales else _parameters(constant, quantization)
+        reaches = list(reaches_of(constant.node, semantics.hands_on))
+        users = [reach.node for reach in reaches]
+        scope = next(filter(None, map(semantics.scope, users)), scope_of(placed_name(constant)))
+        parameters = _parameters(constant, quantization)
+        if parameters and (constant in scales or _only_quantizes(semantics, reaches)):
+            parameters = 0
         found.setdefault(scope, []).append(_Cost(parameters, constant.dense_bytes))
         if parameters and sum(size > 1 for size in constant.shape) > 1:
             read_matrix.update(dict.fromkeys(users, scope))
     uncounted = []
+    counted_macs = 0
     for node in model.nodes:
-        behaviour = model.semantics.behaviour(node)
-        if isinstance(behaviour, Linear):
+        behaviour = semantics.behaviour(node)
+        if _hides_products(semantics, node, node in read_matrix):
+            macs = None
+        elif isinstance(behaviour, Linear):
             # The file does not say how often a branch, a loop or a function runs.
             macs = multiply_accumulates(node, behaviour) if node.graph is model.graphs[0] else None
-        elif node in read_matrix and model.semantics.may_multiply(node):
-            macs = None
         else:
             continue
-        found.setdefault(model.semantics.scope(node) or read_matrix.get(node, ()), []).append(_Cost(macs=macs))
+        found.setdefault(semantics.scope(node) or read_matrix.get(node, ()), []).append(_Cost(macs=macs))
         if macs is None:
             uncounted.append(node)
+        else:
+            counted_macs += macs
     totals = {scope: _total(costs) for scope, costs in found.items()}
-    if not any(cost.macs for cost in totals.values()):  # A weights file does not say what is computed.
+    if not counted_macs:  # A weights file does not say what is computed.
         totals = {scope: cost._replace(macs=None) for scope, cost in totals.items()}
-    return totals, uncounted
+    return totals, uncounted, counted_macs
+
+
+def _hides_products(semantics: Semantics, node: Node, reads_matrix: bool) -> bool:
+    """Whether an op may multiply matrices in a way that no `Linear` describes in full."""
+    if reads_matrix and semantics.may_multiply(node):
+        return True
+    if _ATTENTION.search(node.op):
+        may_multiply = True  # Whatever its weights do, it also multiplies queries by keys.
+    else:
+        may_multiply = semantics.may_multiply(node) and not _LOOKALIKES.search(node.op)
+    return may_multiply and not node.subgraphs  # The ops of a function answer for themselves.
+
+
+def _only_quantizes(semantics: Semantics, reaches: Sequence[Reach]) -> bool:
+    """Whether a constant is a scale, a zero point or a range with which the graph itself quantizes another value."""
+    others = [reach for reach in reaches if semantics.hands_on(reach.node) in (None, reach.position)]
+    if len(others) == len(reaches):
+        return False
+    # The op that computes with the quantized value may be given the same scale.
+    roles = (node.roles[position] or "" for node, position, _ in others)
+    return all(role.endswith(("_scale", "_zero_point")) for role in roles)
 
 
 def _quantization(constant: Constant) -> Quantization | None:

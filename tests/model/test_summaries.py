@@ -72,3 +72,24 @@ def test_an_op_of_unknown_cost_is_said(write):
 def test_a_rare_op_is_named_on_a_terminal(write):
     nodes = [(f"n{index}_{copy}", f"Op{index}") for index in range(40) for copy in range(2)] + [("r", "Rare")]
     assert "Rare:1" in on_terminal("summary", write("g.pb", graph(*nodes).SerializeToString())).out
+
+
+@pytest.mark.parametrize("op", ["Convert", "GemmaRotaryEmbedding"])
+def test_an_op_whose_name_only_looks_like_a_product_is_not_said(write, op):
+    result = run("summary", write("m.onnx", onnx_model([onnx_node(op, ["x"], "y")])), "--by", "module")
+    assert (result.status, "No multiply-accumulates" in result.err) == (0, False)
+
+
+@pytest.mark.parametrize(
+    "users",
+    [
+        [onnx_node("DequantizeLinear", ["q", "s"], "d"), onnx_node("MatMul", ["x", "d"], "y")],
+        [onnx_node("QLinearMatMul", ["x", "one", "z", "q", "s", "z", "one", "z"], "y")],
+        [onnx_node("CastLike", ["x", "w"], "y"), onnx_node("MatMul", ["y", "q"], "product")],
+    ],
+)
+def test_the_scales_of_a_float_weight_are_no_parameters(write, users):
+    nodes = [onnx_node("QuantizeLinear", ["w", "s"], "q"), *users]
+    weights = {"w": normal(16, 16), "s": normal(16), "one": normal(1), "z": normal(1).astype("uint8")}
+    modules = mltool.summarize(write("m.onnx", onnx_model(nodes, weights)), by="module").modules
+    assert sum(each.parameters for each in modules) == 16 * 16

@@ -239,3 +239,23 @@ def test_inference_is_linear_in_the_number_of_functions():
 
     calls_to_infer(1)  # Imports and tables are not counted.
     assert calls_to_infer(400) < 5 * calls_to_infer(100)
+
+
+@pytest.mark.parametrize(
+    ("body", "own_macs"),
+    [
+        ('y = Einsum<equation = "bid,bjd->bij">(q, q)', 2 * 3 * 3 * 8),
+        ("y = Attention<q_num_heads = 2, kv_num_heads = 2>(q, q, q)", 2 * 2 * 3 * 3 * 8),
+    ],
+)
+def test_a_product_of_activations_is_counted_or_said(write, body, own_macs):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 11, opset_import: ["": 23]>
+        main (float[2, 3, 4] x) => (float[?, ?, ?] y) {{ q = MatMul(x, w) {body} }}""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(normal(4, 8), "w"))
+    said = run("summary", write("m.onnx", model.SerializeToString()), "--by", "module", "--infer-shapes").err
+    projection = 2 * 3 * 4 * 8
+    if "No multiply-accumulates are counted for 1 op, such as y" in said:
+        assert f"at least {projection} multiply-accumulates" in said
+    else:
+        assert f"parameters, {projection + own_macs} multiply-accumulates" in said
