@@ -116,6 +116,19 @@ def write_onnx(weights: dict[str, np.ndarray]) -> None:
     quantize_dynamic(HERE / "net.onnx", HERE / "net_int8.onnx", weight_type=QuantType.QInt8, per_channel=True)
 
 
+def write_port(weights: dict[str, np.ndarray]) -> None:
+    """As someone might rewrite it in numpy, for pixels from 0 to 255. port.toml says how."""
+    port = {
+        "conv/k": weights["conv.weight"].transpose(2, 3, 1, 0) / 255,
+        "norm/centre": -weights["norm.running_mean"],
+        "norm/gain": weights["norm.weight"] / np.sqrt(weights["norm.running_var"] + np.float32(EPSILON)),
+        "norm/b": weights["norm.bias"],
+    }
+    for layer in ("hidden", "head"):
+        port |= {f"{layer}/w": weights[f"{layer}.weight"].T, f"{layer}/b": weights[f"{layer}.bias"]}
+    np.savez(HERE / "port.npz", **port)
+
+
 if __name__ == "__main__":
     weights = random_weights()
     safetensors.numpy.save_file(weights, HERE / "net.safetensors")
@@ -123,3 +136,4 @@ if __name__ == "__main__":
     write_checkpoint(weights)
     write_pipeline()
     write_onnx(weights)
+    write_port(weights)

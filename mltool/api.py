@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Literal, Protocol, TypeAlias
@@ -14,9 +14,9 @@ from mltool.checks.findings import Finding
 from mltool.checks.rules import read_rules
 from mltool.checks.run import check_model
 from mltool.checks.values import float_type
-from mltool.compare.diff import diff_models
+from mltool.compare.diff import Outcome, diff_models
+from mltool.compare.options import Options
 from mltool.compare.results import Diff, Pair
-from mltool.compare.tolerance import Tolerance
 from mltool.errors import MltoolError, OptionError
 from mltool.formats import loading
 from mltool.model.graph import Graph, Node, Value
@@ -67,7 +67,9 @@ def load(
 
 
 def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
-    if not all(isinstance(size, Integral) and 0 <= int(size) < 1 << 63 for size in sizes):
+    if not isinstance(sizes, Iterable) or not all(
+        isinstance(size, Integral) and 0 <= int(size) < 1 << 63 for size in sizes
+    ):
         raise OptionError(f"the sizes of {name} must be whole numbers from 0 up, not {sizes!r}")
     return [int(size) for size in sizes]
 
@@ -103,23 +105,48 @@ def diff(
     allow_converted: bool = False,
     common: bool = False,
     pair: Literal["auto", "name"] = "auto",
+    exclude: str | Sequence[str] = (),
+    strict: bool = False,
+    rel_l2: float = 0.0,
+    map: str | os.PathLike[str] | None = None,
+    sort: Literal["error", "name", "stored"] = "error",
 ) -> Diff:
     """Compare the constants as diff-const does. Raises if a tensor cannot be read, or nothing was compared."""
-    tolerance = Tolerance(atol, rtol, ulps, nan_equal)
+    options = Options.of(
+        names,
+        regex=regex,
+        atol=atol,
+        rtol=rtol,
+        ulps=ulps,
+        nan_equal=nan_equal,
+        allow_converted=allow_converted,
+        common=common,
+        pair=pair,
+        exclude=exclude,
+        strict=strict,
+        rel_l2=rel_l2,
+        map=map,
+        sort=sort,
+    )
+    with compared(expected, actual, options) as outcome:
+        return outcome.diff
+
+
+@contextmanager
+def compared(expected: Source, actual: Source, options: Options) -> Iterator[Outcome]:
     with opened(expected) as left, opened(actual) as right:
-        selection = [names] if isinstance(names, str) else list(names)
-        result = diff_models(
-            left, right, selection, tolerance, regex=regex, allow_converted=allow_converted, common=common, pair=pair
-        )
-    if result._errors:
-        raise result._errors[0]
-    return result
+        outcome = diff_models(left, right, options)
+        if outcome.errors:
+            raise outcome.errors[0]
+        yield outcome
 
 
 def summarize(source: Source, *, by: Literal["module"] | None = None, depth: int | None = None) -> Summary:
     """The format, settings, signatures, graphs, op counts and sizes; with `by`, also those of each module."""
     if by not in (None, "module") or (by is None and depth is not None):
         raise OptionError('by must be "module" or None, and depth needs by="module"')
+    if depth is not None and not isinstance(depth, Integral):
+        raise OptionError(f"depth must be a whole number, not {depth!r}")
     with opened(source) as model:
         return summary.summarize(model, by_module(model, depth).modules if by else None)
 

@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from mltool.errors import OptionError
 from mltool.wording import decode
 
 
-def full_matcher(expression: str) -> Callable[[str], bool]:
+def _compiled(expression: bytes) -> Any:
     import re2
 
     options = re2.Options()
     options.log_errors = False
     try:
-        compiled = re2.compile(expression.encode("utf-8", "replace"), options)
+        return re2.compile(expression, options)
     except re2.error as error:
         cause = decode(error.args[0]) if isinstance(error.args[0], bytes) else error
         raise OptionError(f"the regular expression is not valid RE2: {cause}") from None
-    return lambda text: compiled.fullmatch(text.encode("utf-8", "replace")) is not None
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode("utf-8", "replace")
+
+
+def full_matcher(expression: str) -> Callable[[str], bool]:
+    compiled = _compiled(_bytes(expression))
+    return lambda text: compiled.fullmatch(_bytes(text)) is not None
+
+
+def gap_matcher(texts: Sequence[str]) -> Callable[[str], list[str] | None]:
+    """For a name that is these texts with something between each two: what that is, each as short as can be."""
+    import re2
+
+    compiled = _compiled(b"(?s)" + b"(.+?)".join(re2.escape(_bytes(text)) for text in texts))
+
+    def gaps(name: str) -> list[str] | None:
+        found = compiled.fullmatch(_bytes(name))
+        return found and [decode(group) for group in found.groups()]
+
+    return gaps

@@ -22,12 +22,12 @@ from google.protobuf import text_format
 
 import mltool
 from mltool.compare.diff import diff_models
-from mltool.compare.tolerance import Tolerance
+from mltool.compare.options import Options
 from mltool.formats.protobuf.schema import message_class
 from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.trees import matched_tree
-from mltool.reports import diffs, matches, metadata, nodes, pipelines, summaries, tensors
+from mltool.reports import diff_verdict, diffs, matches, metadata, nodes, pipelines, summaries, tensors
 from mltool.reports.dot import dot_lines
 from mltool.reports.screen import as_text
 from mltool.showing import select
@@ -143,12 +143,12 @@ def exercise_model(path, original):
                 inspections.append(inspector.inspect(tensor))
             except mltool.MltoolError:
                 continue  # The other tensors are still worth trying.
-        options = {"regex": False, "allow_converted": True, "common": False, "pair": "auto"}
-        summary, diff = mltool.summarize(model), diff_models(model, original, (), Tolerance(), **options)
+        summary, diff = mltool.summarize(model), diff_models(model, original, Options(allow_converted=True))
         reports = [
             tensors.details(inspections, len(inspections)),
             *summaries.summary_report(summary),
             *diffs.diff_report(diff),
+            diff_verdict.verdict(diff),
         ]
         reports += [block for chain in mltool.readers(model) for block in pipelines.chain_report(chain)]
         as_text([*reports, *summaries.contents_report(summary, Contents(model))], "")

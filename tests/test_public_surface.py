@@ -14,7 +14,7 @@ SIGNATURES = {
     "load": "(source, *, format=None, infer_shapes=False, shapes=None)",
     "match": "(pattern, source)",
     "diff": "(expected, actual, names=(), *, regex=False, atol=0.0, rtol=0.0, ulps=0, nan_equal=True, "
-    "allow_converted=False, common=False, pair='auto')",
+    "allow_converted=False, common=False, pair='auto', exclude=(), strict=False, rel_l2=0.0, map=None, sort='error')",
     "summarize": "(source, *, by=None, depth=None)",
     "readers": "(source)",
     "check": "(source, *, rules=None, fits=None)",
@@ -36,13 +36,16 @@ FLAGS = {
     "match": "-f --file --node --count --tree --group-by --infer-shapes --shape --all -q --quiet",
     "inspect-tensor": "--max-values --stats --slice --dequantize --plot --sort --save --regex --all",
     "diff-const": "--atol --rtol --ulps --no-nan-equal --allow-converted --common "
-    "--pair --plot --all --regex -q --quiet",
+    "--rel-l2 --strict --map --exclude --sort --pair --plot --all --regex -q --quiet",
     "show": "--up --down --dot --infer-shapes --shape --max-values --all",
     "summary": "--by --depth --full --infer-shapes --shape --all",
     "check": "--rules --fits --infer-shapes --shape --all",
     "readers": "",
 }
-PAIR = "expected actual status ok transforms paired_by reason elements mismatches first max_abs rel_l2 cosine"
+PAIR = (
+    "expected actual status ok transforms paired_by reason elements mismatches first max_abs rel_l2 cosine "
+    "formula doubt cause alias"
+)
 SUMMARY = "path format producer graphs inputs outputs ops constants elements bytes dtypes largest settings signatures"
 CHAIN, FINDING = "root end_points shapes dtypes need_check_feed readers", "path rule severity name message"
 

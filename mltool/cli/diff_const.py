@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from mltool.cli import parameters
 from mltool.cli.output import Output
-from mltool.compare.diff import Pairing, diff_models
+from mltool.compare.diff import diff_models
+from mltool.compare.options import Options
 from mltool.compare.results import Pair
-from mltool.compare.tolerance import Tolerance
+from mltool.reports.diff_verdict import verdict
 from mltool.reports.diffs import diff_report
 
 _KEYS = (
-    "expected",
-    "actual",
-    "status",
-    "ok",
-    "transforms",
-    "paired_by",
-    "reason",
-    "elements",
-    "mismatches",
-    "first",
-    "max_abs",
-    "rel_l2",
-    "cosine",
+    *("expected", "actual", "status", "ok", "transforms", "paired_by", "reason", "elements", "mismatches", "first"),
+    *("max_abs", "rel_l2", "cosine", "formula", "doubt", "cause", "alias"),
 )
 
 
@@ -35,16 +27,26 @@ _KEYS = (
 @click.option("--atol", type=float, default=0.0, metavar="X", help="Allow this absolute error.")
 @click.option("--rtol", type=float, default=0.0, metavar="X", help="Allow this much more, times the expected value.")
 @click.option("--ulps", type=int, default=0, metavar="N", help="Or allow this many steps of the dtype.")
+@click.option("--rel-l2", type=float, default=0.0, metavar="X", help="Or allow a tensor this relative L2 error.")
 @click.option("--no-nan-equal", is_flag=True, help="NaN equals nothing, not even NaN.")
 @click.option(
     "--allow-converted", is_flag=True, help="Accept weights that were renamed, transposed, cast, quantized or folded."
 )
+@click.option("--strict", is_flag=True, help="A doubt fails too.")
+@click.option("--map", type=click.Path(), metavar="FILE", help="Your own formulas for what mltool cannot work out.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave these constants out. May be repeated.")
 @click.option("--common", is_flag=True, help="Ignore constants that only one side has.")
 @click.option(
     "--pair",
     type=click.Choice(["auto", "name"]),
     default="auto",
     help="Pair by name alone, or also by context and value.",
+)
+@click.option(
+    "--sort",
+    type=click.Choice(["error", "name", "stored"]),
+    default="error",
+    help="Worst first, by name, or as EXPECTED stores them.",
 )
 @click.option("--plot", is_flag=True, help="Show where in a tensor the errors lie.")
 @click.option("--all", "show_all", is_flag=True, help="List every pair, also those that are fine.")
@@ -55,20 +57,13 @@ _KEYS = (
 def command(
     expected: str,
     actual: str,
-    names: tuple[str, ...],
-    atol: float,
-    rtol: float,
-    ulps: int,
     no_nan_equal: bool,
-    allow_converted: bool,
-    common: bool,
-    pair: Pairing,
     plot: bool,
     show_all: bool,
-    regex: bool,
     as_json: bool,
     quiet: bool,
     format: str | None,
+    **given: Any,
 ) -> int:
     """Tell whether two models have the same weights.
 
@@ -80,29 +75,30 @@ def command(
       mltool diff-const before.pb after.pb
       mltool diff-const ckpt-9 ckpt-10 'encoder/*' --rtol 1e-5
       mltool diff-const model.safetensors model.onnx --allow-converted
+      mltool diff-const bert/ bert.onnx --allow-converted --exclude 'pooler.*'
       mltool diff-const float.tflite int8.tflite --allow-converted --plot
     """
     if plot and as_json:
         raise click.UsageError("give only one of --plot and --json")
-    parameters.check_one_input([expected, actual])
-    tolerance = Tolerance(atol, rtol, ulps, not no_nan_equal)
+    parameters.check_one_input([expected, actual, given["map"] or ""])
+    options = Options.of(nan_equal=not no_nan_equal, **given)
     output = Output(show_all=show_all, quiet=quiet)
     with (
         output.showing_progress(),
         parameters.open_model(expected, format, output) as left,
         parameters.open_model(actual, format, output) as right,
     ):
-        diff = diff_models(
-            left, right, names, tolerance, regex=regex, allow_converted=allow_converted, common=common, pair=pair
-        )
+        outcome = diff_models(left, right, options)
         if as_json:
-            output.json(map(_row, diff.pairs))
+            output.json(map(_row, outcome.diff.pairs))
         else:
-            output.show(diff_report(diff, show_all=show_all, plot=plot, for_screen=output.is_terminal))
-    for warning in diff.warnings:
-        output.warn(warning)
-    output.errors(diff._errors)
-    return output.status(diff.ok)
+            output.show(diff_report(outcome, show_all=show_all, plot=plot, for_screen=output.is_terminal))
+        for warning in outcome.diff.warnings:
+            output.warn(warning)
+        output.errors(outcome.errors)
+        if not as_json and not outcome.errors:
+            output.show([verdict(outcome)])
+    return output.status(outcome.ok)
 
 
 def _row(pair: Pair) -> dict[str, object]:

@@ -3,122 +3,182 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from mltool import progress
-from mltool.arrays.tensor import familiar_name
-from mltool.compare.inventory import Entry, Inventory
-from mltool.compare.pairing.by_name import pair_by_name
-from mltool.compare.pairing.ledger import Ledger
-from mltool.compare.results import STATUSES, Diff, Pair
-from mltool.compare.tolerance import Tolerance
-from mltool.compare.verdicts import Judge
-from mltool.errors import MltoolError, ModelError, OptionError
+from mltool.arrays.tensor import Tensor
+from mltool.compare.audits.findings import Findings
+from mltool.compare.options import Options
+from mltool.compare.plan import Plan
+from mltool.compare.planner import Planner
+from mltool.compare.planning import planned
+from mltool.compare.results import STATUSES, Diff
+from mltool.compare.verdicts import Judge, Line
+from mltool.errors import MltoolError
 from mltool.model.model import Model
+from mltool.numbering import natural_key
 from mltool.tensors.selection import select
+from mltool.weights.inventory import Inventory, Weight
 from mltool.wording import counted, listed
 
-Pairing = Literal["auto", "name"]
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that a run found. Users get its `diff`; reports read the rest, while the models are open."""
+
+    lines: Sequence[Line]
+    errors: Sequence[MltoolError]
+    plan: Plan
+    options: Options
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors and all(line.pair.ok for line in self.lines)
+
+    @cached_property
+    def diff(self) -> Diff:
+        changes = _op_changes(self.plan.expected.model, self.plan.actual.model)
+        return Diff([line.pair for line in self.lines], _warnings(self), changes)
 
 
-def diff_models(
-    expected: Model,
-    actual: Model,
-    names: Sequence[str],
-    tolerance: Tolerance,
-    *,
-    regex: bool,
-    allow_converted: bool,
-    common: bool,
-    pair: Pairing,
-) -> Diff:
-    if pair not in ("auto", "name"):
-        raise OptionError(f"pair must be auto or name, not {pair!r}")
-    chosen = set(select([expected, actual], names, regex=regex))
-    ledger = Ledger(Inventory(expected), Inventory(actual), tolerance)
+class _Selection:
+    """A line is shown if a name selects either of its sides, and no exclusion does."""
 
-    def is_chosen(*entries: Entry) -> bool:
-        return not names or any(entry.tensor in chosen for entry in entries)
+    def __init__(self, models: Sequence[Model], options: Options) -> None:
+        self._chosen: set[Tensor] | None = None
+        if options.names:
+            self._chosen = set(select(models, options.names, regex=options.regex))
+        self._excluded: set[Tensor] = set(select(models, options.exclude, regex=options.regex))
 
-    progress.listener().expect(
-        sum(entry.tensor.storage.stored_bytes for entry in ledger.expected.entries if is_chosen(entry))
-    )
-    pair_by_name(ledger)
-    if pair == "auto" and _may_pair_more(ledger, is_chosen):
-        from mltool.compare.pairing.steps import pair_the_rest
-
-        pair_the_rest(ledger)
-    judge = Judge(ledger, allow_converted=allow_converted, common=common)
-    pairs, errors = _judge_all(ledger, judge, is_chosen)
-    errors += [model.lost_weights for model in (expected, actual) if model.lost_weights and not names]
-    if not errors and all(each.ok for each in pairs):
-        errors += _nothing_compared(ledger, pairs, is_chosen)
-    pairs.sort(key=_badness)
-    return Diff(pairs, _warnings(judge, pairs, common), _op_changes(expected, actual), errors)
+    def shows(self, *weights: Weight) -> bool:
+        if self._excluded and any(weight.constant in self._excluded for weight in weights):
+            return False
+        return self._chosen is None or any(weight.constant in self._chosen for weight in weights)
 
 
-def _may_pair_more(ledger: Ledger, is_chosen: Callable[..., bool]) -> bool:
-    leftovers = ledger.unpaired_expected()
-    if any(is_chosen(entry) for entry in (*leftovers, *ledger.unpaired_actual())):
-        return bool(leftovers)
-    return any(entry.part == "variance" for entry in leftovers)  # A chosen kernel may hold that norm folded in.
+def diff_models(expected: Model, actual: Model, options: Options) -> Outcome:
+    lost = [model.lost_weights for model in (expected, actual) if model.lost_weights]
+    try:
+        selection = _Selection([expected, actual], options)
+    except MltoolError as error:
+        raise lost[0] if lost else error from None
+    sides = Inventory(expected), Inventory(actual)
+    shown = (weight.constant.storage.stored_bytes for weight in sides[0].weights if selection.shows(weight))
+    progress.listener().expect(sum(shown))
+    planner = planned(*sides, options)
+    plan = planner.plan
+    judge = Judge(planner, _audited(planner, options), options)
+    lines = [*_claim_lines(planner, judge, selection), *_leftover_lines(planner, judge, selection)]
+    errors: list[MltoolError] = [*_errors_shown(plan, selection), *lost]
+    if not errors and all(line.pair.ok for line in lines):
+        errors += _nothing_compared(plan, lines)
+    lines.sort(key=_stored_order(plan))
+    if options.sort != "stored":
+        lines.sort(key=_badness if options.sort == "error" else _name_order)
+    return Outcome(lines, errors, plan, options)
 
 
-def _judge_all(ledger: Ledger, judge: Judge, is_chosen: Callable[..., bool]) -> tuple[list[Pair], list[MltoolError]]:
-    pairs = []
-    for entry in (*ledger.expected.entries, *ledger.unpaired_actual()):
-        try:
-            if entry in ledger.links:
-                pairs += [judge.pair(link) for link in ledger.links[entry] if is_chosen(entry, link.actual)]
-            elif is_chosen(entry):
-                pairs.append(judge.missing(entry) if entry.inventory is ledger.expected else judge.extra(entry))
-        except ModelError as error:
-            ledger.errors.setdefault(entry, error)
-    errors = {
-        str(error): error for entry, error in ledger.errors.items() if is_chosen(entry, ledger.partner(entry) or entry)
-    }
-    return pairs, list(errors.values())
+def _audited(planner: Planner, options: Options) -> Findings:
+    if not options.audits and all(claim.placed_by == "name" for claim in planner.plan.claims):
+        return Findings()
+    from mltool.compare.audits.order import audit
+
+    with progress.unreported():
+        findings = audit(planner)
+    if options.audits:
+        return findings
+    # Only names and values were asked about. Still, what a name did not place is not left without its doubt.
+    return Findings(doubts={claim: doubt for claim, doubt in findings.doubts.items() if claim.placed_by != "name"})
 
 
-def _nothing_compared(ledger: Ledger, pairs: list[Pair], is_chosen: Callable[..., bool]) -> list[MltoolError]:
+def _claim_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Line]:
+    for claim in planner.plan.claims:
+        shown = [weight for weight in claim.form.weights if selection.shows(weight, claim.target)]
+        if shown:
+            with planner.plan.reading(claim.form.lead):
+                yield from (line for line in judge.lines(claim) if line.expected in shown)
+
+
+def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Line]:
+    plan = planner.plan
+    unsure = [
+        weight for weight in plan.expected.weights if not plan.is_stored_whole(weight) and selection.shows(weight)
+    ]
+    extras = [weight for weight in plan.unclaimed(plan.actual) if selection.shows(weight)]
+    if not unsure and not extras:
+        return
+    from mltool.compare.leftovers import Losses, extra
+
+    losses = Losses(planner)
+    for weight in (*unsure, *extras):
+        with plan.reading(weight), progress.unreported():
+            if weight.inventory is plan.actual:
+                found = extra(weight)
+            elif not plan.claims_on(weight):
+                found = losses.missing(weight)
+            elif partly := losses.partly_missing(weight):
+                found = partly
+            else:
+                continue
+            yield judge.leftover(weight, found)
+
+
+def _errors_shown(plan: Plan, selection: _Selection) -> list[MltoolError]:
+    def is_shown(weight: Weight) -> bool:
+        sides = ((each, claim.target) for claim in plan.claims_on(weight) for each in claim.form.weights)
+        return any(selection.shows(*each) for each in sides) if plan.claims_on(weight) else selection.shows(weight)
+
+    return list({str(error): error for weight, error in plan.errors.items() if is_shown(weight)}.values())
+
+
+def _nothing_compared(plan: Plan, lines: Sequence[Line]) -> list[MltoolError]:
     """A pass must rest on something."""
-    expected, actual = ledger.expected.model, ledger.actual.model
-    if not any(each.paired_by for each in pairs):
+    expected, actual = plan.expected.model, plan.actual.model
+    paired = [line.expected for line in lines if line.claim and line.expected]
+    if not paired:
         empty = [model.path for model in (expected, actual) if not model.constants]
         cause = f"{empty[0]} has no constants" if empty else f"{expected.path} and {actual.path} have none in common"
-        return [MltoolError(f"nothing was compared: {cause}")]
-    lost = [entry for entry in ledger.unpaired_expected() if is_chosen(entry) and entry.is_weight]
-    if lost and not any(entry.is_weight and is_chosen(entry, links[0].actual) for entry, links in ledger.links.items()):
+        return [MltoolError(f"nothing was compared: {'all that they share is left out' if plan.claims else cause}")]
+    lost = [line for line in lines if line.expected and not line.claim and line.expected.is_parameter]
+    if lost and not any(weight.is_parameter for weight in paired):
         return [
             MltoolError(f"no weights were compared: none of the {len(lost):,} in {expected.path} is in {actual.path}")
         ]
     return []
 
 
-def _badness(pair: Pair) -> tuple[bool, int, float, bool]:
+def _stored_order(plan: Plan) -> Callable[[Line], tuple[int, int]]:
+    places = {weight: at for at, weight in enumerate((*plan.expected.weights, *plan.actual.weights))}
+    places[None] = len(places)  # type: ignore[index]
+    return lambda line: (places[line.expected], places[line.actual])  # type: ignore[index]
+
+
+def _name_order(line: Line) -> Any:
+    return natural_key(line.pair.alias or line.pair.expected or line.pair.actual or "")
+
+
+def _badness(line: Line) -> tuple[bool, int, float, bool]:
+    pair = line.pair
     group = STATUSES.index(pair.status)
     if pair.ok and not pair.paired_by:
         group += len(STATUSES)
     error = math.inf if pair.rel_l2 is None or math.isnan(pair.rel_l2) else pair.rel_l2
-    return pair.ok, group, -error if pair.status != "equal" else 0, pair.reason == "no weight"
+    return pair.ok, group, -error if pair.status != "equal" else 0, line.is_harmless and not pair.doubt
 
 
-def _warnings(judge: Judge, pairs: list[Pair], common: bool) -> list[str]:
+def _warnings(outcome: Outcome) -> list[str]:
     warnings = []
-    if judge.with_nan:
-        warnings.append(f"both sides hold NaN in {listed(judge.with_nan, 3)}; --no-nan-equal makes that a difference")
-    if judge.placed_by_value:
-        count = counted(len(judge.placed_by_value), "weight was", "weights were")
-        warnings.append(f"{count} placed or oriented by value alone, so a swap among those would not be seen")
-    dropped = [each._tensors[0] for each in pairs if each.status == "missing" and each.ok and not common]
-    integers = [
-        familiar_name(t)
-        for t in dropped
-        if t and t.elements > 1 and t.dtype.kind == "int" and t.node.graph.holds_variables
+    with_nan = [
+        line.pair.expected or "" for line in outcome.lines if line.comparison and line.comparison.measures.both_nan
     ]
-    if integers:
-        warnings.append(f"integer variables are not counted as weights, and these are missing: {listed(integers, 3)}")
+    if with_nan and outcome.options.tolerance.nan_equal:
+        warnings.append(f"both sides hold NaN in {listed(with_nan, 3)}; --no-nan-equal makes that a difference")
+    if by_value := {line.claim for line in outcome.lines if (line.pair.doubt or "").endswith("by value alone")}:
+        count = counted(len(by_value), "weight was", "weights were")
+        warnings.append(f"{count} placed or oriented by value alone, so a swap among those would not be seen")
     return warnings
 
 

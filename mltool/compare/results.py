@@ -1,14 +1,10 @@
-"""What a diff gives."""
+"""What a diff gives: plain data that holds no file open."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
-
-from mltool.compare.comparison import Comparison
-from mltool.errors import MltoolError
-from mltool.model.graph import Constant
 
 Status: TypeAlias = Literal["different", "missing", "extra", "converted", "close", "equal"]
 STATUSES: tuple[Status, ...] = ("different", "missing", "extra", "converted", "close", "equal")  # Worst first.
@@ -16,7 +12,9 @@ STATUSES: tuple[Status, ...] = ("different", "missing", "extra", "converted", "c
 
 @dataclass(frozen=True)
 class FirstMismatch:
-    index: tuple[int, ...]  # Coordinates in the expected tensor.
+    """`index` has coordinates in the expected tensor."""
+
+    index: tuple[int, ...]
     expected: Any
     actual: Any
 
@@ -38,23 +36,23 @@ class Pair:
     max_abs: float | None = None
     rel_l2: float | None = None
     cosine: float | None = None
-    # For reports.
-    _tensors: tuple[Constant | None, Constant | None] = field(default=(None, None), repr=False, compare=False)
-    _comparison: Comparison | None = field(default=None, repr=False, compare=False)
+    formula: str | None = None
+    doubt: str | None = None
+    cause: str | None = None
+    alias: str | None = None  # The expected tensor's familiar name, where its stored one is another.
 
 
 @dataclass(frozen=True)
 class Diff:
-    """The pairs are in order, worst first."""
+    """The pairs are in the order that was asked for: worst first, unless another was."""
 
     pairs: Sequence[Pair]
     warnings: Sequence[str]
     op_changes: Mapping[str, tuple[int, int]]
-    _errors: Sequence[MltoolError] = field(default=(), repr=False)
 
     @property
     def ok(self) -> bool:
-        return not self._errors and all(pair.ok for pair in self.pairs)
+        return all(pair.ok for pair in self.pairs)
 
     def __bool__(self) -> bool:
         raise TypeError("a diff is neither true nor false; test its .ok")

@@ -1,140 +1,206 @@
-"""From pairs and leftovers to their status."""
+"""From claims and leftovers to the lines of the answer."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from mltool import progress
 from mltool.arrays.boxes import coordinates_of
-from mltool.compare.comparison import Comparison, are_comparable
-from mltool.compare.inventory import Entry
-from mltool.compare.measures import Measures
-from mltool.compare.orientation import Choice
-from mltool.compare.pairing.ledger import Ledger, Link
-from mltool.compare.reasons import Explainer, is_all_zero
+from mltool.compare.arrangement.transposes import Orienter
+from mltool.compare.audits.findings import Fault, Findings
+from mltool.compare.claims import Claim
+from mltool.compare.elements.comparison import Comparison
+from mltool.compare.options import Options
+from mltool.compare.planner import Planner
 from mltool.compare.results import FirstMismatch, Pair, Status
-from mltool.compare.rounding import cast_types
-from mltool.wording import shape_text
+from mltool.compare.verifier import Arranged, Verified
+from mltool.formulas.expr import dtype_of
+from mltool.formulas.moves import Reshaped, Transposed
+from mltool.weights.inventory import Weight
+
+if TYPE_CHECKING:
+    from mltool.compare.diagnoses import Diagnostician
+    from mltool.compare.leftovers import Leftover
+
+_PAIRED_BY = {"map": "name", "name": "name", "value": "value", "copy": "value"}  # All else is context.
+ORIENTED_BY_VALUE = "oriented by value alone"
+_DISPUTED = "the weights of its kind contradict each other about their layout"
+_BACKWARDS = "it is only within half a step of EXPECTED, which is the quantized one"
+
+
+class Line(NamedTuple):
+    """A pair, and what a report needs beyond it."""
+
+    pair: Pair
+    expected: Weight | None
+    actual: Weight | None
+    claim: Claim | None = None
+    comparison: Comparison | None = None
+    is_harmless: bool = False  # A leftover that is known for what it is.
+    fails_by_doubt: bool = False  # It would pass without --strict.
+
+
+def _alias(weight: Weight) -> str | None:
+    return weight.constant.aliases[0] if weight.constant.aliases else None
 
 
 class Judge:
-    def __init__(self, ledger: Ledger, *, allow_converted: bool, common: bool) -> None:
-        self._ledger, self._allow_converted, self._common = ledger, allow_converted, common
-        self._orienter = ledger.orienter()
-        self._explainer = Explainer(ledger)
-        self.placed_by_value: set[Entry] = set()
-        self.with_nan: list[str] = []
+    """It verifies a claim only when it is asked for its lines."""
 
-    def pair(self, link: Link) -> Pair:
-        expected, actual, fold = link.expected, link.actual, link.fold
-        choice = self._orienter.choose(fold.like if fold else expected, actual)
-        operand = fold.operand if fold else expected.operand
-        comparison = self._ledger.best(operand, actual.operand, choice.layouts, keep=bool(fold))
-        renamed = ("renamed",) if expected.name != actual.name and not self._ledger.is_one_to_one else ()
-        if comparison is None:
-            return _incomparable(link, renamed, choice)
-        measures, transforms = comparison.measures, renamed + _transforms(comparison)
-        status = _status(measures, transforms)
-        if comparison.passes and (link.placed_by_value or len(choice.layouts) > 1) and expected.is_weight:
-            self.placed_by_value.add(expected)
-        if measures.both_nan and self._ledger.tolerance.nan_equal:
-            self.with_nan.append(expected.name)
-        has_numbers = bool(expected.tensor.dtype.bits)
+    def __init__(self, planner: Planner, findings: Findings, options: Options) -> None:
+        self._planner, self._findings, self._options = planner, findings, options
+        self._orienter = Orienter(planner.plan.claims)
+
+    @cached_property
+    def _diagnostician(self) -> Diagnostician:
+        from mltool.compare.diagnoses import Diagnostician
+
+        return Diagnostician(self._planner)
+
+    def lines(self, claim: Claim) -> list[Line]:
+        """One for each weight of EXPECTED that went into it."""
+        verified = self._planner.verifier.verify(claim, self._orienter)
+        shared, target, comparison = self._pair(claim, verified), claim.target, verified.comparison
+        kept = comparison if comparison and (comparison.measures.unequal or comparison.measures.both_nan) else None
+        lines = []
+        for weight in claim.form.weights:
+            pair = shared
+            if weight is not claim.form.lead:
+                transforms = self._renamed(weight, target) + tuple(
+                    each for each in shared.transforms if each != "renamed"
+                )
+                pair = replace(shared, expected=weight.name, alias=_alias(weight), transforms=transforms)
+            fails_by_doubt = not pair.ok and self._is_allowed(pair.status)
+            lines.append(Line(pair, weight, target, claim, kept, fails_by_doubt=fails_by_doubt))
+        return lines
+
+    def _is_allowed(self, status: Status) -> bool:
+        return status in ("equal", "close") or (status == "converted" and self._options.allow_converted)
+
+    def _renamed(self, weight: Weight, target: Weight) -> tuple[str, ...]:
+        return ("renamed",) if weight.name != target.name and not self._planner.plan.is_one_to_one else ()
+
+    def _pair(self, claim: Claim, verified: Verified) -> Pair:
+        form, target = claim.form, claim.target
+        comparison, arranged = verified.comparison, verified.arranged
+        transforms = self._renamed(form.lead, target)
+        if comparison and arranged:
+            transforms += _transforms(arranged, comparison)
+        else:
+            _require_readable(claim)
+        fault = self._findings.faults.get(claim)
+        if not verified.passes:
+            with progress.unreported():
+                fault = self._diagnostician.why_different(claim, verified) or Fault(None, "")
+        status = _status(fault, transforms, comparison)
+        doubt = None if fault else self._doubt(claim, verified)
+        expr = arranged.expr if arranged else form.expr
+        measures = comparison.measures if comparison and dtype_of(form.expr).bits else None
         return Pair(
-            expected.name,
-            actual.name,
+            form.lead.name,
+            target.name,
             status,
-            ok=status in ("equal", "close") or (status == "converted" and self._allow_converted),
-            elements=comparison.expected.tensor.elements,
-            reason=self._reason(link, comparison, choice, transforms),
+            ok=self._is_allowed(status) and not (doubt and self._options.strict),
+            elements=form.expr.elements if comparison else form.lead.elements,
+            reason=_reason(claim, verified, fault, transforms),
             transforms=transforms,
-            paired_by=link.paired_by,
-            mismatches=measures.mismatches,
-            first=_first_mismatch(comparison),
-            max_abs=measures.max_abs if has_numbers else None,
-            rel_l2=measures.rel_l2 if has_numbers else None,
-            cosine=max(-1.0, min(1.0, measures.cosine)) if has_numbers else None,
-            _tensors=(expected.tensor, actual.tensor),
-            _comparison=comparison if measures.unequal else None,
+            paired_by=_PAIRED_BY.get(claim.placed_by, "context"),
+            mismatches=comparison and comparison.measures.mismatches,
+            first=comparison and _first_mismatch(comparison),
+            max_abs=measures and measures.max_abs,
+            rel_l2=measures and measures.rel_l2,
+            cosine=measures and max(-1.0, min(1.0, measures.cosine)),
+            formula=None if expr is form.lead.stored else expr.formula(),
+            doubt=doubt,
+            cause=fault and fault.cause,
+            alias=_alias(form.lead),
         )
 
-    def _reason(self, link: Link, comparison: Comparison, choice: Choice, transforms: tuple[str, ...]) -> str | None:
-        if comparison.passes:
-            reason = _what_was_done(comparison, transforms)
-        else:
-            reason = self._explainer.why_different(link, comparison, choice)
-        if link.fold is None:
-            return reason
-        verb = "folded with" if comparison.passes else "not the fold with"
-        return "; ".join(filter(None, (f"{verb} {link.fold.norm} (epsilon {link.fold.epsilon:.6g})", reason)))
+    def _doubt(self, claim: Claim, verified: Verified) -> str | None:
+        if claim.placed_by == "map":
+            return None
+        if doubt := self._findings.doubts.get(claim) or claim.form.doubt:
+            return doubt
+        if verified.comparison and verified.comparison.rounding.backwards:
+            return _BACKWARDS
+        is_ambiguous = verified.choice.is_ambiguous and claim.form.lead.is_parameter
+        if (is_ambiguous or claim.placed_by == "value") and self._orienter.is_disputed(claim.form, claim.target):
+            return _DISPUTED
+        return ORIENTED_BY_VALUE if is_ambiguous else None
 
-    def missing(self, entry: Entry) -> Pair:
-        ok = self._common or (self._allow_converted and not entry.is_weight)
-        reason = self._explainer.why_missing(entry)
-        return Pair(entry.name, None, "missing", ok, entry.coded.elements, reason, _tensors=(entry.tensor, None))
-
-    def extra(self, entry: Entry) -> Pair:
-        """A converter adds shapes, scales and masks, but no layer gains a weight."""
-        reason = None
-        if not entry.is_weight:
-            reason = "no weight"
-        elif not entry.has_layer_role:
-            reason = "no variable, kernel or bias"
-        elif self._allow_converted and not self._common and is_all_zero(entry):
-            reason = "all zeros"
-        ok = self._common or (self._allow_converted and reason is not None)
-        return Pair(None, entry.name, "extra", ok, entry.coded.elements, reason, _tensors=(None, entry.tensor))
+    def leftover(self, weight: Weight, found: Leftover) -> Line:
+        options, is_missing = self._options, weight.inventory is self._planner.plan.expected
+        doubt = found.doubt if options.allow_converted and not options.common else None
+        ok = options.common or (options.allow_converted and found.is_harmless and not (doubt and options.strict))
+        if is_missing:
+            pair = Pair(weight.name, None, "missing", ok, weight.elements, found.reason, alias=_alias(weight))
+            return Line(pair, weight, None, is_harmless=found.is_harmless)
+        pair = Pair(None, weight.name, "extra", ok, weight.elements, found.reason, doubt=doubt)
+        return Line(pair, None, weight, is_harmless=found.is_harmless, fails_by_doubt=bool(doubt) and not ok)
 
 
-def _status(measures: Measures, transforms: tuple[str, ...]) -> Status:
-    if measures.mismatches:
+def _require_readable(claim: Claim) -> None:
+    """One that cannot be read has no shape to go by."""
+    for weight in (*claim.form.weights, claim.target):
+        if not weight.constant.storage.encoded:
+            weight.constant.read(0, 0)
+
+
+def _status(fault: Fault | None, transforms: tuple[str, ...], comparison: Comparison | None) -> Status:
+    if fault or comparison is None:
         return "different"
-    return "converted" if transforms else "close" if measures.unequal else "equal"
+    if transforms:
+        return "converted"
+    return "close" if comparison.measures.unequal else "equal"
 
 
 def _first_mismatch(comparison: Comparison) -> FirstMismatch | None:
-    first, tensor = comparison.measures.first, comparison.expected.tensor
-    if first is None or tensor.dtype.kind == "opaque":
+    first, expr = comparison.measures.first, comparison.expected
+    if first is None or dtype_of(expr).kind == "opaque":
         return None
-    return FirstMismatch(coordinates_of(first.position, tensor.shape), first.expected, first.actual)
+    index = coordinates_of(first.position, expr.shape)
+    located = expr.locate(index)
+    return FirstMismatch(located[1] if located else index, first.expected, first.actual)
 
 
-def _incomparable(link: Link, transforms: tuple[str, ...], choice: Choice) -> Pair:
-    expected, actual = link.expected, link.actual
-    tensors = expected.tensor, actual.tensor
-    for tensor in tensors:
-        if not tensor.storage.encoded:
-            tensor.read(0, 0)  # One that cannot be read has no shape to go by.
-    if are_comparable(expected.tensor.dtype, actual.tensor.dtype):
-        reason = f"the shape {shape_text(expected.shape)} became {shape_text(actual.shape)}"
-        reason += f", but {choice.why} another layout" if choice.why else ""
-    else:
-        reason = f"the dtype {expected.tensor.dtype} became {actual.tensor.dtype}"
-    elements = expected.coded.elements
-    return Pair(
-        expected.name, actual.name, "different", False, elements, reason, transforms, link.paired_by, _tensors=tensors
-    )
-
-
-def _transforms(comparison: Comparison) -> tuple[str, ...]:
-    expected, actual, layout = comparison.expected, comparison.actual, comparison.layout
-    retyped = expected.dtype != actual.dtype
-    in_blocks = retyped and "block" in (expected.dtype.kind, actual.dtype.kind)
-    dequantized = bool(expected.quantization or actual.quantization or in_blocks) and not comparison.same_scales
+def _transforms(arranged: Arranged, comparison: Comparison) -> tuple[str, ...]:
+    (form, layout), rounding = arranged, comparison.rounding
+    before, after = dtype_of(comparison.expected), dtype_of(comparison.actual)
+    in_blocks = before != after and "block" in (before.kind, after.kind)
+    dequantized = (rounding.is_quantized or in_blocks) and not comparison.same_scales
+    inner, moved = form.expr, set()
+    while isinstance(inner, Transposed | Reshaped):
+        moved.add(type(inner))
+        inner = inner.inner
     applied = {
-        "transposed": layout.is_transposed,
-        "reshaped": layout.is_reshaped,
-        "cast": retyped and not dequantized,
+        "transposed": layout.is_transposed or Transposed in moved,
+        "reshaped": layout.is_reshaped or Reshaped in moved,
+        "rearranged": bool(form.reordering) or (bool(inner.operands) and not inner.is_computed),
+        "cast": before != after and not dequantized,
         "dequantized": dequantized,
-        "folded": expected.is_folded,
+        "folded": form.expr.is_computed,
     }
     return tuple(name for name, holds in applied.items() if holds)
 
 
-def _what_was_done(comparison: Comparison, transforms: tuple[str, ...]) -> str | None:
-    expected, actual = comparison.expected, comparison.actual
+def _reason(claim: Claim, verified: Verified, fault: Fault | None, transforms: tuple[str, ...]) -> str | None:
+    note = claim.form.note or (verified.arranged and verified.arranged.form.reordering)
+    if fault:
+        clauses = [fault.reason, note and not verified.passes and f"expected: {note}"]
+    else:
+        clauses = [note, verified.comparison and _how_close(verified.comparison, transforms)]
+    return "; ".join(clause for clause in clauses if clause) or None
+
+
+def _how_close(comparison: Comparison, transforms: tuple[str, ...]) -> str | None:
     if not comparison.measures.unequal:
         return "the same values" if transforms and "folded" not in transforms else None
-    tolerated = "" if comparison.tolerance.is_exact else " or the tolerance"
-    if (expected.quantization or actual.quantization) and not comparison.same_scales:
+    tolerance, rounding = comparison.tolerance, comparison.rounding
+    tolerated = "" if tolerance.is_exact and not tolerance.rel_l2 else " or the tolerance"
+    if rounding.is_quantized and not comparison.same_scales:
         return f"within half a step{tolerated}"
-    if cast_types(expected, actual):
-        return f"within one {cast_types(expected, actual)[-1]} step{tolerated}"
-    return None if expected.is_folded else "within the tolerance"
+    if rounding.cast_type:
+        return f"within one {rounding.cast_type} step{tolerated}"
+    return None if comparison.expected.is_computed else "within the tolerance"

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+import re
+
 from mltool import limits
 from mltool.model.attributes import Attribute
 from mltool.model.graph import Node
-from mltool.model.semantics import BatchNorm, Linear, Part, Passthrough
+from mltool.model.semantics import BatchNorm, Behaviour, Linear, Part, Passthrough
 
 
 def matrix_product(transposed_left: object, transposed_right: object, biases: tuple[int, ...] = ()) -> Linear:
     return Linear({0: "SIO" if transposed_left else "SOI", 1: "SOI" if transposed_right else "SIO"}, biases)
+
+
+def einsum(equation: Attribute) -> Linear | None:
+    """An axis of an operand is I if it is summed over, O if only the result shares it, and else S."""
+    operands, arrow, result = str(equation).replace(" ", "").replace("...", "").partition("->")
+    terms = operands.split(",")
+    if not arrow or len(terms) != 2:
+        return None
+
+    def layout(own: str, other: str) -> str:
+        letters = ("I" if axis not in result else "S" if axis in other else "O" for axis in own)
+        return re.sub("S+", "S", "".join(letters))
+
+    layouts = {0: layout(*terms), 1: layout(*terms[::-1])}
+    return Linear({position: each for position, each in layouts.items() if "I" in each and each.count("S") < 2})
 
 
 def transpose(order: Attribute) -> Passthrough:
@@ -29,12 +46,17 @@ def transpose_by_input(node: Node) -> Passthrough:
 
 
 def batch_norm(node: Node, usual_epsilon: float, places: tuple[int, ...] = (0, 1, 2, 3, 4)) -> BatchNorm:
-    """`places` are the positions of the data, the scale, the offset, the mean and the variance."""
-    data, *given = map(node.input, places)
-    parts: tuple[Part, ...] = ("factor", "addend", "mean", "variance")
+    """`places` are the positions of the data, the scale, the bias, the mean and the variance."""
+    data, *vectors = places
+    parts: tuple[Part, ...] = ("scale", "bias", "mean", "variance")
     epsilon = node.attributes.get("epsilon")
-    vectors = {part: value for part, value in zip(parts, given, strict=True) if value}
-    return BatchNorm(float(epsilon) if isinstance(epsilon, int | float) else usual_epsilon, data, vectors)
+    stated = float(epsilon) if isinstance(epsilon, int | float) else usual_epsilon
+    return BatchNorm(stated, dict(zip(vectors, parts, strict=True)), data)
+
+
+def each_of(ops: str, behaviour: Behaviour) -> dict[str, Behaviour]:
+    """Rows of a table: the ops, with spaces between them, all behave alike."""
+    return dict.fromkeys(ops.split(), behaviour)
 
 
 def integer(node: Node, name: str, default: int) -> int:

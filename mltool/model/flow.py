@@ -34,7 +34,7 @@ def _needs(node: Node) -> list[Node]:
     """Its producers in its own graph, and those of the values that its subgraphs take from there."""
     producers = node.producers
     if node.graph.inner:
-        held = (graph for graphs in node.subgraphs.values() for graph in graphs if graph in node.graph.inner)
+        held = (graph for graphs in node.subgraphs.values() for graph in graphs if graph.holder is node)
         for graph in (inner for each in held for inner in each.with_inner_graphs()):
             producers += [producer for inner_node in graph.nodes for producer in inner_node.producers]
             producers += [value.node for value in graph.outputs]

@@ -1,19 +1,22 @@
-"""What an op does with its inputs, as far as following a weight through a graph needs to know.
+"""What a format may say about its ops, so that a weight can be followed through a graph.
 
-A layout names a kernel's axes in order: I for input channels, O for output channels, and S for a run of
-spatial or batch axes, which may be empty.
+A layout names a kernel's axes in order: I for input channels, O for output channels, and S for a run of spatial or
+batch axes, which may be empty.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from mltool.model.graph import Node, Value
+from mltool.model.graph import Constant, Graph, Node, Value
 
-Part: TypeAlias = Literal["factor", "addend", "mean", "variance"]  # What a weight is in its layer's formula.
+if TYPE_CHECKING:
+    from mltool.formulas.expr import Expr
+
+Part: TypeAlias = Literal["scale", "bias", "mean", "variance"]  # What a weight is in its layer. A kernel is a scale.
 LinearKind: TypeAlias = Literal["matrix", "convolution", "transposed", "lookup", "recurrent"]
 Scope: TypeAlias = tuple[str, ...]
 
@@ -26,7 +29,8 @@ class Passthrough:
 
     source: int = 0
     permutation: tuple[int, ...] | None = None
-    reshapes: bool = False  # The axes change in a way that is not known.
+    reshapes: bool = False  # The axes change in another way.
+    quantizes: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,33 +41,42 @@ class Linear:
     biases: tuple[int, ...] = ()
     kind: LinearKind = "matrix"
     data: int = 0  # The position of the input that the kernel is applied to.
+    channels_last: bool = False  # Of a convolution's result.
+    gates: str = ""  # Of a recurrent layer: a letter for each, in the order in which they are stored.
+    blocked: bool = False  # Its channels are padded, and stored in blocks.
+    joins: tuple[str, ...] = ()  # The roles of the kernels that it holds side by side.
 
 
 @dataclass(frozen=True)
-class Addition:
-    """Adds its inputs, so a constant that is added to a product is that product's bias."""
+class Arithmetic:
+    """Joins two inputs element by element."""
 
-
-@dataclass(frozen=True)
-class Scaling:
-    """Multiplies its inputs, as the step between an integer product and its bias does."""
-
-
-@dataclass(frozen=True)
-class Sizing:
-    """Reads only the shape of its input, and so is no use of its values."""
+    symbol: Literal["+", "-", "*", "/"]
+    operands: tuple[int, int] = (0, 1)
 
 
 @dataclass(frozen=True)
 class BatchNorm:
-    """A batch norm, or the node that stands for one that is spelt out in several."""
+    """With the positions of its vectors and of its data."""
 
     epsilon: float
-    data: Value | None
-    vectors: Mapping[Part, Value]
+    parts: Mapping[int, Part]
+    data: int = 0
 
 
-Behaviour: TypeAlias = Passthrough | Linear | Addition | Scaling | Sizing | BatchNorm
+@dataclass(frozen=True)
+class Plain:
+    """Any other op that is known to hold no kernel: an activation, a norm, a join."""
+
+    parts: Mapping[int, Part] = field(default_factory=dict)
+    biases: tuple[int, ...] = ()  # Inputs that are the bias of the product before it.
+    tables: tuple[int, ...] = ()  # Inputs whose rows it picks.
+    settings: tuple[int, ...] = ()  # Inputs that are sizes, or of which it reads only the shape.
+
+
+Behaviour: TypeAlias = Passthrough | Linear | Arithmetic | BatchNorm | Plain
+# The result of a node at one slot, from the formulas of its inputs. An omitted input is None.
+Computation: TypeAlias = "Callable[[Value, Sequence[Expr | None]], Expr]"
 
 
 def letters_of(layout: str, rank: int) -> str | None:
@@ -76,7 +89,7 @@ def scope_of(name: str) -> Scope:
     """All but the last word. torch names a child of `blocks` as `blocks/blocks.0`, which is `blocks 0`."""
     steps = [step for step in name.partition("/ReadVariableOp")[0].split("/") if step]
     if len(steps) == 1 and not name.startswith("/"):
-        return tuple(steps[0].split(".")[:-1])
+        return tuple(word for word in steps[0].split(".")[:-1] if word != "parametrizations")
     steps = steps[:-1]
     kept = [step for step, child in zip(steps, [*steps[1:], ""], strict=False) if not child.startswith(f"{step}.")]
     return tuple(word for step in kept for word in step.split("."))
@@ -87,6 +100,18 @@ class Semantics:
 
     def behaviour(self, node: Node) -> Behaviour | None:
         return None
+
+    def computation(self, node: Node) -> Computation | None:
+        """How to work the node out, where all its inputs are constants."""
+        return None
+
+    def first_argument(self, node: Node, attribute: str) -> int | None:
+        """The position from which a node's inputs are handed to the graphs in this attribute, if they are."""
+        return None
+
+    def variables(self, graphs: Sequence[Graph]) -> Iterable[tuple[Node, Constant]]:
+        """The nodes that stand for a variable whose values are stored apart, each with those values."""
+        return ()
 
     def labels(self, node: Node) -> Sequence[str]:
         """Names that may tell which layer a node came from."""

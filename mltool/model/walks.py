@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from mltool.model.graph import Node, Value
@@ -11,6 +11,7 @@ from mltool.model.graph import Node, Value
 HandsOn: TypeAlias = Callable[[Node], int | None]
 
 _MOST_STEPS = 64  # Graphs may have cycles.
+_NONE_BOUND: Mapping[Node, Value] = {}
 
 
 class Reach(NamedTuple):
@@ -25,15 +26,21 @@ def identity(node: Node) -> int | None:
     return 0 if node.op == "Identity" else None
 
 
-def origin_of(value: Value, hands_on: HandsOn) -> Value:
-    """Backwards: the value from which this one was handed on."""
-    for _ in range(_MOST_STEPS):
-        position = hands_on(value.node)
-        source = None if position is None else value.node.input(position)
+def steps_back(value: Value, hands_on: HandsOn, bound: Mapping[Node, Value] = _NONE_BOUND) -> list[Value]:
+    """Backwards: this value, and each from which it was handed on. `bound` has what arguments and variables hold."""
+    steps = [value]
+    while len(steps) <= _MOST_STEPS:
+        node = steps[-1].node
+        position = hands_on(node)
+        source = bound.get(node) if position is None else node.input(position)
         if source is None:
             break
-        value = source
-    return value
+        steps.append(source)
+    return steps
+
+
+def origin_of(value: Value, hands_on: HandsOn, bound: Mapping[Node, Value] = _NONE_BOUND) -> Value:
+    return steps_back(value, hands_on, bound)[-1]
 
 
 def reaches_of(node: Node, hands_on: HandsOn) -> Iterator[Reach]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Shape, strides_of
 from mltool.arrays.printing import python_values, value_text
 from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
 from mltool.patterns.base import Search
 from mltool.patterns.literals import Anything, ListOf, OneOf, Wanted
-from mltool.tensors.arithmetic import widened
 from mltool.wording import shape_text
 
 Cause = Callable[[], str]

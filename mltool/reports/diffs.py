@@ -1,17 +1,17 @@
-"""A diff: the totals, then what differs, worst first, then how the op counts changed."""
+"""A diff: the totals, what fails, the largest errors among the rest, the doubts, and last the verdict."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from mltool.arrays.printing import value_text
-from mltool.arrays.tensor import familiar_name
-from mltool.compare.comparison import error_map
-from mltool.compare.results import Diff, Pair, Status
-from mltool.model.graph import Constant
-from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, number_cell
-from mltool.wording import counted, shape_text
+from mltool.compare.diff import Outcome
+from mltool.compare.results import Pair, Status
+from mltool.compare.verdicts import Line as Finding
+from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside
+from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
+from mltool.reports.diff_verdict import advice
+from mltool.wording import counted
 
 _STYLES: dict[Status, Style] = {
     "different": "bad",
@@ -24,59 +24,127 @@ _STYLES: dict[Status, Style] = {
 _CAPS: dict[Status, int] = {"different": 8, "missing": 8, "extra": 5, "converted": 5, "close": 5, "equal": 0}
 _PAIRED: tuple[Status, ...] = ("equal", "close", "converted", "different")
 _UNPAIRED: tuple[Status, ...] = ("missing", "extra")
-_PAIR_COLUMNS = (Column("rel L2"), Column("max abs"), Column("stored as"), Column("tensor", "name"), Column(""))
 _OP_COLUMNS = (Column("", "name"), Column("", "number"), Column(""), Column("", "number"))
 _MOST_OP_CHANGES = 6
 _MOST_PLOTS = 3
-_LONGEST_VALUE = 80
-_BLIND_SPOT = "A pass shows that the weights survived. It cannot see faults in ops or wiring."
+_MOST_PASSING = 3
+_MOST_DOUBTS = 3
+_FEWEST_RENAMES = 3
+_MOST_RENAMINGS = 3
 
 
-def diff_report(diff: Diff, *, show_all: bool = False, plot: bool = False, for_screen: bool = True) -> Iterator[Block]:
-    yield from _totals(diff)
-    listed = [pair for pair in diff.pairs if show_all or (pair.status != "equal" and (pair.paired_by or not pair.ok))]
-    if for_screen and not show_all:
-        listed = _without_norm_vectors(listed)
-    plottable = [pair for pair in listed if plot and pair._comparison and pair.max_abs]
-    plottable = plottable if show_all else [pair for pair in plottable if pair.ok == plottable[0].ok][:_MOST_PLOTS]
+def diff_report(
+    outcome: Outcome, *, show_all: bool = False, plot: bool = False, for_screen: bool = True
+) -> Iterator[Block]:
+    lines = outcome.lines
+    yield from _totals(outcome.diff.pairs)
+    renamings = _renamings(lines)
+    for (before, after), members in renamings.items():
+        yield aside(f"{len(members):,} renamed: ", Span(f"{before}* -> {after}*", "accent"))
+    listed = lines if show_all else _worth_listing(lines, renamings, for_screen)
+    plottable = [line for line in listed if plot and line.comparison and line.pair.max_abs]
+    if not show_all:
+        plottable = [line for line in plottable if line.pair.ok == plottable[0].pair.ok][:_MOST_PLOTS]
     plotted = set(map(id, plottable))
-    for status in dict.fromkeys(pair.status for pair in listed):
-        pairs = [pair for pair in listed if pair.status == status]
-        rows = (_row(pair, id(pair) in plotted) for pair in pairs)
-        columns = _PAIR_COLUMNS if pairs[0].paired_by else [column._replace(title="") for column in _PAIR_COLUMNS]
-        yield Table(columns, rows, len(pairs), _CAPS[status], [Span(status, _STYLES[status])], [status])
-    changes = (Row([op, str(old), Span("->", "faint"), str(new)]) for op, (old, new) in diff.op_changes.items())
-    title = [Span("op counts", "strong")]
-    yield Table(_OP_COLUMNS, changes, len(diff.op_changes), _MOST_OP_CHANGES, title, ["ops"], (0, 1, 3))
-    yield from _advice(diff)
+    totals = Counter(line.pair.status for line in lines)
+    for status in dict.fromkeys(line.pair.status for line in listed):
+        members = [line for line in listed if line.pair.status == status]
+        rows = (row_of(line, id(line) in plotted, show_all) for line in members)
+        columns = PAIR_COLUMNS if members[0].claim else [column._replace(title="") for column in PAIR_COLUMNS]
+        title = [Span(status, _STYLES[status])]
+        if members[0].pair.ok and len(members) < totals[status]:
+            title.append(Span(f", the largest errors of {totals[status]:,} (--all)", "faint"))
+        yield Table(columns, rows, len(members), _CAPS[status], title, [status])
+    yield from _doubts(lines)
+    changes = outcome.diff.op_changes
+    if show_all or not outcome.ok:
+        counts = (Row([op, str(old), Span("->", "faint"), str(new)]) for op, (old, new) in changes.items())
+        yield Table(
+            _OP_COLUMNS, counts, len(changes), _MOST_OP_CHANGES, [Span("op counts", "strong")], ["ops"], (0, 1, 3)
+        )
+    yield from advice(outcome)
 
 
-def _without_norm_vectors(pairs: list[Pair]) -> list[Pair]:
-    """All that was folded into one tensor shares one comparison. The kernel, or the first vector, stands for it."""
-    leaders: dict[Constant | None, Pair] = {}
-    for pair in pairs:
-        expected, actual = pair._tensors
-        if "folded" in pair.transforms and expected and (actual not in leaders or len(expected.shape) > 1):
-            leaders[actual] = pair
-    return [pair for pair in pairs if "folded" not in pair.transforms or leaders[pair._tensors[1]] is pair]
+def _stands_for_its_claim(line: Finding) -> bool:
+    """All that went into one tensor shares one comparison."""
+    return line.claim is None or line.expected is line.claim.form.lead
 
 
-def _totals(diff: Diff) -> Iterator[Line]:
-    groups = {status: [pair for pair in diff.pairs if pair.status == status] for status in _STYLES}
+def _leaders(lines: Sequence[Finding]) -> list[Finding]:
+    """One line for each claim: that of its lead, unless the selection leaves that out."""
+    led = {line.claim for line in lines if _stands_for_its_claim(line)}
+    found = []
+    for line in lines:
+        if _stands_for_its_claim(line) or line.claim not in led:
+            led.add(line.claim)
+            found.append(line)
+    return found
+
+
+def _worth_listing(
+    lines: Sequence[Finding], renamings: dict[tuple[str, str], list[Finding]], for_screen: bool
+) -> list[Finding]:
+    told = {id(line) for members in renamings.values() for line in members if line.pair.transforms == ("renamed",)}
+    failing = [line for line in lines if not line.pair.ok and id(line) not in told and not line.fails_by_doubt]
+    inexact = [line for line in _leaders(lines) if line.pair.ok and line.pair.rel_l2]
+    if any(line.pair.status == "close" for line in inexact):
+        passing = [line for line in inexact if line.pair.status == "close"]
+    else:
+        passing = [] if failing else sorted(inexact, key=lambda line: -(line.pair.rel_l2 or 0))[:_MOST_PASSING]
+    return [*(_leaders(failing) if for_screen else failing), *passing]
+
+
+def _renamings(lines: Sequence[Finding]) -> dict[tuple[str, str], list[Finding]]:
+    """By the prefix that was replaced, and the one that replaced it."""
+    groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for line in lines:
+        before, after = line.pair.expected or "", line.pair.actual or ""
+        if line.pair.status == "converted" and before != after:
+            shared = _shared_end(before, after)
+            if "." in shared or "/" in shared or shared in (before, after):
+                groups[before.removesuffix(shared), after.removesuffix(shared)].append(line)
+    largest = sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_RENAMINGS]
+    return {prefixes: members for prefixes, members in largest if len(members) >= _FEWEST_RENAMES}
+
+
+def _shared_end(before: str, after: str) -> str:
+    """The longest that starts a word in both."""
+    starts = (0, *(at + 1 for at, char in enumerate(before) if char in "./"))
+    ends = (before[start:] for start in starts)
+    return next((end for end in ends if end == after or after.endswith((f".{end}", f"/{end}"))), "")
+
+
+def _doubts(lines: Sequence[Finding]) -> Iterator[Table]:
+    by_doubt: dict[str, list[Finding]] = defaultdict(list)
+    for line in _leaders([line for line in lines if line.pair.doubt]):
+        by_doubt[line.pair.doubt or ""].append(line)
+    alone = [members[0] for members in by_doubt.values() if len(members) == 1]
+    for doubt, members in by_doubt.items():
+        if len(members) > 1 or len(alone) == 1:
+            rows = (Row([name_cell(line), Span("", piped=doubt)]) for line in members)
+            title: list[Cell] = [Span("doubt: ", "warning"), doubt]
+            yield Table([Column("", "name"), Column("")], rows, len(members), _MOST_DOUBTS, title, ["doubt"])
+    if len(alone) > 1:
+        rows = (Row([name_cell(line)], [line.pair.doubt or ""]) for line in alone)
+        yield Table([Column("", "name")], rows, len(alone), _MOST_DOUBTS, [Span("doubts", "warning")], ["doubt"])
+
+
+def _totals(pairs: Sequence[Pair]) -> Iterator[Line]:
+    groups = {status: [pair for pair in pairs if pair.status == status] for status in _STYLES}
     paired = [(status, groups[status]) for status in _PAIRED if groups[status]]
-    if diff.pairs:
-        cells: list[Cell] = [Span(counted(sum(len(pairs) for _, pairs in paired), "pair"), "strong")]
-        for index, (status, pairs) in enumerate(paired):
-            cells += [", " if index else ": ", Span(f"{len(pairs):,} {status}", _STYLES[status])]
-            cells += [f" ({_conversions(pairs)})"] if status == "converted" else []
+    if pairs:
+        cells: list[Cell] = [Span(counted(sum(len(members) for _, members in paired), "pair"), "strong")]
+        for index, (status, members) in enumerate(paired):
+            cells += [", " if index else ": ", Span(f"{len(members):,} {status}", _STYLES[status])]
+            cells += [f" ({_conversions(members)})"] if status == "converted" else []
         yield aside(*cells)
     leftovers: list[Cell] = []
     for status in _UNPAIRED:
-        if pairs := groups[status]:
-            allowed = sum(pair.ok for pair in pairs)
-            note = " (allowed)" if allowed == len(pairs) else f" ({allowed:,} allowed)" if allowed else ""
-            style = "faint" if allowed == len(pairs) else _STYLES[status]
-            leftovers += [", " if leftovers else "", Span(f"{len(pairs):,} {status}{note}", style)]
+        if members := groups[status]:
+            allowed = sum(pair.ok for pair in members)
+            note = " (allowed)" if allowed == len(members) else f" ({allowed:,} allowed)" if allowed else ""
+            style = "faint" if allowed == len(members) else _STYLES[status]
+            leftovers += [", " if leftovers else "", Span(f"{len(members):,} {status}{note}", style)]
     if leftovers:
         yield aside(*leftovers)
 
@@ -91,87 +159,8 @@ def _conversions(pairs: Sequence[Pair]) -> str:
 
 
 def _conversion(pair: Pair) -> str:
-    """The step that matters most: one that rounds hides those that only move."""
-    for transform, word in (("folded", "folded"), ("dequantized", "quantized"), ("cast", "cast")):
+    """The step that matters most: one that rounds hides those that only move, and any hides a new name."""
+    for transform in ("folded", "dequantized", "cast", "rearranged", "transposed", "reshaped"):
         if transform in pair.transforms:
-            return word
-    return " and ".join(pair.transforms)
-
-
-def _row(pair: Pair, plot: bool) -> Row:
-    expected, actual = pair._tensors
-    tensor = expected or actual
-    assert tensor is not None
-    name = Span(familiar_name(tensor), "strong" if not pair.ok else "", tensor.name)
-    if expected is None or actual is None:
-        blank = Span("", piped="-")
-        notes = [Span(pair.reason, "faint")] if pair.reason and pair.reason != "no weight" else []
-        plain = Span("(no weight)" if pair.reason == "no weight" else "", "faint", "")
-        return Row([blank, blank, f"{tensor.dtype} {shape_text(tensor.shape)}", name, plain], notes)
-    cells: list[Cell] = [
-        number_cell(pair.rel_l2),
-        number_cell(pair.max_abs),
-        _stored_as(actual),
-        name,
-        Span("", piped=actual.name),
-    ]
-    drawing: Sequence[Line] = ()
-    if plot and pair._comparison:
-        from mltool.reports.plots import heat_map_lines
-
-        drawing = list(heat_map_lines(error_map(pair._comparison), "error", 4))
-    return Row(cells, list(_notes(pair, expected, actual)), drawing)
-
-
-def _stored_as(tensor: Constant) -> str:
-    quantization = tensor.find_quantization() if tensor.dtype.kind != "float" or tensor.dtype.bits <= 8 else None
-    if quantization is None or quantization.axis is None:
-        return tensor.dtype
-    dtype = quantization.codes.dtype
-    return (
-        f"{dtype}, blocks of {quantization.block_size}"
-        if quantization.block_size
-        else f"{dtype}, axis {quantization.axis}"
-    )
-
-
-def _notes(pair: Pair, expected: Constant, actual: Constant) -> Iterator[Cell]:
-    if pair.status == "different":
-        if pair.reason:
-            yield Span(pair.reason, "warning")
-        if pair.mismatches:
-            verb = "differs" if pair.mismatches == 1 else "differ"
-            yield f"{pair.mismatches:,} of {pair.elements:,} {verb}{_first(pair, expected, actual)}"
-    if pair.status == "converted" and "folded" in pair.transforms:
-        yield Span(pair.reason or "", "faint")
-    elif "renamed" in pair.transforms and pair.status == "different":
-        yield Span(f"paired by {pair.paired_by} with {actual.name}", "faint", f"paired by {pair.paired_by}")
-    elif "renamed" in pair.transforms and not actual.name.startswith(expected.name):
-        yield Span(f"{', '.join(pair.transforms)}: {actual.name}", "faint", ", ".join(pair.transforms))
-    names_no_layer = "/" not in expected.name and "." not in expected.name
-    if names_no_layer and pair.status != "equal" and expected.node.consumers:
-        yield Span(f"used by {expected.node.consumers[0].name}", "faint")
-
-
-def _first(pair: Pair, expected: Constant, actual: Constant) -> str:
-    if pair.first is None:
-        return ""
-    sides = ((pair.first.expected, expected), (pair.first.actual, actual))
-    texts = [_value(value, side, "folded" in pair.transforms) for value, side in sides]
-    where = f", first at {list(pair.first.index)}" if pair.first.index else ""
-    return f"{where}: expected {texts[0]}, found {texts[1]}"
-
-
-def _value(value: object, tensor: Constant, is_folded: bool) -> str:
-    if isinstance(value, float) and (is_folded or tensor.dtype.kind != "float" or tensor.dtype.bits <= 8):
-        return f"{value:.8g}"  # It may be computed, and is then no number of the tensor's dtype.
-    text = value_text(value, tensor.dtype)
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
-
-
-def _advice(diff: Diff) -> Iterator[Line]:
-    statuses = {pair.status for pair in diff.pairs if not pair.ok}
-    if diff.ok and (diff.op_changes or any(pair.status == "converted" for pair in diff.pairs)):
-        yield aside(Span(_BLIND_SPOT, "faint"))
-    elif "converted" in statuses:
-        yield aside(Span("Converted weights count as differences unless --allow-converted is given.", "faint"))
+            return "quantized" if transform == "dequantized" else transform
+    return "renamed"

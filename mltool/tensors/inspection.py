@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from mltool.arrays.dequantization import dequantized
 from mltool.arrays.printing import debug_string, python_values
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
-from mltool.tensors.dequantization import dequantized
 from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
 from mltool.tensors.slicing import Index, sliced
 from mltool.tensors.statistics import Statistics, statistics

@@ -6,11 +6,11 @@ import functools
 import math
 from dataclasses import dataclass
 
+from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Shape
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
-from mltool.tensors.arithmetic import widened
 from mltool.tensors.statistics import Statistics, statistics
 
 _BINS = 12

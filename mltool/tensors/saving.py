@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from mltool.arrays import dtypes
+from mltool.arrays.arithmetic import widened
 from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Mapped
 from mltool.arrays.tensor import Tensor
 from mltool.errors import MltoolError, OptionError
 from mltool.formats import npy, npz, safetensors
 from mltool.model.model import Model
-from mltool.tensors.arithmetic import widened
 from mltool.wording import listed
 
 _WRITERS = {".npy": npy, ".npz": npz, ".safetensors": safetensors}

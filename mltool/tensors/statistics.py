@@ -7,12 +7,12 @@ import math
 from dataclasses import dataclass
 
 from mltool.arrays import dtypes
+from mltool.arrays.arithmetic import norm, widened
 from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Mapped
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
-from mltool.tensors.arithmetic import norm, widened
 
 _SAFE_SIZE = 1e150
 

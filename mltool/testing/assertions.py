@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mltool import api
+from mltool.compare.options import Options
 from mltool.compare.results import Diff
 from mltool.patterns.logic import Pattern
 from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.search import Match, find
 from mltool.reports.blocks import Block, Line
+from mltool.reports.diff_verdict import verdict
 from mltool.reports.diffs import diff_report
 from mltool.reports.matches import match_table, no_match
 from mltool.reports.screen import as_text
@@ -44,12 +46,11 @@ def assert_constants_close(
     expected: api.Source, actual: api.Source, names: str | Sequence[str] = (), **options: Any
 ) -> Diff:
     """Takes the options of `mltool.diff`, and so is exact unless a tolerance is given. Returns the diff."""
-    result = api.diff(expected, actual, names, **options)
-    if not result.ok:
-        raise _failure(
-            [*diff_report(result), *(Line([f"warning: {each}"]) for each in result.warnings)], "mltool.diff gives all"
-        )
-    return result
+    with api.compared(expected, actual, Options.of(names, **options)) as outcome:
+        if not outcome.ok:
+            warnings = (Line([f"warning: {each}"]) for each in outcome.diff.warnings)
+            raise _failure([*diff_report(outcome), *warnings, verdict(outcome)], "mltool.diff gives all")
+        return outcome.diff
 
 
 def _failure(blocks: Iterable[Block], more: str) -> AssertionError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mltool.arrays import dtypes
 from mltool.arrays.printing import debug_string, float_text
-from mltool.compare.tolerance import Tolerance, gaps
+from mltool.compare.elements.tolerance import Tolerance, gaps
 from mltool.errors import OptionError
 from mltool.lazy import Array, np
 

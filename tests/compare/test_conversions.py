@@ -44,7 +44,7 @@ LOWEST = [np.float32([np.finfo(np.float32).min, 0]), np.float16([-65504, 0])]
         (normal(5, 3, 4), normal(5, 3, 4).transpose(2, 0, 1)[:, None], "transposed reshaped"),
         (W, W.astype(np.float16), "cast"),
         (W, W.T.astype(ml_dtypes.bfloat16), "transposed cast"),
-        (W.astype(np.float16), W, "cast"),
+        (W.astype(np.float16), W.astype(np.float16).astype(np.float32), "cast"),
         (*LOWEST, "cast"),
         (W, quantized(CODES, SCALE), "dequantized"),
         (W.T, quantized(CODES, SCALE), "transposed dequantized"),
@@ -69,17 +69,18 @@ def test_a_faithful_conversion(chunk_size, expected, actual, transforms, chunk):
         (W, W.reshape(8, 30), "the shape [12, 20] became [8, 30]"),
         (W, W * 0, "all zeros"),
         (W, W * 3, "a factor of 3"),
-        (W, W.clip(-1, 1), "clamped at"),
+        (W, W.clip(-1, 1), "clipped at"),
         (W, changed(W, (0, 1), np.nan), "holds NaN"),
-        (changed(W, 0, 1e5), changed(W, 0, 65504).astype(np.float16), "clamped to the largest float16"),
+        (changed(W, 0, 1e5), changed(W, 0, 65504).astype(np.float16), "clipped to the largest float16"),
         (changed(W, 0, 1e5), changed(W, 0, np.inf).astype(np.float16), "overflowed"),
         (W * np.float32(1e-9), np.zeros_like(W, np.float16), "all zeros"),
-        (changed(W, (0, 0), 1), changed(W, (0, 0), 1 + 2**-9).astype(np.float16), ""),
         (W, quantized(np.floor(W / SCALE).astype(np.int8), SCALE), "more than half a step"),
         (W, quantized(CODES, SCALE, 1), "more than half a step"),
         (W, quantized(np.rint(W / 2).astype(np.int8), np.float32(2)), "coarser"),
         (quantized(CODES, SCALE), quantized(CODES, SCALE * 2), "the scales or zero points are not"),
-        (quantized(CODES, SCALE), quantized(changed(CODES, (0, 0), CODES[0, 0] - 1), SCALE), ""),
+        (quantized(CODES, SCALE), quantized(changed(CODES, (0, 0), CODES[0, 0] - 1), SCALE), None),
+        (changed(W, (0, 0), 1), changed(W, (0, 0), 1 + 2**-9).astype(np.float16), None),
+        (W.astype(np.float16), W, None),
         (quantized(CODES, SCALE), CODES, "only one side has scales"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -87,7 +88,7 @@ def test_a_faithful_conversion(chunk_size, expected, actual, transforms, chunk):
 def test_a_fault_and_its_reason(expected, actual, reason):
     found = verdict(expected, actual)
     assert found.status == "different"
-    assert reason in (found.reason or "")
+    assert found.reason is None if reason is None else reason in found.reason
 
 
 def test_gguf_blocks_explain_no_rounding():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mltool
-from mltool.compare.pairing import ledger
+from mltool.compare import verifier
 from tests.commands import EXAMPLES
 from tests.files import const, graph, normal, onnx_model, onnx_node
 
@@ -86,11 +86,11 @@ def test_single_numbers_and_integers_never_pair_by_value():
 
 @pytest.mark.parametrize(("consumers", "lost"), [(2, {}), (1, {"b.weight": "missing"})])
 def test_a_tensor_stored_once_needs_a_consumer_for_each_partner(consumers, lost):
-    ones = np.ones(4, np.float32)
+    twos = np.full(4, 2, np.float32)
     actual = onnx_model(
-        [onnx_node("Mul", ["x", "a.weight"], f"y{index}") for index in range(consumers)], {"a.weight": ones}
+        [onnx_node("Mul", ["x", "a.weight"], f"y{index}") for index in range(consumers)], {"a.weight": twos}
     )
-    assert failures({"a.weight": ones, "b.weight": ones}, actual) == lost
+    assert failures({"a.weight": twos, "b.weight": twos}, actual) == lost
 
 
 def test_a_scale_is_not_its_offset():
@@ -144,7 +144,7 @@ def test_renamed_tensors_take_one_comparison_each(pruned):
     values = normal(300, 4, 6)
     if pruned:
         values[:, 0, 0] = values[:, -1, -1] = 0
-    with mock.patch.object(ledger, "compare", wraps=ledger.compare) as compare:
+    with mock.patch.object(verifier, "compare", wraps=verifier.compare) as compare:
         assert (
             failures(
                 {f"a{i}": each for i, each in enumerate(values)}, {f"b{i}": each for i, each in enumerate(values[::-1])}
@@ -160,11 +160,11 @@ def test_the_example_survives_its_real_conversions(actual):
 
 
 def test_reading_a_shape_is_no_use_of_the_values():
-    ones = np.ones(4, np.float32)
+    twos = np.full(4, 2, np.float32)
     actual = onnx_model(
-        [onnx_node("Mul", ["x", "a.weight"], "y"), onnx_node("Shape", ["a.weight"], "z")], {"a.weight": ones}
+        [onnx_node("Mul", ["x", "a.weight"], "y"), onnx_node("Shape", ["a.weight"], "z")], {"a.weight": twos}
     )
-    assert failures({"a.weight": ones, "b.weight": ones}, actual) == {"b.weight": "missing"}
+    assert failures({"a.weight": twos, "b.weight": twos}, actual) == {"b.weight": "missing"}
 
 
 def test_every_copy_of_a_tied_weight_is_compared():

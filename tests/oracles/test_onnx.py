@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
 import mltool
-from mltool.tensors.dequantization import dequantized
+from mltool.arrays.dequantization import dequantized
 from tests.commands import EXAMPLES
 from tests.files import normal
 from tests.oracles.values import SEEDS, SHAPES, assert_holds, random_values

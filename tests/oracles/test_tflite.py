@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import mltool
-from mltool.tensors.dequantization import dequantized
+from mltool.arrays.dequantization import dequantized
 from tests.commands import EXAMPLES
 from tests.files import normal
 from tests.oracles import tflite_files

@@ -7,34 +7,67 @@ from collections.abc import Sequence
 
 from mltool.formats.onnx.graphs import OnnxGraph
 from mltool.formats.onnx.schemas import plain_op
-from mltool.formats.operands import batch_norm, matrix_product, transpose
+from mltool.formats.operands import batch_norm, each_of, einsum, matrix_product, transpose
 from mltool.model.graph import Node
-from mltool.model.semantics import Addition, Behaviour, Linear, Passthrough, Scaling, Scope, Semantics, Sizing
+from mltool.model.semantics import (
+    Arithmetic,
+    Behaviour,
+    Computation,
+    Linear,
+    Part,
+    Passthrough,
+    Plain,
+    Scope,
+    Semantics,
+)
 from mltool.wording import decode
 
+_SCALE_AND_BIAS: dict[int, Part] = {1: "scale", 2: "bias"}
+_QKV = ("query", "key", "value")
 _FIXED: dict[str, Behaviour] = {
-    **dict.fromkeys(("Shape", "Size"), Sizing()),
-    **dict.fromkeys(("Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"), Passthrough()),
-    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten"), Passthrough(reshapes=True)),
-    **dict.fromkeys(("MatMul", "MatMulInteger"), matrix_product(False, False)),
-    "Add": Addition(),
-    "Mul": Scaling(),
-    "Conv": Linear({1: "OIS"}, (2,), "convolution"),
-    "FusedConv": Linear({1: "OIS"}, (2,), "convolution"),
+    **each_of("Identity Cast CastLike DequantizeLinear Dropout nchwc.ReorderInput nchwc.ReorderOutput", Passthrough()),
+    **each_of("Reshape Squeeze Unsqueeze Flatten", Passthrough(reshapes=True)),
+    **each_of("QuantizeLinear DynamicQuantizeLinear", Passthrough(quantizes=True)),
+    **each_of("MatMul MatMulInteger", matrix_product(False, False)),
+    "Add": Arithmetic("+"),
+    "Sub": Arithmetic("-"),
+    "Mul": Arithmetic("*"),
+    "Div": Arithmetic("/"),
+    "QLinearAdd": Arithmetic("+", (0, 3)),
+    "QLinearMul": Arithmetic("*", (0, 3)),
+    **each_of("Conv FusedConv", Linear({1: "OIS"}, (2,), "convolution")),
+    "nchwc.Conv": Linear({1: "OIS"}, (2,), "convolution", blocked=True),
     "ConvInteger": Linear({1: "OIS"}, (), "convolution"),
     "ConvTranspose": Linear({1: "IOS"}, (2,), "transposed"),
     "QLinearConv": Linear({3: "OIS"}, (8,), "convolution"),
-    "QLinearMatMul": Linear({3: "SIO"}),
+    "QLinearMatMul": Linear({0: "SOI", 3: "SIO"}),
     "DynamicQuantizeMatMul": Linear({1: "SIO"}, (4,)),
     "MatMulIntegerToFloat": Linear({1: "SIO"}, (6,)),
     "MatMulNBits": Linear({1: "OI"}, (5,)),
-    "Gather": Linear({0: "IO"}, (), "lookup", 1),
-    "GatherBlockQuantized": Linear({0: "IO"}, (), "lookup", 1),
-    **dict.fromkeys(("LSTM", "GRU", "RNN"), Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent")),
-    "DynamicQuantizeLSTM": Linear({1: "SIO", 2: "SIO"}, (3,), "recurrent"),
+    **each_of("Gather GatherBlockQuantized", Linear({0: "IO"}, (), "lookup", 1)),
+    "LSTM": Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent", gates="iofg"),
+    "GRU": Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent", gates="zrn"),
+    "RNN": Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent", gates="h"),
+    "DynamicQuantizeLSTM": Linear({1: "SIO", 2: "SIO"}, (3,), "recurrent", gates="iofg"),
+    "QAttention": Linear({1: "IO"}, (2,), joins=_QKV),
+    **each_of("LayerNormalization InstanceNormalization GroupNormalization GroupNorm", Plain(_SCALE_AND_BIAS)),
+    **each_of("RMSNormalization SimplifiedLayerNormalization", Plain({1: "scale"})),
+    "SkipLayerNormalization": Plain({2: "scale", 3: "bias"}, biases=(4,)),
+    "SkipSimplifiedLayerNormalization": Plain({2: "scale"}, biases=(3,)),
+    **each_of("EmbedLayerNormalization QEmbedLayerNormalization", Plain({5: "scale", 6: "bias"}, tables=(2, 3, 4))),
+    **each_of("BiasGelu FastGelu BiasSplitGelu BiasAdd", Plain(biases=(1,))),
+    "PRelu": Plain({1: "scale"}),
+    **each_of("Slice GatherND GatherElements", Plain(tables=(0,))),
+    **each_of("Shape Size", Plain(settings=(0,))),
+    **each_of("Resize Upsample", Plain(settings=(1, 2, 3))),
+    **each_of(
+        "Concat Split Expand Tile Pad Where Pow Min Max Sum Clip Equal Less Greater LessOrEqual GreaterOrEqual "
+        "Neg Abs Exp Log Sqrt Sin Cos Relu Sigmoid Tanh Softmax Softplus Erf Gelu QuickGelu LeakyRelu Elu HardSigmoid "
+        "HardSwish Trilu ScatterND ScatterElements RotaryEmbedding GridSample Attention MultiHeadAttention "
+        "GroupQueryAttention QLinearConcat QLinearWhere MaxPool AveragePool nchwc.MaxPool nchwc.AveragePool",
+        Plain(),
+    ),
 }
-
-
 _QUOTED = re.compile(r"'([^']*)'")
 
 
@@ -42,24 +75,40 @@ class OnnxSemantics(Semantics):
     """The standard ops, and those of onnxruntime."""
 
     def behaviour(self, node: Node) -> Behaviour | None:
+        if node.op == "com.microsoft.Attention":  # The standard op of this name has no weights.
+            return Linear({1: "IO"}, (2,), joins=_QKV)
         match plain_op(node):
             case "Gemm" | "FusedGemm" | "FusedMatMul":
                 return matrix_product(node.attributes.get("transA"), node.attributes.get("transB"), (2,))
             case "QGemm":
-                return Linear({3: "OI" if node.attributes.get("transB") else "IO"}, (6,))
+                product = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"))
+                return Linear({0: product.kernels[0], 3: product.kernels[1]}, (6,))
+            case "Einsum":
+                return einsum(node.attributes.get("equation"))
             case "Transpose":
                 return transpose(node.attributes.get("perm", (1, 0)))
+            case "nchwc.ReorderInput" if node.attributes.get("channels_last"):
+                return transpose((0, 3, 1, 2))
+            case "nchwc.ReorderOutput" if node.attributes.get("channels_last"):
+                return transpose((0, 2, 3, 1))
             case "BatchNormalization":
                 return batch_norm(node, 1e-5)
         return _FIXED.get(plain_op(node))
+
+    def computation(self, node: Node) -> Computation | None:
+        from mltool.formats.onnx.computations import COMPUTATIONS
+
+        return COMPUTATIONS.get(node.op)
+
+    def first_argument(self, node: Node, attribute: str) -> int | None:
+        return 0 if attribute == "op" else None
 
     def labels(self, node: Node) -> Sequence[str]:
         labels = list(super().labels(node))
         if not node.stored or not isinstance(node.graph, OnnxGraph):
             return labels
         message = node.graph.message_of(node)
-        if node.op == "Identity":
-            labels += message.output  # torch keeps the name of a merged tensor here.
+        labels += message.output[:1]  # A fused op keeps its result's name, and torch that of a merged tensor.
         if scopes := _name_scopes(node):
             labels.append("/".join(scopes[-2:]))
         return labels

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mltool.formats.operands import batch_norm, transpose
 from mltool.model.graph import Node
-from mltool.model.semantics import Addition, Behaviour, Linear, LinearKind, Passthrough, Semantics
+from mltool.model.semantics import Arithmetic, Behaviour, Linear, LinearKind, Passthrough, Plain, Semantics
 
 # The slot that holds the kernel, and its layout. PIR has no slots: there the kernel is the second input.
 _KERNELS: dict[str, tuple[str, str, LinearKind]] = {
@@ -34,7 +34,13 @@ def _behaviour(node: Node) -> Behaviour | None:
             transposed = any(attributes.get(name) for name in ("transpose_Y", "trans_y", "transpose_y"))
             return Linear({at("Y", 1): "SOI" if transposed else "SIO"})
         case "add" | "elementwise_add":
-            return Addition()
+            return Arithmetic("+")
+        case "subtract" | "elementwise_sub":
+            return Arithmetic("-")
+        case "multiply" | "elementwise_mul":
+            return Arithmetic("*")
+        case "layer_norm" | "group_norm" | "instance_norm":
+            return Plain({at("Scale", 1): "scale", at("Bias", 2): "bias"})
         case "assign" | "cast" | "quantize_linear" | "dequantize_linear":
             return Passthrough(at("X", 0))
         case "reshape" | "reshape2" | "squeeze" | "squeeze2" | "unsqueeze" | "unsqueeze2":

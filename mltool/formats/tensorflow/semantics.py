@@ -2,68 +2,66 @@
 
 from __future__ import annotations
 
-from mltool.formats.operands import batch_norm, matrix_product, transpose_by_input
-from mltool.model.graph import Node, Value
-from mltool.model.semantics import Addition, BatchNorm, Behaviour, Linear, Part, Passthrough, Semantics, Sizing
+from collections.abc import Iterable, Sequence
+
+from mltool.formats.operands import batch_norm, each_of, einsum, matrix_product, transpose_by_input
+from mltool.model.graph import Constant, Graph, Node
+from mltool.model.semantics import Arithmetic, Behaviour, Computation, Linear, Passthrough, Plain, Semantics
 
 _FIXED: dict[str, Behaviour] = {
-    **dict.fromkeys(("Shape", "ShapeN", "Size", "Rank"), Sizing()),
-    **dict.fromkeys(("Identity", "Cast", "ReadVariableOp", "StopGradient", "Enter", "Dequantize"), Passthrough()),
-    **dict.fromkeys(("FakeQuantWithMinMaxArgs", "QuantizeAndDequantizeV4"), Passthrough()),
-    **dict.fromkeys(("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"), Passthrough()),
-    **dict.fromkeys(("Reshape", "Squeeze", "ExpandDims"), Passthrough(reshapes=True)),
-    **dict.fromkeys(("Add", "AddV2", "BiasAdd"), Addition()),
-    **dict.fromkeys(("Conv2D", "Conv3D"), Linear({1: "SIO"}, (), "convolution")),
-    **dict.fromkeys(("Conv2DBackpropInput", "Conv3DBackpropInputV2"), Linear({1: "SOI"}, (), "transposed", 2)),
-    **dict.fromkeys(("Gather", "GatherV2", "ResourceGather"), Linear({0: "IO"}, (), "lookup", 1)),
-    "DepthwiseConv2dNative": Linear({1: "SOO"}, (), "convolution"),
+    **each_of("Identity Cast ReadVariableOp StopGradient Enter Dequantize EnsureShape", Passthrough()),
+    **each_of("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", Passthrough()),
+    "QuantizeAndDequantizeV4": Passthrough(),
+    **each_of("Reshape Squeeze ExpandDims", Passthrough(reshapes=True)),
+    **each_of("Add AddV2 BiasAdd", Arithmetic("+")),
+    "Sub": Arithmetic("-"),
+    "Mul": Arithmetic("*"),
+    "RealDiv": Arithmetic("/"),
+    **each_of("Conv2DBackpropInput Conv3DBackpropInputV2", Linear({1: "SOI"}, (), "transposed", 2, True)),
+    **each_of("Gather GatherV2 ResourceGather", Linear({0: "IO"}, (), "lookup", 1)),
+    **each_of("Slice StridedSlice GatherNd", Plain(tables=(0,))),
+    **each_of("Shape ShapeN Size Rank VariableShape", Plain(settings=(0,))),
+    **each_of(
+        "ConcatV2 Pack Split Unpack Tile BroadcastTo Pad Select SelectV2 Pow Minimum Maximum SquaredDifference Neg Abs "
+        "Exp Log Sqrt Rsqrt Relu Relu6 Elu Selu LeakyRelu Sigmoid Tanh Softmax MaxPool AvgPool",
+        Plain(),
+    ),
 }
+_CONVOLUTIONS = {"Conv2D": "SIO", "Conv3D": "SIO", "DepthwiseConv2dNative": "SOO"}
+_CONDITIONS = ("If", "StatelessIf", "Case", "StatelessCase")
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall", "While", "StatelessWhile")
 
 
 class TensorFlowSemantics(Semantics):
-    """TensorFlow's own ops, and the arithmetic that Keras writes for a batch norm."""
+    """TensorFlow's own ops."""
 
     def behaviour(self, node: Node) -> Behaviour | None:
+        if layout := _CONVOLUTIONS.get(node.op):
+            return Linear({1: layout}, (), "convolution", 0, str(node.setting("data_format")).endswith("C"))
         match node.op:
             case "MatMul":
                 return matrix_product(node.attributes.get("transpose_a"), node.attributes.get("transpose_b"))
             case "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3":
                 return matrix_product(node.attributes.get("adj_x"), node.attributes.get("adj_y"))
+            case "Einsum":
+                return einsum(node.attributes.get("equation"))
             case "Transpose":
                 return transpose_by_input(node)
             case "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3":
                 return batch_norm(node, 1e-4)
-            case "Rsqrt":
-                return _spelt_out_norm(node)
         return _FIXED.get(node.op)
 
+    def computation(self, node: Node) -> Computation | None:
+        from mltool.formats.tensorflow.computations import COMPUTATIONS
 
-def _spelt_out_norm(root: Node) -> BatchNorm | None:
-    """Keras writes x * factor + (offset - mean * factor), where factor = rsqrt(variance + epsilon) * scale."""
-    total = root.input(0)
-    variance, small = (total.node.input(0), total.node.input(1)) if total else (None, None)
-    epsilon = small.node.constant if small else None
-    if variance is None or epsilon is None or epsilon.elements != 1 or epsilon.dtype.kind != "float":
-        return None
-    vectors: dict[Part, Value] = {"variance": variance}
-    products = _products_with(root)
-    if len(products) == 1:
-        ((factor, vectors["factor"]),) = products
-        products = _products_with(factor)
-    data = None
-    for product, operand in products:
-        offset = next((user.input(0) for user in product.consumers if user.op == "Sub"), None)
-        negated = operand.node.input(0) if operand.node.op == "Neg" else None
-        if offset:
-            vectors["addend"], vectors["mean"] = offset, operand
-        elif negated:
-            vectors["mean"] = negated
-        else:
-            data = operand
-    return BatchNorm(float(epsilon.read(0, 1)[0]), data, vectors) if data and "mean" in vectors else None
+        return COMPUTATIONS.get(node.op)
 
+    def first_argument(self, node: Node, attribute: str) -> int | None:
+        if node.op in _CONDITIONS:
+            return 1
+        return 0 if attribute == "op" or node.op in _CALLS else None
 
-def _products_with(node: Node) -> list[tuple[Node, Value]]:
-    """The nodes that multiply by this one, each with its other operand."""
-    products = (user for user in node.consumers if user.op == "Mul")
-    return [(product, value) for product in products for value in product.inputs if value and value.node is not node]
+    def variables(self, graphs: Sequence[Graph]) -> Iterable[tuple[Node, Constant]]:
+        from mltool.formats.tensorflow.variables import stored_variables
+
+        return stored_variables(graphs)

@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
-from mltool.formats.operands import matrix_product, transpose_by_input
+from collections.abc import Sequence
+
+from mltool.formats.operands import each_of, matrix_product, transpose_by_input
 from mltool.model.graph import Node
-from mltool.model.semantics import Addition, Behaviour, Linear, Passthrough, Scaling, Semantics, Sizing
+from mltool.model.semantics import Arithmetic, Behaviour, Linear, Passthrough, Plain, Semantics
 
 _FIXED: dict[str, Behaviour] = {
-    **dict.fromkeys(("SHAPE", "RANK"), Sizing()),
-    **dict.fromkeys(("QUANTIZE", "DEQUANTIZE", "CAST", "DENSIFY"), Passthrough()),
-    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), Passthrough(reshapes=True)),
-    "ADD": Addition(),
-    "MUL": Scaling(),
+    **each_of("DEQUANTIZE CAST DENSIFY", Passthrough()),
+    "QUANTIZE": Passthrough(quantizes=True),
+    **each_of("RESHAPE SQUEEZE EXPAND_DIMS", Passthrough(reshapes=True)),
+    "ADD": Arithmetic("+"),
+    "SUB": Arithmetic("-"),
+    "MUL": Arithmetic("*"),
+    "DIV": Arithmetic("/"),
     "FULLY_CONNECTED": Linear({1: "OI"}, (2,)),
-    "CONV_2D": Linear({1: "OSI"}, (2,), "convolution"),
-    "DEPTHWISE_CONV_2D": Linear({1: "ISO"}, (2,), "convolution"),
-    "TRANSPOSE_CONV": Linear({1: "OSI"}, (3,), "transposed", 2),
-    "CONV_3D": Linear({1: "SIO"}, (2,), "convolution"),
-    "CONV_3D_TRANSPOSE": Linear({1: "SOI"}, (3,), "transposed", 2),
+    "CONV_2D": Linear({1: "OSI"}, (2,), "convolution", 0, True),
+    "DEPTHWISE_CONV_2D": Linear({1: "ISO"}, (2,), "convolution", 0, True),
+    "TRANSPOSE_CONV": Linear({1: "OSI"}, (3,), "transposed", 2, True),
+    "CONV_3D": Linear({1: "SIO"}, (2,), "convolution", 0, True),
+    "CONV_3D_TRANSPOSE": Linear({1: "SOI"}, (3,), "transposed", 2, True),
     "GATHER": Linear({0: "IO"}, (), "lookup", 1),
     "EMBEDDING_LOOKUP": Linear({1: "IO"}, (), "lookup"),
-    **dict.fromkeys(
-        ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-        Linear(dict.fromkeys(range(1, 9), "OI"), (12, 13, 14, 15), "recurrent"),
+    **each_of(
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", Linear(dict.fromkeys(range(1, 9), "OI"), (12, 13, 14, 15), "recurrent")
+    ),
+    "PRELU": Plain({1: "scale"}),
+    **each_of("SLICE STRIDED_SLICE GATHER_ND", Plain(tables=(0,))),
+    **each_of("SHAPE RANK", Plain(settings=(0,))),
+    **each_of(
+        "CONCATENATION PACK SPLIT TILE BROADCAST_TO PAD PADV2 SELECT SELECT_V2 POW MINIMUM MAXIMUM SQUARED_DIFFERENCE "
+        "RELU RELU6 LEAKY_RELU ELU HARD_SWISH LOGISTIC TANH GELU MAX_POOL_2D AVERAGE_POOL_2D",
+        Plain(),
     ),
 }
 
@@ -37,3 +48,11 @@ class TfliteSemantics(Semantics):
             case "TRANSPOSE":
                 return transpose_by_input(node)
         return _FIXED.get(node.op)
+
+    def labels(self, node: Node) -> Sequence[str]:
+        """The converter adds a digit to a name that is taken, as it is where a kernel has the name of its op."""
+        is_repeat = node.name[-1:].isdigit() and node.graph.value_named(node.name[:-1]) is not None
+        return (node.name[:-1] if is_repeat else node.name).split(";")
+
+    def first_argument(self, node: Node, attribute: str) -> int | None:
+        return {"WHILE": 0, "IF": 1, "STABLEHLO_COMPOSITE": 0}.get(node.op)

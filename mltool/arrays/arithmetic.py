@@ -1,0 +1,43 @@
+"""Sums over one chunk that stay finite and come out the same on every run."""
+
+from __future__ import annotations
+
+import math
+
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.lazy import Array, np
+
+_ROW = 8192  # BLAS splits longer products among its own threads, which changes how they round.
+
+
+def widened(values: Array, dtype: DType) -> Array:
+    """The values in a type that numpy computes with quickly."""
+    if dtype is dtypes.BFLOAT16:
+        return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    return values.astype(dtype.widened, copy=False)
+
+
+def dot(left: Array, right: Array) -> float:
+    if len(left) < _ROW:
+        return float(np.dot(left, right))
+    whole = len(left) // _ROW * _ROW
+    rows = np.vecdot(left[:whole].reshape(-1, _ROW), right[:whole].reshape(-1, _ROW))
+    return float(rows.sum()) + dot(left[whole:], right[whole:])
+
+
+def norm(values: Array) -> float:
+    """The root of the sum of squares, even where the squares would overflow or vanish."""
+    squares = dot(values, values)
+    if 1e-250 < squares < 1e250 or not values.any():
+        return math.sqrt(squares)
+    largest = float(np.abs(values).max())
+    return largest if math.isinf(largest) else largest * math.sqrt(dot(values / largest, values / largest))
+
+
+def spacing(values: Array, dtype: DType) -> Array:
+    """The distance between the numbers of `dtype` at each of the float64 `values`."""
+    info = dtype.float_info
+    powers = (np.asarray(values, order="C").view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
+    steps: Array = np.maximum(powers * float(info.eps), float(info.smallest_subnormal))
+    return steps

@@ -1,0 +1,34 @@
+"""The order of the audits. Each knows what the earlier ones settled."""
+
+from __future__ import annotations
+
+from mltool.compare.audits import neighbours, sequence
+from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.uses import audit_uses
+from mltool.compare.claims import Claim
+from mltool.compare.planner import Planner
+
+
+def audit(planner: Planner) -> Findings:
+    plan, findings = planner.plan, Findings()
+    # Between two weights files, a name is all that there is to a place.
+    claims = [claim for claim in plan.claims if claim.placed_by != "name" or claim.target.is_read is not None]
+    claims = [claim for claim in claims if claim.form.lead.is_parameter and claim.target.holds_reals]
+    for claim in claims:
+        with plan.reading(claim.form.lead):
+            audit_uses(plan, claim, findings)
+    claims = [claim for claim in claims if claim.placed_by != "map" and _is_readable(planner, claim)]
+    neighbours.audit_labels(planner, claims, findings)
+    findings.settled_by_name = frozenset(findings.settled)
+    neighbours.audit_layers(planner, claims, findings)
+    for claim in claims:
+        sequence.audit_numbers(claim, findings)
+    sequence.audit_layer_order(planner, claims, findings)
+    sequence.audit_the_unsettled(planner, claims, findings)
+    sequence.audit_guessed_norms(planner, claims, findings)
+    return findings
+
+
+def _is_readable(planner: Planner, claim: Claim) -> bool:
+    weights = (*claim.form.weights, claim.target)
+    return not any(weight in planner.plan.errors or weight.fault or weight.constant.storage.fault for weight in weights)

@@ -1,0 +1,1 @@
+"""Comparing two formulas of one shape, element by element, in flat memory."""

@@ -1,0 +1,193 @@
+"""Comparing every element of two formulas of one shape."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import operator
+from dataclasses import dataclass
+from typing import final
+
+from mltool import progress
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.tensor import Tensor
+from mltool.compare.elements.measures import Element, Measures, measures_of
+from mltool.compare.elements.pieces import Piece, balanced_tile, flat_tensor, piece_at, visit
+from mltool.compare.elements.ranges import every_piece, is_filled_with
+from mltool.compare.elements.rounding import MASKING, Rounding, quantization_of
+from mltool.compare.elements.tolerance import Gaps, Tolerance, gaps
+from mltool.formulas.expr import Expr, Stored, dtype_of
+from mltool.lazy import Array, np
+from mltool.tensors.plots import HeatMap
+
+SAMPLE = 2048
+_INFINITY_BITS = {dtypes.FLOAT16: 0x7C00, dtypes.BFLOAT16: 0x7F80}
+_IDENTICAL = Measures()
+_NEXT_TO_NOTHING = 0.75  # A relative L2 error that leaves less than half of a tensor's energy.
+
+
+@final
+@dataclass(frozen=True)
+class Comparison:
+    """`rounding` has the two sides, and is what was allowed for."""
+
+    rounding: Rounding
+    tolerance: Tolerance
+    measures: Measures
+    same_scales: bool  # Both sides have one quantization, which then explains no error.
+
+    @property
+    def expected(self) -> Expr:
+        return self.rounding.expected
+
+    @property
+    def actual(self) -> Expr:
+        return self.rounding.actual
+
+    @property
+    def passes(self) -> bool:
+        return not self.measures.mismatches
+
+
+def are_comparable(expected: DType, actual: DType) -> bool:
+    return expected == actual or bool(expected.bits and actual.bits)
+
+
+def compare(rounding: Rounding, tolerance: Tolerance) -> Comparison:
+    expected, actual = rounding.expected, rounding.actual
+    same_scales = False
+    if isinstance(expected, Stored) and isinstance(actual, Stored):
+        same_scales = _same_quantization(expected.quantization, actual.quantization)
+        if same_scales and are_identical(Stored(expected.tensor), Stored(actual.tensor), tolerance.nan_equal):
+            return Comparison(rounding, tolerance, _IDENTICAL, same_scales)
+    is_plain = dtype_of(expected) == dtype_of(actual) and not (expected.is_computed or rounding.is_quantized)
+    if is_plain and are_identical(expected, actual, tolerance.nan_equal):
+        return Comparison(rounding, tolerance, _IDENTICAL, same_scales)
+    measures = _measure(rounding, tolerance)
+    if _keeps_next_to_nothing(rounding, measures):
+        rounding = dataclasses.replace(rounding, arithmetic_only=True)
+        with progress.unreported():
+            measures = _measure(rounding, tolerance)
+    holds_reals = dtype_of(expected).is_inexact or rounding.is_quantized or expected.is_computed
+    if holds_reals and measures.mismatches and 0 < measures.rel_l2 <= tolerance.rel_l2:
+        measures = dataclasses.replace(measures, mismatches=0, first=None)
+    return Comparison(rounding, tolerance, measures, same_scales)
+
+
+def _keeps_next_to_nothing(rounding: Rounding, measures: Measures) -> bool:
+    """That is never excused as rounding, except where the step is not the tensor's own choice."""
+    if rounding.any_step or not measures.expected_norm or not (rounding.cast_type or rounding.is_quantized):
+        return False
+    if not measures.actual_norm:
+        return True
+    if rounding.cast_type is dtypes.FLOAT16 or measures.max_abs > MASKING / 2:
+        return False  # Tiny values were raised to the floor, or a mask was lowered.
+    return measures.rel_l2 >= _NEXT_TO_NOTHING
+
+
+def _same_quantization(left: Quantization | None, right: Quantization | None) -> bool:
+    if left is None or right is None or left.codes.dtype != right.codes.dtype:
+        return False
+    if left.scale.elements > 1 and left.blocks != right.blocks:
+        return False
+    return _same_numbers(left.scale, right.scale) and _same_numbers(left.zero_point, right.zero_point)
+
+
+def _same_numbers(left: Tensor | None, right: Tensor | None) -> bool:
+    """None is a zero point of 0."""
+    if left is None or right is None:
+        given = left or right
+        return given is None or is_filled_with(Stored(given), 0)
+    with progress.unreported():
+        same_kind = left.elements == right.elements and left.dtype == right.dtype
+        return same_kind and are_identical(Stored(left), Stored(right), True)
+
+
+def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
+    """Whether two formulas of one dtype are equal and free of NaN. That needs no arithmetic, and stops early."""
+    left, right = flat_tensor(expected), flat_tensor(actual)
+    if left and right and left.storage.encoded and right.storage.encoded and nan_equal:
+        return are_identical(Stored(left.encoded_bytes()), Stored(right.encoded_bytes()), True)
+    infinity = _INFINITY_BITS.get(left.dtype) if left and right else None
+
+    def is_equal(piece: Piece) -> object:
+        first, second = (side.values for side in piece.sides)
+        if infinity:  # numpy has no fast == for these.
+            first, second = first.view(np.uint16), second.view(np.uint16)
+            if (second & 0x7FFF).max(initial=0) > infinity:
+                return False
+        return (first == second).all()
+
+    return every_piece([expected, actual], is_equal, as_stored=True)
+
+
+def gaps_in(piece: Piece, rounding: Rounding, tolerance: Tolerance) -> tuple[Array, Array, Gaps]:
+    """The flat values of both sides, and how they differ."""
+    left, right = (side._replace(values=np.asarray(side.values, order="C")) for side in piece.sides)
+    bound = None
+    if rounding.explains_any:
+        bound = np.broadcast_to(rounding(left, right), right.values.shape).reshape(-1)
+    e, a = left.values.reshape(-1), right.values.reshape(-1)
+    return e, a, gaps(e, a, tolerance, _steps_of(rounding) if tolerance.ulps else dtypes.FLOAT32, bound)
+
+
+def _steps_of(rounding: Rounding) -> DType:
+    """The type whose ULPs a tolerance counts: the narrower float."""
+    types = [
+        dtypes.FLOAT32 if quantization_of(side) or dtype_of(side).kind == "block" else dtype_of(side)
+        for side in (rounding.actual, rounding.expected)
+    ]
+    return min((dtype for dtype in types if dtype.is_inexact), key=lambda dtype: dtype.bits, default=types[0])
+
+
+def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:
+    def first(piece: Piece, mask: Array, e: Array, a: Array) -> Element | None:
+        if not mask.any():
+            return None
+        index = int(mask.argmax())
+        return Element(piece.position_of(index), e[index : index + 1].tolist()[0], a[index : index + 1].tolist()[0])
+
+    def of_numbers(piece: Piece) -> Measures:
+        e, a, found = gaps_in(piece, rounding, tolerance)
+        return measures_of(found, first(piece, found.beyond, e, a), piece.repeat)
+
+    def of_bytes(piece: Piece) -> Measures:
+        e, a = (side.values.reshape(-1) for side in piece.sides)
+        count = int(np.count_nonzero(mask := e != a)) * piece.repeat
+        return Measures(count, count, first=first(piece, mask, e, a))
+
+    rounding.prepare()
+    work = of_numbers if dtype_of(rounding.expected).bits else of_bytes
+    total: Measures = functools.reduce(operator.add, visit([rounding.expected, rounding.actual], work))
+    return total if total.unequal else dataclasses.replace(total, cosine=1.0)
+
+
+def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
+    """The relative error of a corner of the two, or 0 if nothing there rules out that they agree."""
+    axes = range(len(expected.shape))
+    box = tuple(map(range, balanced_tile(expected.shape, [(axis,) for axis in axes], SAMPLE)))
+    lenient = Rounding(expected, actual, any_step=True, backwards=True)
+    with np.errstate(all="ignore"):
+        measures = measures_of(gaps_in(piece_at([expected, actual], box), lenient, tolerance)[2], None, 1)
+    if not measures.mismatches or measures.rel_l2 <= 4 * tolerance.rel_l2:
+        return 0.0
+    return measures.rel_l2 or math.inf
+
+
+def error_map(comparison: Comparison) -> HeatMap:
+    """Where in the expected tensor the errors lie. If some are mismatches, only those are shown."""
+    result = HeatMap(comparison.expected.shape)
+
+    def cells(piece: Piece) -> Array:
+        found = gaps_in(piece, comparison.rounding, comparison.tolerance)[2]
+        sizes = np.where(found.unequal & (found.sizes == 0), np.inf, found.sizes)
+        shown = sizes if comparison.passes else np.where(found.beyond, sizes, 0)
+        return result.cells_of(piece.positions(), shown, piece.repeat)
+
+    progress.listener().expect(sum(leaf.tensor.storage.stored_bytes for leaf in set(comparison.expected.leaves())))
+    for part in visit([comparison.expected, comparison.actual], cells):
+        result.add(part)
+    return result

@@ -1,0 +1,77 @@
+"""What the values of a formula are like, in one pass."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from mltool import progress
+from mltool.compare.elements.pieces import Piece, visit
+from mltool.formulas.expr import Expr
+from mltool.lazy import Array, np
+
+
+class Range(NamedTuple):
+    """Of the finite values; zeros if there are none."""
+
+    low: float
+    high: float
+
+    @property
+    def largest(self) -> float:
+        return max(-self.low, self.high)
+
+
+_known: WeakKeyDictionary[Expr, Range] = WeakKeyDictionary()  # A formula never changes.
+
+
+def range_of(expr: Expr) -> Range:
+    if expr not in _known:
+        with progress.unreported():
+            lows, highs = zip(*visit([expr], _ends), strict=True)
+        _known[expr] = Range(min(lows), max(highs)) if min(lows) <= max(highs) else Range(0, 0)
+    return _known[expr]
+
+
+def _ends(piece: Piece) -> tuple[float, float]:
+    values = piece.sides[0].values.real
+    if values.size and math.isfinite(low := float(values.min())) and math.isfinite(high := float(values.max())):
+        return low, high
+    finite = values[np.isfinite(values)].astype(np.float64)
+    return float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))
+
+
+class _Found(Exception):
+    """Ends a pass on all threads."""
+
+
+def every_piece(sides: list[Expr], test: Callable[[Piece], object], *, as_stored: bool = False) -> bool:
+    """Whether the test holds throughout. It stops at the first piece for which it does not."""
+
+    def require(piece: Piece) -> None:
+        if not test(piece):
+            raise _Found
+
+    try:
+        for _ in visit(sides, require, as_stored=as_stored):
+            pass
+    except _Found:
+        return False
+    return True
+
+
+def every_value(expr: Expr, test: Callable[[Array], Array]) -> bool:
+    with progress.unreported():
+        return every_piece([expr], lambda piece: test(piece.sides[0].values).all())
+
+
+def is_filled_with(expr: Expr, number: float) -> bool:
+    """A quantized one is seldom exactly 1."""
+    return every_value(expr, lambda values: np.abs(values - number) <= 1e-6 * number)
+
+
+def is_uniform(expr: Expr) -> bool:
+    low, high = range_of(expr)
+    return low == high

@@ -1,0 +1,154 @@
+"""The error that each kind of conversion explains. Renaming, moving and widening explain none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from mltool.arrays import dtypes
+from mltool.arrays.arithmetic import spacing
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization
+from mltool.compare.elements.ranges import range_of
+from mltool.formulas.expr import Expr, Numbers, dtype_of
+from mltool.lazy import Array, np
+
+FLOAT32_ERROR = 8 * 2.0**-23  # What a few float32 operations add, relative to the size of their terms.
+FLOAT16_FLOOR = 2 * 2.0**-24  # onnxconverter-common raises smaller sizes to 1e-7, which is stored as this.
+MASKING = 1e9  # No weight is this large. It only has to stay huge.
+LEAST_MASK = 1e4  # onnxconverter-common lowers larger sizes to this.
+
+
+def quantization_of(expr: Expr) -> Quantization | None:
+    leaf = expr.main_leaf
+    return leaf.quantization if leaf else None
+
+
+def _holds_all_of(wide: DType, narrow: DType) -> bool:
+    outer, inner = wide.float_info, narrow.float_info
+    covers = float(outer.max) >= float(inner.max) and float(outer.smallest_subnormal) <= float(inner.smallest_subnormal)
+    return covers and float(outer.eps) <= float(inner.eps)
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The largest error of each element, where `actual` was made from `expected`."""
+
+    expected: Expr
+    actual: Expr
+    any_step: bool = False  # The step of ACTUAL is not its own choice, so it may be coarse.
+    backwards: bool = False  # EXPECTED was quantized from ACTUAL.
+    arithmetic_only: bool = False  # Casts and quantization explain nothing.
+    times: float = 1.0  # For a diagnosis, whose own number is an estimate.
+
+    @cached_property
+    def cast_type(self) -> DType | None:
+        """The float type that the values were rounded to."""
+        source, target = dtype_of(self.expected), dtype_of(self.actual)
+        if self.arithmetic_only or quantization_of(self.actual) or target.kind not in ("float", "complex"):
+            return None
+        source, target = dtypes.of_parts(source), dtypes.of_parts(target)
+        if self.expected.is_computed or quantization_of(self.expected):
+            return target if target.bits < 32 else None
+        if source.kind != "float" or _holds_all_of(target, source):
+            return None
+        return target
+
+    @cached_property
+    def is_quantized(self) -> bool:
+        return bool(quantization_of(self.expected) or quantization_of(self.actual))
+
+    @property
+    def explains_any(self) -> bool:
+        return bool(self.expected.is_computed or self.is_quantized or self.cast_type)
+
+    def prepare(self) -> None:
+        """Makes the pass that the bounds need, so that not every thread does."""
+        if self.is_quantized and not self.any_step:
+            range_of(self.expected)
+
+    def __call__(self, e: Numbers, a: Numbers) -> Array:
+        sizes = np.abs(e.values).astype(np.float64, copy=False)
+        bound = np.zeros(())
+        if e.terms is not None:
+            # By the sizes of the terms, not of the result: in a bias they cancel.
+            bound = bound + self._arithmetic_error * e.terms
+        if self.cast_type:
+            bound = bound + _cast(self.cast_type, sizes, e, a)
+        if self.is_quantized and not self.arithmetic_only:
+            bound = bound + self._quantization(sizes, e, a)
+        return bound if self.times == 1 else bound * self.times
+
+    @cached_property
+    def _arithmetic_error(self) -> float:
+        """Weights of 16 bits may have been folded in their own type."""
+        source = dtype_of(self.expected)
+        return 2 * float(source.float_info.eps) if source.kind == "float" and source.bits == 16 else FLOAT32_ERROR
+
+    def _quantization(self, sizes: Array, e: Numbers, a: Numbers) -> Array:
+        bound: Array = sizes * FLOAT32_ERROR
+        if a.step is not None:
+            bound = bound + self._half_step(self.actual, a, sizes) + sizes * self._first_rounding
+        if e.step is not None and (a.step is not None or self.backwards):
+            bound = bound + self._half_step(self.expected, e, sizes)
+        if e.codes is not None and a.codes is not None and dtype_of(self.expected) == dtype_of(self.actual):
+            # Integers that share a scale and a zero point must be the same.
+            return np.where((e.step == a.step) & (e.zero_point == a.zero_point), 0, bound)
+        return bound
+
+    @cached_property
+    def _first_rounding(self) -> float:
+        """Quantizers round the weight, the quotient or the scale to a 16-bit type on the way."""
+        quantization = quantization_of(self.actual)
+        if quantization is None or quantization.codes.dtype.bits > 8:
+            return 0.0
+        used = [dtype for dtype in (dtype_of(self.expected), quantization.scale.dtype) if dtype.kind == "float"]
+        return sum(float(dtype.float_info.eps) / 2 for dtype in [dtypes.FLOAT16, *used] if dtype.bits == 16)
+
+    def _half_step(self, side: Expr, numbers: Numbers, sizes: Array) -> Array:
+        assert numbers.step is not None
+        dtype = dtype_of(side)
+        cap: float | Array = self.coarsest_half_step(dtype)
+        if dtype.kind == "float":  # The steps of a float type rightly grow with the value.
+            cap = np.maximum(sizes * float(dtype.float_info.eps), cap)
+        step = numbers.step if numbers.step.ndim == 0 else _compact(numbers.step)
+        half: Array = np.minimum(step / 2, cap) * (1 + 2 * FLOAT32_ERROR)
+        if dtype.kind != "int" or numbers.codes is None or numbers.zero_point is None:
+            return half
+        # A symmetric quantizer has one code fewer on the upper side, and stops there.
+        lowest, highest = code_range(dtype)
+        at_the_end = numbers.codes == highest
+        if not at_the_end.any():
+            return half
+        stopped = at_the_end & (numbers.zero_point == lowest + (highest - lowest + 1) // 2)
+        return np.where(stopped & (sizes >= np.abs(numbers.values)), 2 * half, half)
+
+    def coarsest_half_step(self, dtype: DType) -> float:
+        """A step that is far larger than the values need explains nothing: it has thrown their precision away."""
+        if self.any_step:
+            return np.inf
+        bits = dtype.bits if dtype.bits < 32 else 8  # No quantizer fills the range of an accumulator's type.
+        return float(4 * range_of(self.expected).largest / 2**bits)
+
+
+def _compact(spread: Array) -> Array:
+    """Undoes a broadcast, so that each number is worked on once."""
+    return spread[tuple(slice(None) if stride else slice(1) for stride in spread.strides)]
+
+
+def code_range(dtype: DType) -> tuple[int, int]:
+    count = 1 << int(dtype.bits)
+    return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
+
+
+def _cast(dtype: DType, sizes: Array, e: Numbers, a: Numbers) -> Array:
+    """One step of the narrower type. No overflow and no clamp, but for a mask."""
+    steps = spacing(sizes, dtype)
+    if dtype is dtypes.FLOAT16 and (tiny := sizes < FLOAT16_FLOOR).any():
+        steps = np.where(tiny & (a.values == np.sign(e.values) * FLOAT16_FLOOR), FLOAT16_FLOOR, steps)
+    largest = float(dtype.float_info.max)
+    if not sizes.max(initial=0) < largest:
+        overflows = sizes >= largest * (1 + float(dtype.float_info.eps) / 4)
+        is_mask = (sizes >= MASKING) & (a.values.real * np.sign(e.values.real) >= min(LEAST_MASK, largest))
+        steps = np.where(overflows, np.where(is_mask, sizes, 0), steps)
+    return steps

@@ -1,0 +1,126 @@
+"""When two numbers count as the same. diff-const and the test helpers share this arithmetic."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.errors import OptionError
+from mltool.lazy import Array, np
+
+_LARGEST_UINT64 = (1 << 64) - 1
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """What the user allows: for each element, or with `rel_l2` for a tensor as a whole."""
+
+    atol: float = 0.0
+    rtol: float = 0.0
+    ulps: int = 0
+    nan_equal: bool = True
+    rel_l2: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in (("atol", self.atol), ("rtol", self.rtol), ("ulps", self.ulps), ("rel_l2", self.rel_l2)):
+            if not 0 <= value < math.inf:
+                raise OptionError(f"{name} must be a finite number from 0 up, not {value}")
+
+    @property
+    def is_exact(self) -> bool:
+        """For single elements."""
+        return not (self.atol or self.rtol or self.ulps)
+
+
+class Gaps(NamedTuple):
+    """Two flat arrays, element by element. Where either is not finite, the first three hold zeros."""
+
+    expected: Array
+    actual: Array
+    sizes: Array
+    largest: float  # Infinite if something that is not finite differs.
+    unequal: Array
+    beyond: Array  # Unequal, and neither within the tolerance nor within the bound.
+    both_nan: int
+
+
+def gaps(expected: Array, actual: Array, tolerance: Tolerance, steps_of: DType, bound: Array | None = None) -> Gaps:
+    """ULPs are counted in `steps_of`. `bound` is the error that a conversion explains."""
+    wide = np.complex128 if "c" in (expected.dtype.kind, actual.dtype.kind) else np.float64
+    e, a = expected.astype(wide, copy=False), actual.astype(wide, copy=False)
+    has_long_integers = any(side.dtype.kind in "iu" and side.itemsize == 8 for side in (expected, actual))
+    exact = _exact_sizes(expected, actual) if has_long_integers and wide is np.float64 else None
+    if exact is None:
+        sizes = a - e
+        sizes = np.abs(sizes, out=sizes if wide is np.float64 else None)
+    else:
+        sizes = exact.astype(np.float64)
+    unequal = expected != actual if expected.dtype == actual.dtype else sizes != 0
+    beyond = unequal
+    if not tolerance.is_exact:
+        beyond = beyond & ~_tolerated(e, a, sizes if exact is None else exact, tolerance, steps_of)
+    if bound is not None:
+        beyond = beyond & ~((sizes <= bound) & (bound < np.inf))
+    largest = float(sizes.max(initial=0))
+    if math.isfinite(largest):
+        return Gaps(e, a, sizes, largest, unequal, beyond, 0)
+    finite = np.isfinite(e) & np.isfinite(a)
+    both_nan = np.isnan(e) & np.isnan(a)
+    differs = ~finite & ~(_same_or_nan(e, a) if tolerance.nan_equal else e == a)
+    e, a, sizes = (np.where(finite, values, 0) for values in (e, a, sizes))
+    largest = math.inf if differs.any() else float(sizes.max(initial=0))
+    return Gaps(e, a, sizes, largest, unequal & finite | differs, beyond & finite | differs, int(both_nan.sum()))
+
+
+def _same_or_nan(e: Array, a: Array) -> Array:
+    if e.dtype.kind == "c":
+        return _same_or_nan(e.real, a.real) & _same_or_nan(e.imag, a.imag)
+    same: Array = (e == a) | (np.isnan(e) & np.isnan(a))
+    return same
+
+
+def _exact_sizes(expected: Array, actual: Array) -> Array:
+    """float64 cannot tell 2^53 from the next integer."""
+    common = np.result_type(expected, actual)
+    if common.kind in "iu":
+        return _distance(expected.astype(common), actual.astype(common))
+    # No numpy type holds both sides, but Python subtracts any two integers exactly.
+    pairs = zip(expected.tolist(), actual.tolist(), strict=True)
+    return np.array([abs(int(a) - int(e)) if e % 1 == a % 1 == 0 else abs(a - e) for e, a in pairs], dtype=object)
+
+
+def _distance(left: Array, right: Array) -> Array:
+    distance: Array = np.maximum(left, right).astype(np.uint64) - np.minimum(left, right).astype(np.uint64)
+    return distance
+
+
+def _tolerated(e: Array, a: Array, sizes: Array, tolerance: Tolerance, steps_of: DType) -> Array:
+    allowed = tolerance.atol + tolerance.rtol * np.abs(e) if tolerance.rtol else np.float64(tolerance.atol)
+    if sizes.dtype == np.uint64:
+        within = (allowed >= 2.0**64) | (sizes <= np.minimum(allowed, 2.0**64 - 2048).astype(np.uint64))
+    else:
+        within = sizes <= allowed
+    if tolerance.ulps:
+        ulps = min(int(tolerance.ulps), _LARGEST_UINT64)
+        within |= _within_steps(e, a, steps_of, ulps) if steps_of.is_inexact else sizes <= ulps
+    result: Array = within
+    return result
+
+
+def _within_steps(e: Array, a: Array, dtype: DType, ulps: int) -> Array:
+    if e.dtype.kind == "c":
+        part = dtypes.of_parts(dtype)
+        return _within_steps(e.real, a.real, part, ulps) & _within_steps(e.imag, a.imag, part, ulps)
+    in_range = np.maximum(np.abs(e), np.abs(a)) <= float(dtype.float_info.max)
+    within: Array = in_range & (_distance(_rank(e, dtype), _rank(a, dtype)) <= ulps)
+    return within
+
+
+def _rank(values: Array, dtype: DType) -> Array:
+    """The place of each value among all the numbers of `dtype`, with both zeros at 0."""
+    stored = np.abs(values).astype(dtype.numpy)
+    magnitudes = stored.view(f"u{stored.itemsize}").astype(np.int64)
+    return np.where(values < 0, -magnitudes, magnitudes)

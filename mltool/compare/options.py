@@ -1,0 +1,58 @@
+"""What a user asks of diff-const."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeAlias, get_args
+
+from mltool.compare.elements.tolerance import Tolerance
+from mltool.errors import OptionError
+
+Pairing: TypeAlias = Literal["auto", "name"]
+Order: TypeAlias = Literal["error", "name", "stored"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each is a flag of the command, and an argument of `mltool.diff`."""
+
+    names: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    regex: bool = False
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    allow_converted: bool = False
+    strict: bool = False
+    common: bool = False
+    pair: Pairing = "auto"
+    map: str | None = None
+    sort: Order = "error"
+
+    @classmethod
+    def of(
+        cls,
+        names: str | Sequence[str] = (),
+        *,
+        exclude: str | Sequence[str] = (),
+        map: str | os.PathLike[str] | None = None,
+        **others: Any,
+    ) -> Options:
+        """From arguments as `mltool.diff` takes them."""
+        numbers = {each.name: others.pop(each.name) for each in fields(Tolerance) if each.name in others}
+        path = None if map is None else os.fspath(map)
+        return cls(names=_listed(names), exclude=_listed(exclude), tolerance=Tolerance(**numbers), map=path, **others)
+
+    def __post_init__(self) -> None:
+        for name, given, known in (("pair", self.pair, get_args(Pairing)), ("sort", self.sort, get_args(Order))):
+            if given not in known:
+                raise OptionError(f"{name} must be {', '.join(known[:-1])} or {known[-1]}, not {given!r}")
+
+    @property
+    def audits(self) -> bool:
+        """Whether it matters where a tensor is read. Without these flags, only names and values do."""
+        return self.allow_converted or self.strict
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

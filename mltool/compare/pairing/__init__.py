@@ -1,1 +1,0 @@
-"""Finding each expected constant's partner. Names decide where a tensor belongs; values, whether it is right."""

@@ -1,0 +1,88 @@
+"""By context: the module of a form, found in the names of the nodes around a tensor of ACTUAL."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mltool.compare.claims import Form
+from mltool.compare.labels import LabelIndex, Match, parts_conflict
+from mltool.compare.planner import Planner
+from mltool.weights import names
+from mltool.weights.inventory import Weight
+
+
+class _Candidate(NamedTuple):
+    form: Form
+    target: Weight
+    match: Match
+
+
+def place_by_context(planner: Planner, forms: Sequence[Form]) -> None:
+    plan = planner.plan
+    index, by_score = LabelIndex(plan, forms), defaultdict(list)
+    position = {form: at for at, form in enumerate(forms)}
+    for target in plan.open_targets() if forms else ():
+        labels = [label for label in target.labels if label != target.name or not names.is_numbered_anew(label)]
+        for form, match in index.matches(target, labels).items():
+            if not parts_conflict(form, target) and form.suits(target):
+                by_score[match.score].append(_Candidate(form, target, match))
+    for score in sorted(by_score, reverse=True):
+        _settle(planner, sorted(by_score[score], key=lambda each: position[each.form]))
+
+
+def _still_open(planner: Planner, candidates: Sequence[_Candidate]) -> list[_Candidate]:
+    return [each for each in candidates if planner.plan.is_open(each.form) and planner.plan.unclaimed_uses(each.target)]
+
+
+def _sole(candidates: Sequence[_Candidate]) -> set[_Candidate]:
+    """Those where the form and the target are each other's only choice."""
+    targets: dict[Weight, set[Weight]] = defaultdict(set)
+    leads: dict[Weight, set[Weight]] = defaultdict(set)
+    for form, target, _ in candidates:
+        targets[form.lead].add(target)
+        leads[target].add(form.lead)
+    return {each for each in candidates if len(targets[each.form.lead]) == len(leads[each.target]) == 1}
+
+
+def _settle(planner: Planner, candidates: list[_Candidate]) -> None:
+    plan = planner.plan
+    candidates = _still_open(planner, candidates)
+    sole = _sole(candidates)
+    # Targets that have no claim go first, so that none is left over because its equal was shared.
+    for each in sorted(candidates, key=lambda each: bool(plan.claims_on(each.target))):
+        if _still_open(planner, [each]):
+            planner.offer(each.form, each.target, "context" if each in sole else "choice")
+    failed = _from_present_modules(planner, _still_open(planner, candidates))
+    sole = _sole(failed)
+    # Of the forms of one weight, the one that a rule made says more.
+    for each in sorted(failed, key=lambda each: each.form.is_plain):
+        form, target, match = each
+        is_alike = (form.part is not None and form.part == target.part) or (form.is_kernel and target.is_kernel)
+        if each in sole and match.is_firm and is_alike and not plan.claims_on(target) and plan.is_open(form):
+            planner.insist(form, target, "context")
+        else:
+            planner.hints.append((form, target))
+
+
+def _from_present_modules(planner: Planner, candidates: list[_Candidate]) -> list[_Candidate]:
+    """Where a label fits an encoder and a decoder, the one that the other weights come from settles it."""
+    if not any(each.match.left_out for each in candidates):
+        return candidates
+    scopes = {claim.form.scope for claim in planner.plan.claims}
+    present = {scope[:length] for scope in scopes for length in range(len(scope) + 1)}
+    settled = {each.target for each in candidates if each.match.left_out in present}
+    return [each for each in candidates if each.match.left_out in present or each.target not in settled]
+
+
+def place_by_hints(planner: Planner) -> None:
+    """Weak evidence is enough once both sides are left over, and nothing else proposes either."""
+    plan = planner.plan
+    hints = (_Candidate(form, target, Match(0, False)) for form, target in dict.fromkeys(planner.hints))
+    left = [each for each in _still_open(planner, list(hints)) if each.target.is_parameter]
+    left = [each for each in left if not plan.claims_on(each.target) and planner.verifier.arrangements(*each[:2])]
+    sole = _sole(left)
+    for each in sorted(left, key=lambda each: each.form.is_plain):
+        if each in sole and _still_open(planner, [each]) and not plan.claims_on(each.target):
+            planner.insist(each.form, each.target, "context")

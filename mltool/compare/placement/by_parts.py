@@ -1,0 +1,83 @@
+"""A weight that was cut along one axis: its parts are found by their values, one after another."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mltool.compare.claims import Form
+from mltool.compare.elements.ranges import is_uniform
+from mltool.compare.placement.corners import ValueIndex, corners
+from mltool.compare.planner import Planner
+from mltool.formulas import moves
+from mltool.weights.inventory import Weight
+
+_FEWEST_ELEMENTS = 4  # Fewer agree by chance.
+
+
+class _Part(NamedTuple):
+    extent: range
+    form: Form
+    target: Weight
+
+
+def _part_of(weight: Weight, axis: int, extent: range) -> Form:
+    third, role = weight.shape[axis] / 3, None
+    if "in_proj_" in weight.name and len(extent) == third and extent.start % third == 0:
+        role = ("query", "key", "value")[extent.start // len(extent)]  # As PyTorch's MultiheadAttention has them.
+    expr = moves.part(weight.stored, axis, extent)
+    return Form(expr, weight, note=f"its {role or 'part'}", stated_axes=weight.axes, role=role)
+
+
+def place_parts(planner: Planner, *, whole_only: bool) -> None:
+    """Unless `whole_only`, some parts are enough. A gap then goes with the one leftover of its size, as a fault."""
+    plan = planner.plan
+    weights = [weight for weight in plan.unclaimed(plan.expected) if weight.is_distinctive]
+    targets = [target for target in plan.open_targets() if target.is_distinctive] if weights else []
+    index = ValueIndex(plan, planner.verifier.tolerance, targets, lambda _: None, plan.unclaimed_uses)
+    for weight in weights if targets else ():
+        with plan.reading(weight):
+            for axis, size in enumerate(weight.shape):
+                parts = _parts_along(planner, index, weight, axis) if size > 1 else []
+                is_whole = sum(len(part.extent) for part in parts) == size
+                if parts and (is_whole or not whole_only) and not is_uniform(weight.stored):
+                    for part in parts:
+                        planner.accept(part.form, part.target, "value")
+                    _fill_gaps(planner, weight, axis, parts)
+                    break
+
+
+def _parts_along(planner: Planner, index: ValueIndex, weight: Weight, axis: int) -> list[_Part]:
+    size, parts, start = weight.shape[axis], [], 0
+    # Past a part that is wrong, the next may start where an equal share would, or after a first row.
+    shares = {size * n // count for count in range(2, 5) if size % count == 0 for n in range(1, count)} | {1}
+    while start < size:
+        if found := _part_from(planner, index, weight, axis, start):
+            parts.append(found)
+            start = found.extent.stop
+        else:
+            start = min((each for each in shares if each > start), default=size)
+    return parts
+
+
+def _part_from(planner: Planner, index: ValueIndex, weight: Weight, axis: int, start: int) -> _Part | None:
+    size = weight.shape[axis]
+    first = corners(moves.part(weight.stored, axis, range(start, start + 1))).only_first()
+    for target in index.near(None, first):
+        length, rest = divmod(target.elements, weight.elements // size)
+        if not rest and length < size and start + length <= size and target.elements >= _FEWEST_ELEMENTS:
+            form = _part_of(weight, axis, range(start, start + length))
+            if planner.verifier.holds(form, target):
+                return _Part(range(start, start + length), form, target)
+    return None
+
+
+def _fill_gaps(planner: Planner, weight: Weight, axis: int, parts: list[_Part]) -> None:
+    plan = planner.plan
+    starts = [0, *(part.extent.stop for part in parts)]
+    stops = [*(part.extent.start for part in parts), weight.shape[axis]]
+    for gap in filter(None, map(range, starts, stops)):
+        form = _part_of(weight, axis, gap)
+        left = (target for target in plan.unclaimed(plan.actual) if target.elements == form.expr.elements)
+        fitting = [target for target in left if target.is_parameter and planner.fits(form, target)]
+        if len(fitting) == 1:
+            planner.accept(form, fitting[0], "context")

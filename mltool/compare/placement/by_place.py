@@ -1,0 +1,73 @@
+"""Single numbers that both graphs use in the same place: as many steps after the same weight, before the same ops."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from mltool.compare.planner import Planner
+from mltool.model.graph import Node
+from mltool.model.semantics import Arithmetic
+from mltool.weights.flow import Flow
+from mltool.weights.inventory import Inventory, Weight
+from mltool.weights.uses import Use
+
+_MOST_STEPS = 12
+
+
+def place_numbers(planner: Planner) -> None:
+    plan = planner.plan
+    sole = [claim for claim in plan.claims if claim.target.is_parameter and len(plan.claims_on(claim.target)) == 1]
+    before = {use.node: claim.target for claim in sole for use in claim.form.uses}
+    after = {use.node: claim.target for claim in sole for use in claim.target.uses}
+    keys: list[Callable[[Inventory, Use], Hashable]] = [
+        lambda side, use: _path(side.flow, use, before if side is plan.expected else after)
+    ]
+    if plan.shares_node_names:
+        keys.append(lambda side, use: (use.node.name, _signature(side.flow, use)) if use.node.name else None)
+    paired = {(claim.form.lead, claim.target) for claim in plan.claims}
+    for key_of in keys:
+        expected, actual = (_numbers_by(side, key_of) for side in (plan.expected, plan.actual))
+        for key, (number, *others) in expected.items():
+            target, *rivals = actual.get(key) or [None]
+            if key and target and not others and not rivals and (number, target) not in paired:
+                paired.add((number, target))
+                planner.accept(planner.plain(number), target, "place")
+
+
+def _numbers_by(side: Inventory, key_of: Callable[[Inventory, Use], Hashable]) -> dict[Hashable, dict[Weight, None]]:
+    found: dict[Hashable, dict[Weight, None]] = defaultdict(dict)
+    for weight in side.weights:
+        if weight.elements == 1 and weight.holds_reals and not weight.is_variable:
+            for use in (use for use in weight.uses if not use.is_inner):
+                found[key_of(side, use)][weight] = None
+    return found
+
+
+def _word(flow: Flow, node: Node) -> str:
+    """Arithmetic has one word in all formats."""
+    behaviour = flow.behaviour(node)
+    return behaviour.symbol if isinstance(behaviour, Arithmetic) else node.op.lower().replace("_", "")
+
+
+def _signature(flow: Flow, use: Use) -> Hashable:
+    """The ops that follow count too: an optimizer may join two numbers in a row into one."""
+    word = _word(flow, use.node)
+    following = {
+        _word(flow, each.node) for each in flow.readings.get(use.node, ()) if not flow.reads_only_the_shape(each)
+    }
+    return word, None if word in ("+", "*") else use.position, frozenset(following)
+
+
+def _path(flow: Flow, use: Use, anchors: dict[Node, Weight]) -> Hashable:
+    node = use.node
+    steps: list[Hashable] = []
+    for _ in range(_MOST_STEPS):
+        varying = [flow.origin(value) for value in node.inputs if value and not flow.is_constant(value)]
+        if not varying:
+            return None
+        node, slot = max(varying, key=lambda value: flow.order.get(value.node, 0))
+        if node in anchors or node.kind == "input":
+            return anchors.get(node, node.name), tuple(steps), _signature(flow, use)
+        steps.append((_word(flow, node), slot or 0))
+    return None

@@ -1,0 +1,115 @@
+"""The claims so far, and what they leave over."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+from mltool.compare.claims import Claim, Form
+from mltool.errors import ModelError
+from mltool.model.semantics import Scope
+from mltool.weights.evaluation import Place
+from mltool.weights.inventory import Inventory, Weight
+from mltool.weights.names import without_suffix
+from mltool.weights.norms import NamedNorms, possible_epsilons
+
+
+class Plan:
+    """Anyone may read it. Only the planner adds and removes claims."""
+
+    def __init__(self, expected: Inventory, actual: Inventory, epsilon: float | None = None) -> None:
+        self.expected, self.actual, self._epsilon = expected, actual, epsilon
+        self.prefixes: set[tuple[Scope, Scope]] = set()  # What names began with in EXPECTED, and begin with in ACTUAL.
+        self.claims: dict[Claim, None] = {}
+        self.errors: dict[Weight, ModelError] = {}
+        self.is_one_to_one = len(expected.weights) == len(actual.weights) == 1
+        self._by_weight: dict[Weight, list[Claim]] = {}  # Of either side.
+        self._served: Counter[Place] = Counter()
+        self._taken: dict[Weight, tuple[int, int]] = {}  # Of a target: how many claims were counted, and their uses.
+
+    @cached_property
+    def has_same_ops(self) -> bool:
+        """Then no converter has folded or rewritten anything."""
+        return self.expected.model.op_counts() == self.actual.model.op_counts()
+
+    @cached_property
+    def shares_node_names(self) -> bool:
+        """Whether one graph was made from the other. Only then are two nodes named `node_7` the same."""
+        before, after = (
+            {without_suffix(node.name) for node in side.flow.order if node.kind == "op"} - {""}
+            for side in (self.expected, self.actual)
+        )
+        return 2 * len(before & after) > min(len(before), len(after))
+
+    @cached_property
+    def named_norms(self) -> NamedNorms:
+        return NamedNorms(self.expected)
+
+    @cached_property
+    def epsilons(self) -> tuple[float, ...]:
+        """Those that the named norms may have."""
+        return possible_epsilons(self.expected) if self._epsilon is None else (self._epsilon,)
+
+    def add(self, claim: Claim) -> None:
+        self.claims[claim] = None
+        for weight in (*claim.form.weights, claim.target):
+            self._by_weight.setdefault(weight, []).append(claim)
+        if claim.form.places:
+            self._served.update(claim.form.places)
+
+    def remove(self, claim: Claim) -> None:
+        del self.claims[claim]
+        for weight in (*claim.form.weights, claim.target):
+            self._by_weight[weight].remove(claim)
+        self._served.subtract(claim.form.places or ())
+        self._taken.pop(claim.target, None)
+
+    def claims_on(self, weight: Weight | None) -> Sequence[Claim]:
+        return self._by_weight.get(weight, ()) if weight else ()
+
+    def unclaimed(self, side: Inventory) -> list[Weight]:
+        return [weight for weight in side.weights if not self._by_weight.get(weight)]
+
+    def open_targets(self) -> list[Weight]:
+        return [
+            each for each in self.actual.weights if each.holds_reals and each.elements and self.unclaimed_uses(each)
+        ]
+
+    def is_kept(self, weight: Weight) -> bool:
+        """Whether a claim stands for all of its uses."""
+        return any(claim.form.places is None for claim in self.claims_on(weight))
+
+    def is_stored_whole(self, weight: Weight) -> bool:
+        return any(claim.form.is_plain and claim.form.places is None for claim in self.claims_on(weight))
+
+    def unserved(self, weight: Weight) -> list[Place]:
+        """The uses of a weight that no claim stands for."""
+        return [] if self.is_kept(weight) else [use.place for use in weight.uses if not self._served[use.place]]
+
+    def is_open(self, form: Form) -> bool:
+        """Whether it still has something to account for."""
+        if form.lead in self.errors:
+            return False
+        if form.places is not None:
+            return not self.is_kept(form.lead) and not all(self._served[place] for place in form.places)
+        return all(not self.claims_on(weight) or self.unserved(weight) for weight in form.weights)
+
+    def unclaimed_uses(self, target: Weight) -> int:
+        """How many more claims it can take: a tensor that is stored once needs a consumer for each."""
+        claims = self.claims_on(target)
+        if not claims:
+            return 1
+        counted, taken = self._taken.get(target, (0, 0))
+        taken += sum(max(1, len(claim.form.uses)) for claim in claims[counted:])
+        self._taken[target] = len(claims), taken
+        return 0 if claims[0].placed_by == "map" else max(0, len(target.uses) - taken)
+
+    @contextmanager
+    def reading(self, weight: Weight) -> Iterator[None]:
+        """A tensor that cannot be read spoils the run, but does not hide the others."""
+        try:
+            yield
+        except ModelError as error:
+            self.errors.setdefault(weight, error)

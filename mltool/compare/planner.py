@@ -1,0 +1,184 @@
+"""The only code that accepts claims. Placement says where a form may belong; this picks what was folded into it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from mltool.compare import rules
+from mltool.compare.claims import Claim, Evidence, Form
+from mltool.compare.elements.ranges import is_filled_with
+from mltool.compare.plan import Plan
+from mltool.compare.verifier import Verifier
+from mltool.weights.inventory import Weight
+
+
+class Planner:
+    """`offer` accepts a claim if every element agrees. `insist` accepts it in any case, so that a fault is judged."""
+
+    def __init__(self, plan: Plan, verifier: Verifier) -> None:
+        self.plan, self.verifier = plan, verifier
+        self._plain: dict[Weight, Form] = {}
+        self._folds: dict[Form, list[Form]] = {}
+        self._failing: list[Claim] = []
+        self._homeless: list[Form] = []  # Folded biases whose kernel's op has no bias.
+        self.hints: list[tuple[Form, Weight]] = []  # Pairs that weak evidence proposed, and whose values disagree.
+
+    def plain(self, weight: Weight) -> Form:
+        if weight not in self._plain:
+            self._plain[weight] = Form(weight.stored, weight)
+        return self._plain[weight]
+
+    @cached_property
+    def derived(self) -> list[Form]:
+        """What the rules propose. They see the plan as the names left it."""
+        return [form for rule in rules.FORMS for form in rule(self.plan)]
+
+    @cached_property
+    def _derived_by_weight(self) -> dict[Weight, list[Form]]:
+        found = defaultdict(list)
+        for form in self.derived:
+            for weight in form.weights:
+                found[weight].append(form)
+        return found
+
+    def forms_of(self, weight: Weight) -> list[Form]:
+        """Those that it leads."""
+        derived = [form for form in self._derived_by_weight.get(weight, ()) if form.lead is weight]
+        return [self.plain(weight), *derived]
+
+    def computed_from(self, weight: Weight) -> list[Form]:
+        """What EXPECTED's graph works out from it."""
+        return [form for form in self._derived_by_weight.get(weight, ()) if form.stated_uses] if weight.uses else []
+
+    def are_alike(self, first: Claim, second: Claim) -> bool:
+        """Then it does no harm if they are in each other's places."""
+        with self.plan.reading(first.form.lead):
+            return self.verifier.holds(first.form, second.target)
+        return False
+
+    def all_forms(self) -> list[Form]:
+        plain = [self.plain(weight) for weight in self.plan.expected.weights if weight.is_parameter]
+        return [*self._homeless, *plain, *self.derived]
+
+    def open_forms(self) -> list[Form]:
+        return list(filter(self.plan.is_open, self.all_forms()))
+
+    def folds_of(self, form: Form) -> Sequence[Form]:
+        if form not in self._folds:
+            self._folds[form] = [*form.alternatives, *(fold for rule in rules.FOLDS for fold in rule(self.plan, form))]
+        return self._folds[form]
+
+    def accept(self, form: Form, target: Weight, evidence: Evidence) -> Claim:
+        claim = Claim(form, target, evidence)
+        self.plan.add(claim)
+        return claim
+
+    def offer(self, form: Form, target: Weight, evidence: Evidence) -> bool:
+        with self.plan.reading(form.lead):
+            if chosen := self._holding(form, target):
+                self._accept_with_bias(chosen, target, evidence)
+                return True
+        return False
+
+    def insist(self, form: Form, target: Weight, evidence: Evidence) -> None:
+        if not self.offer(form, target, evidence):
+            self._failing.append(self.accept(form, target, evidence))
+
+    def reconsider(self, claim: Claim) -> None:
+        """A tensor may keep its name although something was folded into it."""
+        form, target = claim.form, claim.target
+        others = [each for each in self.forms_of(form.lead)[1:] if self.fits(each, target)]
+        if claim not in self.plan.claims or not (others or self.folds_of(form)):
+            return
+        self.plan.remove(claim)
+        roots = [form, *others]
+        if not any(self.offer(root, target, claim.placed_by) for root in roots):
+            root = next((each for each in roots if self.fits(each, target)), form)
+            self._failing.append(self.accept(root, target, claim.placed_by))
+
+    def settle_failures(self) -> None:
+        """Each is judged as the fold that comes closest. That waits, so that it takes no norm from its right kernel."""
+        while self._failing:
+            claim = self._failing.pop(0)
+            if claim in self.plan.claims:
+                self.plan.remove(claim)
+                chosen = claim.form
+                with self.plan.reading(claim.form.lead):
+                    chosen = self._closest(list(self._options(claim.form, claim.target)), claim.target) or chosen
+                self._accept_with_bias(chosen, claim.target, claim.placed_by)
+
+    def fits(self, form: Form, target: Weight) -> bool:
+        required = (each for each in self._derived_by_weight.get(form.lead, ()) if each.is_required)
+        if not form.is_required and any(each.suits(target) for each in required):
+            return False
+        return form.suits(target) and bool(self.verifier.arrangements(form, target))
+
+    def _options(self, form: Form, target: Weight) -> Iterator[Form]:
+        if self.fits(form, target):
+            yield form
+        for fold in self.folds_of(form):
+            # Where both graphs show the layer, `suits` has seen that ACTUAL does not do the same again.
+            is_seen = fold.places is not None and target.kernel_uses
+            is_free = not any(self.plan.is_kept(each) for each in fold.others if each not in form.others)
+            if (is_seen or is_free) and self.fits(fold, target):
+                yield fold
+
+    def _holding(self, form: Form, target: Weight) -> Form | None:
+        """The first option whose kernel and bias both hold, else the one with the closest bias."""
+        holding = []
+        # A norm that changes less than quantization does is still better accounted for than left over.
+        for option in sorted(self._options(form, target), key=lambda each: -len(each.others) * bool(each.places)):
+            if self.verifier.holds(option, target):
+                if not self.folds_of(form) or not self._bias_error(option, target):
+                    return option
+                holding.append(option)
+        return self._closest(holding, target)
+
+    def _closest(self, options: Sequence[Form], target: Weight) -> Form | None:
+        if len(options) < 2:
+            return options[0] if options else None
+        return min(options, key=lambda option: (self.verifier.error(option, target), self._bias_error(option, target)))
+
+    def _bias_of(self, option: Form) -> Form | None:
+        if option.bias or not option.is_plain:
+            return option.bias
+        own = self.plan.expected.bias_for(option.lead)
+        return self.plain(own) if own else None
+
+    def _bias_target(self, bias: Form | None, kernel: Weight) -> Weight | None:
+        claims = self.plan.claims_on(bias.lead) if bias and not bias.lead.kernel_uses else ()
+        named = [claim.target for claim in claims if claim.placed_by == "name" and claim.form.is_plain]
+        beside = self.plan.actual.bias_for(kernel)
+        # A bias that several layers share may be right for the others as it is.
+        return named[0] if named and bias and len(bias.lead.uses) < 2 else beside
+
+    def _bias_error(self, option: Form, kernel: Weight) -> float:
+        bias = self._bias_of(option)
+        target = self._bias_target(bias, kernel)
+        if bias and target:
+            return 0 if self.verifier.holds(bias, target) else self.verifier.error(bias, target) or math.ulp(0)
+        if bias:
+            return 0 if not option.bias or is_filled_with(bias.expr, 0) else math.inf
+        return 0 if not target or self.plan.claims_on(target) or is_filled_with(target.stored, 0) else math.inf
+
+    def _accept_with_bias(self, form: Form, target: Weight, evidence: Evidence) -> None:
+        self.accept(form, target, evidence)
+        bias = form.bias
+        if bias is None or not bias.expr.is_computed:
+            return
+        bias_target = self._bias_target(bias, target)
+        if bias_target is None or not self.verifier.arrangements(bias, bias_target):
+            self._homeless.append(replace(bias, doubt=form.doubt))
+            return
+        placed_by: Evidence = "sibling"
+        for claim in list(self.plan.claims_on(bias_target)):
+            if claim.placed_by == "map":
+                return
+            if claim.form.is_plain and claim.form.lead in bias.weights:
+                placed_by = claim.placed_by
+                self.plan.remove(claim)
+        self.accept(bias, bias_target, placed_by)

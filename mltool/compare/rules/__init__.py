@@ -1,0 +1,40 @@
+"""What converters make of weights. Each rule is a file with its formula on top; it proposes forms, and never writes.
+
+A rule of FORMS gives tensors that stand on their own. A rule of FOLDS gives what else may have become of one of those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from mltool.compare.claims import Form
+from mltool.compare.plan import Plan
+from mltool.compare.rules import (
+    affine,
+    attention_scale,
+    computed,
+    experts,
+    inverses,
+    joins,
+    named_norms,
+    norm_as_arithmetic,
+    plus_one,
+    recurrent,
+    weight_norm,
+)
+
+FORMS: tuple[Callable[[Plan], Iterable[Form]], ...] = (
+    computed.forms,
+    plus_one.forms,
+    recurrent.forms,
+    weight_norm.forms,
+    experts.forms,
+    joins.forms,
+    norm_as_arithmetic.forms,
+)
+FOLDS: tuple[Callable[[Plan, Form], Iterable[Form]], ...] = (
+    affine.folds,
+    inverses.folds,
+    named_norms.folds,
+    attention_scale.folds,
+)

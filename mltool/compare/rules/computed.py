@@ -1,0 +1,42 @@
+"""f(a, b, ...), for whatever EXPECTED's graph computes from constants alone: an optimizer stores the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mltool.compare.claims import Form, merged
+from mltool.compare.plan import Plan
+from mltool.weights.flow import Reading
+from mltool.weights.inventory import Inventory
+from mltool.weights.uses import Use
+
+
+def forms(plan: Plan) -> list[Form]:
+    flow = plan.expected.flow
+    results = (node for node in flow.order if node in flow.constant_valued and node.kind != "constant")
+    readings = (each for node in results for each in flow.readings.get(node, ()))
+    outermost = (each for each in readings if each.node not in flow.constant_valued)
+    return merged(form for reading in outermost for form in _read_at(plan.expected, reading))
+
+
+def _read_at(inventory: Inventory, reading: Reading) -> Iterator[Form]:
+    node, position, via = reading
+    found = inventory.evaluator.at(node, position)
+    weights = [weight for weight in inventory.weights_in(found.expr) if weight.is_parameter] if found else []
+    value = node.input(position)
+    if not found or not weights or value is None:
+        return
+    use = Use(node, position, via, inventory.flow.behaviour(node), tuple(range(len(found.expr.shape))), False)
+    if use.is_setting:
+        return
+    lead = max(weights, key=lambda weight: (weight.elements, weight.part == use.part))
+    labels = [*inventory.labels_of([inventory.flow.origin(value).node, *via, node]), *lead.own_names]
+    yield Form(
+        found.expr,
+        lead,
+        tuple(weight for weight in weights if weight is not lead),
+        "computed ahead",
+        found.places,
+        stated_uses=[use],
+        stated_labels=labels,
+    )

@@ -1,0 +1,65 @@
+"""concat(query, key, value) and concat(gate, up), along the outputs and in this order; their biases alike."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from mltool.compare.claims import Form
+from mltool.compare.plan import Plan
+from mltool.formulas import moves
+from mltool.formulas.expr import Expr, Number
+from mltool.model.semantics import Scope
+from mltool.weights import names
+from mltool.weights.inventory import Weight
+from mltool.weights.uses import spelt_out
+
+_JOINS = (("query", "key", "value"), ("key", "value"), ("gate", "up"))
+
+
+def forms(plan: Plan) -> Iterator[Form]:
+    modules: dict[Scope, dict[str, Weight]] = defaultdict(dict)
+    for weight in plan.expected.weights:
+        if len(weight.shape) == 2 and weight.is_parameter and (role := names.role_in(weight.scope)):
+            modules[weight.scope[:-1]][role] = weight
+    for scope, by_role in modules.items():
+        for roles in _JOINS:
+            kernels = [by_role[role] for role in roles if role in by_role]
+            if len(kernels) == len(roles):
+                yield from _joined(plan, kernels, roles, scope)
+
+
+def outputs_first(kernel: Weight) -> Expr:
+    """With no consumer to tell, Keras's and Flax's `kernel` is [in, out], and all else is as in PyTorch."""
+    is_turned = kernel.axes[0][0] == "I" if kernel.axes else names.last_word(kernel.own_names[0]) == "kernel"
+    return moves.transpose(kernel.stored) if is_turned else kernel.stored
+
+
+def _joined(plan: Plan, kernels: Sequence[Weight], roles: tuple[str, ...], scope: Scope) -> Iterator[Form]:
+    parts = [outputs_first(kernel) for kernel in kernels]
+    if len({part.shape[1] for part in parts}) > 1:
+        return
+
+    def suits(target: Weight) -> bool:
+        return all(use.linear.joins in ((), roles) for use in target.kernel_uses if use.linear)
+
+    def form(expr: Expr, weights: Sequence[Weight]) -> Form:
+        labels = [".".join((*scope, "joined")), *(label for weight in weights for label in weight.labels)]
+        return Form(
+            expr,
+            weights[0],
+            tuple(weights[1:]),
+            f"{', '.join(roles[:-1])} and {roles[-1]} joined",
+            suits=suits,
+            stated_axes=spelt_out("OI", (0, 1)) if len(expr.shape) == 2 else None,
+            stated_part="scale" if len(expr.shape) == 2 else "bias",
+            stated_labels=labels,
+            role="joined",
+        )
+
+    yield form(moves.concat(parts, 0), kernels)
+    biases = [plan.expected.bias_for(kernel) for kernel in kernels]
+    sizes = [part.shape[:1] for part in parts]
+    if any(biases) and all(bias.shape == size for bias, size in zip(biases, sizes, strict=True) if bias):
+        vectors = [bias.stored if bias else Number(0, size) for bias, size in zip(biases, sizes, strict=True)]
+        yield form(moves.concat(vectors, 0), list(dict.fromkeys(filter(None, biases))))

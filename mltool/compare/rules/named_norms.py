@@ -1,0 +1,80 @@
+"""k * s and (b - mean) * s + beta, with s = gamma / sqrt(variance + epsilon), where EXPECTED has only names.
+
+No graph says which norm follows a kernel, so those of the nearest module are proposed. A layer scale is folded alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mltool.compare.claims import Form, GuessedNorm
+from mltool.compare.plan import Plan
+from mltool.compare.rules.layers import Layer, channel_axes
+from mltool.model.semantics import scope_of
+from mltool.weights.inventory import Weight
+from mltool.weights.norms import NamedNorm
+from mltool.weights.steps import Term, steps_after
+
+_MOST_NORMS = 64
+
+
+def folds(plan: Plan, form: Form) -> Iterator[Form]:
+    shape = form.expr.shape
+    if (
+        form.uses
+        or len(shape) < 2
+        or not form.expr.elements
+        or not form.lead.stored.dtype.is_real
+        or form.lead.is_table
+    ):
+        return
+    norms = _nearest(plan, form)
+    for epsilon in plan.epsilons:
+        for norm in norms:
+            if norm.has_variance or epsilon == plan.epsilons[0]:
+                yield from _folded(plan, form, norm, epsilon, norms)
+
+
+def _nearest(plan: Plan, form: Form) -> list[NamedNorm]:
+    """The norms that fit and that ACTUAL has not kept, from the kernel's own module outwards."""
+    scope = form.scope
+    for length in range(len(scope), -1, -1):
+        within = plan.named_norms.within(scope[:length])
+        free = (norm for norm in within if not any(map(plan.is_kept, norm.weights)))
+        found = [norm for norm in free if channel_axes(form.expr.shape, norm.channels, None)]
+        if found:
+            return sorted(found, key=lambda norm: norm.distance_from(scope))[:_MOST_NORMS]
+        if length < len(scope) - 1 and within:
+            break  # The module has norms, and none of them is this kernel's.
+    return []
+
+
+def _folded(plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: list[NamedNorm]) -> Iterator[Form]:
+    bias = plan.expected.bias_for(form.lead) if form.is_plain else plan.expected.bias_in(form.scope)
+    has_rivals = sum(each.channels == norm.channels for each in all_norms) > 1
+    module = min(each.scope for each in all_norms if each.channels == norm.channels)
+    guess = GuessedNorm(
+        norm.scope, epsilon if norm.has_variance else None, (module, norm.channels) if has_rivals else None
+    )
+    note = f"folded with {norm.name}" + (f" (epsilon {epsilon:.6g})" if norm.has_variance else "")
+    rivals = {each.scope for each in all_norms} - {norm.scope}
+
+    def suits(target: Weight) -> bool:
+        steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use.node))
+        if norm.has_variance and any(step.is_norm for step in steps):
+            return False
+        named = {scope_of(label) for label in target.labels}
+        return not any(_ends_with(scope, rivals) for scope in named) or any(_ends_with(s, {norm.scope}) for s in named)
+
+    for axes in channel_axes(form.expr.shape, norm.channels, None):
+        layer = Layer(form, form.expr, None)
+        if bias and bias.elements == norm.channels and bias.stored.dtype.is_real:
+            layer = layer.after(Term("+", bias.stored, (bias,)), ())
+        for term in norm.terms(epsilon):
+            layer = layer.after(term, [axes])
+        yield replace(layer.form(note, suits), norm=guess)
+
+
+def _ends_with(scope: tuple[str, ...], tails: set[tuple[str, ...]]) -> bool:
+    return any(scope[start:] in tails for start in range(len(scope)))

@@ -1,0 +1,52 @@
+"""The TensorFlow ops that can be worked out where their inputs are constants."""
+
+from __future__ import annotations
+
+from mltool.formats import computations as shared
+from mltool.formats.computations import Computation, Inputs, integers, setting
+from mltool.formulas import arithmetic, moves
+from mltool.formulas.expr import Expr
+from mltool.model.graph import Value
+
+
+def _product(value: Value, inputs: Inputs) -> Expr:
+    left, right = (
+        moves.transpose(each) if setting(value, name) else each
+        for each, name in zip(inputs, ("transpose_a", "transpose_b"), strict=True)
+    )
+    return arithmetic.matmul(left, right)
+
+
+def _unpack(value: Value, inputs: Inputs) -> Expr:
+    axis, shape = setting(value, "axis"), list(inputs[0].shape)
+    del shape[axis]
+    return moves.reshape(shared.split(value, inputs[0], axis, None), shape)
+
+
+_BINARY = {"Add": "+", "AddV2": "+", "BiasAdd": "+", "Sub": "-", "Mul": "*", "RealDiv": "/", "Pow": "**"}
+
+COMPUTATIONS: dict[str, Computation] = {
+    **{op: shared.binary(symbol) for op, symbol in _BINARY.items()},
+    **{op: shared.unary(op.lower()) for op in ("Abs", "Exp", "Log", "Sqrt", "Relu", "Sigmoid", "Tanh", "Sin", "Cos")},
+    "Neg": shared.unary("-"),
+    "Reciprocal": shared.reciprocal,
+    "Rsqrt": shared.reciprocal_root,
+    "Square": shared.square,
+    "Softmax": shared.softmax,
+    "Maximum": lambda _, inputs: arithmetic.Clipped(inputs[0], float(inputs[1].array().item()), float("inf")),
+    "Sum": shared.reduction("sum", "keep_dims"),
+    "Mean": shared.reduction("mean", "keep_dims"),
+    "MatMul": _product,
+    "Transpose": shared.transpose,
+    "Reshape": shared.reshape,
+    "Squeeze": shared.squeeze,
+    "ExpandDims": shared.unsqueeze,
+    "BroadcastTo": shared.expand,
+    "StridedSlice": shared.strided_slice,
+    "ConcatV2": lambda _, inputs: moves.concat(inputs[:-1], integers(inputs[-1])[0]),
+    "Pack": lambda value, inputs: moves.stack(inputs, setting(value, "axis")),
+    "Unpack": _unpack,
+    "Split": lambda value, inputs: shared.split(value, inputs[1], integers(inputs[0])[0], None),
+    "GatherV2": lambda _, inputs: shared.gather(inputs[0], inputs[1], integers(inputs[2])[0]),
+    "ResourceGather": lambda _, inputs: shared.gather(inputs[0], inputs[1], 0),
+}

@@ -1,0 +1,47 @@
+"""Which stored tensor belongs to which variable of a graph. The ops that restore a model say so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mltool.arrays import dtypes
+from mltool.errors import ModelError
+from mltool.model.graph import Constant, Graph, Node, Value
+from mltool.model.walks import identity, origin_of
+from mltool.wording import decode
+
+_VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
+_MOST_KEYS = 1 << 20
+
+
+def stored_variables(graphs: Sequence[Graph]) -> Iterator[tuple[Node, Constant]]:
+    stored = {node.name: node.constant for graph in graphs if graph.holds_variables for node in graph.nodes}
+    if not stored:
+        return
+    calls = graphs[0].nodes_with_op(("StatefulPartitionedCall",))
+    callers = {function: call for call in calls for function in call.subgraphs.get("f", ())}
+    for graph in graphs:
+        keys: dict[Node, list[str]] = {restore: _keys_of(restore) for restore in graph.nodes_with_op(("RestoreV2",))}
+        for assign in graph.nodes_with_op(("AssignVariableOp", "Assign")) if keys else ():
+            variable, restored = assign.input(0), assign.input(1)
+            if variable and variable.node.kind == "input" and graph in callers:
+                variable = callers[graph].input(variable.node.row)
+            key = _key_of(origin_of(restored, identity), keys) if restored else None
+            if variable and variable.node.op in _VARIABLE_OPS and (constant := stored.get(key or "")):
+                yield variable.node, constant
+
+
+def _keys_of(restore: Node) -> list[str]:
+    value = restore.input(1)
+    keys = value and value.node.constant
+    if not keys or keys.dtype is not dtypes.STRING or keys.elements > _MOST_KEYS:
+        return []
+    try:
+        return [decode(key) for key in keys.read(0, keys.elements)]
+    except ModelError:
+        return []
+
+
+def _key_of(restored: Value, keys: dict[Node, list[str]]) -> str | None:
+    listed, item = keys.get(restored.node, ()), str(restored.slot).rpartition(":")[2]
+    return listed[int(item)] if item.isdecimal() and len(item) < 10 and int(item) < len(listed) else None

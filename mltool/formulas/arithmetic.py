@@ -1,0 +1,243 @@
+"""Formulas that compute. They work in float64, and keep the size of the terms, by which a converter's float32 errs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from mltool.arrays import streaming
+from mltool.arrays.boxes import Box, Shape, shape_of, slab_shape, tiles, whole
+from mltool.arrays.tensor import Tensor
+from mltool.formulas.expr import (
+    ATOM,
+    POWER,
+    PRODUCT,
+    SIGN,
+    SUM,
+    Expr,
+    FormulaError,
+    Number,
+    Numbers,
+    axis_in,
+    tuple_text,
+)
+from mltool.formulas.moves import reshape
+from mltool.lazy import Array, np
+
+_BINDINGS = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "**": POWER}
+_LARGEST_KEPT = 1 << 20
+
+# Each function, and the size of its slope from its argument and its result.
+FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Array | int]]] = {
+    "-": (lambda x: -x, lambda x, y: 1),
+    "abs": (lambda x: np.abs(x), lambda x, y: 1),
+    "exp": (lambda x: np.exp(x), lambda x, y: y),
+    "log": (lambda x: np.log(x), lambda x, y: 1 / np.abs(x)),
+    "sqrt": (lambda x: np.sqrt(x), lambda x, y: np.where(y > 0, 0.5 / y, 0)),
+    "relu": (lambda x: np.maximum(x, 0), lambda x, y: 1),
+    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), lambda x, y: 1),
+    "tanh": (lambda x: np.tanh(x), lambda x, y: 1),
+    "sin": (lambda x: np.sin(x), lambda x, y: 1),
+    "cos": (lambda x: np.cos(x), lambda x, y: 1),
+}
+_WITH_ABSOLUTE_ERROR = ("sigmoid", "tanh", "sin", "cos")  # Runtimes approximate these to within a rounding of 1.
+
+
+def _real(found: Numbers) -> tuple[Array, Array]:
+    """The values in float64, and the sizes of their terms."""
+    values = found.values.astype(np.float64, copy=False)
+    return values, np.abs(values) if found.terms is None else np.maximum(found.terms, np.abs(values))
+
+
+class Computed(Expr):
+    """The base of formulas whose result a converter would have rounded."""
+
+    def __init__(self, shape: Shape, operands: Sequence[Expr]) -> None:
+        if not all(leaf.dtype.is_real or leaf.dtype.kind == "bool" for each in operands for leaf in each.leaves()):
+            raise FormulaError("only real numbers can be computed with")
+        super().__init__(shape, operands)
+        self.is_computed = True
+
+
+class Elementwise(Computed):
+    """`left` and `right` joined by + - * / or **. They broadcast as in numpy."""
+
+    def __init__(self, symbol: str, left: Expr, right: Expr) -> None:
+        try:
+            shape = tuple(np.broadcast_shapes(left.shape, right.shape))
+        except ValueError:
+            raise FormulaError(f"the shapes {list(left.shape)} and {list(right.shape)} do not broadcast") from None
+        super().__init__(shape, [left, right])
+        self.symbol, self.binding = symbol, _BINDINGS[symbol]
+        self._larger = left if left.elements >= right.elements else right
+
+    def numbers(self, box: Box) -> Numbers:
+        first, second = (each.numbers(_own_box(each.shape, box)) for each in self.operands)
+        (left, left_terms), (right, right_terms) = _real(first), _real(second)
+        slopes: tuple[Array | int, Array | int]  # Of the result, by each operand.
+        if self.symbol in ("+", "-"):
+            values = left + right if self.symbol == "+" else left - right
+            terms, slopes = left_terms + right_terms, (1, 1)
+        elif self.symbol == "*":
+            values, terms, slopes = left * right, left_terms * right_terms, (np.abs(right), np.abs(left))
+        elif self.symbol == "/":
+            values = left / right
+            terms, slopes = left_terms * right_terms / right**2, (1 / np.abs(right), np.abs(values / right))
+        else:
+            values = left**right
+            terms, slopes = left_terms ** np.abs(right) if (right > 0).all() else np.abs(values), (0, 0)
+        steps = [
+            each.step * slope for each, slope in zip((first, second), slopes, strict=True) if each.step is not None
+        ]
+        step = np.broadcast_to(sum(steps), shape_of(box)) if steps else None
+        return Numbers(np.asarray(values), np.asarray(terms), step)
+
+    @property
+    def fastest_axis(self) -> int:
+        return self._larger.fastest_axis + len(self.shape) - len(self._larger.shape)
+
+    def locate(self, index: Shape) -> tuple[Tensor, Shape] | None:
+        box = _own_box(self._larger.shape, tuple(range(at, at + 1) for at in index))
+        return self._larger.locate(tuple(extent.start for extent in box))
+
+    def formula(self) -> str:
+        left, right = self.operands
+        left_binding = ATOM if self.symbol == "**" else self.binding
+        return f"{left.text(left_binding)} {self.symbol} {right.text(self.binding + 1)}"
+
+
+def _own_box(shape: Shape, box: Box) -> Box:
+    """The part of an operand that broadcasts to this box."""
+    own = box[len(box) - len(shape) :]
+    return tuple(extent if size > 1 else range(1) for extent, size in zip(own, shape, strict=True))
+
+
+class Applied(Computed):
+    """One of FUNCTIONS, on each element."""
+
+    def __init__(self, name: str, inner: Expr) -> None:
+        super().__init__(inner.shape, [inner])
+        self.name, self.inner = name, inner
+        self.binding = SIGN if name == "-" else ATOM
+
+    def numbers(self, box: Box) -> Numbers:
+        found = self.inner.numbers(box)
+        (argument, terms), (function, slope_of) = _real(found), FUNCTIONS[self.name]
+        values = np.asarray(function(argument))
+        slope = slope_of(argument, values)
+        own = 1 if self.name in _WITH_ABSOLUTE_ERROR else np.abs(values)
+        step = None if found.step is None else np.asarray(found.step * slope)
+        return Numbers(values, np.asarray(np.maximum(own, slope * terms)), step)
+
+    @property
+    def fastest_axis(self) -> int:
+        return self.inner.fastest_axis
+
+    def locate(self, index: Shape) -> tuple[Tensor, Shape] | None:
+        return self.inner.locate(index)
+
+    def formula(self) -> str:
+        return f"-{self.inner.text(POWER)}" if self.name == "-" else f"{self.name}({self.inner.formula()})"
+
+
+class Clipped(Expr):
+    """Values held between two numbers."""
+
+    def __init__(self, inner: Expr, low: float, high: float) -> None:
+        super().__init__(inner.shape, [inner])
+        self.inner, self.low, self.high = inner, low, high
+
+    def numbers(self, box: Box) -> Numbers:
+        found = self.inner.numbers(box)
+        return found._replace(values=np.asarray(np.clip(found.values.astype(np.float64), self.low, self.high)))
+
+    def locate(self, index: Shape) -> tuple[Tensor, Shape] | None:
+        return self.inner.locate(index)
+
+    def formula(self) -> str:
+        return f"clip({self.inner.formula()}, {self.low!r}, {self.high!r})"
+
+
+class Summed(Computed):
+    """The sum along some axes, which keep the length 1. A small result is kept, since every box needs all of it."""
+
+    def __init__(self, inner: Expr, axes: Sequence[int]) -> None:
+        self.inner, self.axes = inner, tuple(sorted({axis_in(inner.shape, axis) for axis in axes}))
+        super().__init__(tuple(1 if axis in self.axes else size for axis, size in enumerate(inner.shape)), [inner])
+
+    @cached_property
+    def _all(self) -> Numbers:
+        return self._sum(whole(self.shape))
+
+    def numbers(self, box: Box) -> Numbers:
+        if self.elements > _LARGEST_KEPT:
+            return self._sum(box)
+        cut = tuple(slice(extent.start, extent.stop) for extent in box)
+        return self._all.moved(lambda array: np.asarray(array[cut]))
+
+    def _sum(self, box: Box) -> Numbers:
+        needed = [range(self.inner.shape[axis]) if axis in self.axes else extent for axis, extent in enumerate(box)]
+        values, terms, shape = np.zeros(shape_of(box)), np.zeros(shape_of(box)), shape_of(tuple(needed))
+        for tile in tiles(shape, slab_shape(shape, streaming.CHUNK)):
+            inner_box = tuple(outer[part.start : part.stop] for outer, part in zip(needed, tile, strict=True))
+            target = tuple(slice(None) if axis in self.axes else slice(p.start, p.stop) for axis, p in enumerate(tile))
+            for total, addends in zip((values, terms), _real(self.inner.numbers(inner_box)), strict=True):
+                total[target] += addends.sum(self.axes, keepdims=True)
+        return Numbers(values, terms * _growth(self.inner.elements // max(1, self.elements)))
+
+    def formula(self) -> str:
+        return f"sum({self.inner.formula()}, axis={tuple_text(self.axes)}, keepdims=True)"
+
+
+def _growth(addends: int) -> float:
+    """The rounding of a long sum grows about as the root of its length."""
+    return max(1.0, math.sqrt(addends) / 8)
+
+
+class Multiplied(Computed):
+    """The product of two matrices."""
+
+    binding = PRODUCT
+
+    def __init__(self, left: Expr, right: Expr) -> None:
+        super().__init__((left.shape[0], right.shape[1]), [left, right])
+
+    def numbers(self, box: Box) -> Numbers:
+        (rows, columns), (left, right) = box, self.operands
+        values, terms, inner = np.zeros(shape_of(box)), np.zeros(shape_of(box)), left.shape[1]
+        for (part,) in tiles((inner,), (max(1, streaming.CHUNK // max(shape_of(box))),)):
+            (first, first_terms), (second, second_terms) = map(
+                _real, (left.numbers((rows, part)), right.numbers((part, columns)))
+            )
+            values += first @ second
+            terms += first_terms @ second_terms
+        return Numbers(values, terms * _growth(inner))
+
+    def formula(self) -> str:
+        return f"{self.operands[0].text(PRODUCT)} @ {self.operands[1].text(SIGN)}"
+
+
+def combine(symbol: str, left: Expr | float, right: Expr | float) -> Expr:
+    return Elementwise(symbol, *(each if isinstance(each, Expr) else Number(each) for each in (left, right)))
+
+
+def matmul(left: Expr, right: Expr) -> Expr:
+    """As numpy's @, where `right` is a vector or a matrix."""
+    if not left.shape or len(right.shape) not in (1, 2) or left.shape[-1] != right.shape[0] or not right.elements:
+        raise FormulaError(f"the shapes {list(left.shape)} and {list(right.shape)} cannot be multiplied")
+    inner = right.shape[0]
+    product = Multiplied(reshape(left, (-1, inner)), reshape(right, (inner, -1)))
+    return reshape(product, (*left.shape[:-1], *right.shape[1:]))
+
+
+def total(expr: Expr, axes: Sequence[int], *, keepdims: bool) -> Expr:
+    summed = Summed(expr, axes)
+    return summed if keepdims else reshape(summed, [n for axis, n in enumerate(expr.shape) if axis not in summed.axes])
+
+
+def along(vector: Expr, shape: Shape, axes: Sequence[int]) -> Expr:
+    """A number for each position along these axes of `shape`, ready to broadcast against it."""
+    if vector.elements == 1:
+        return reshape(vector, ())
+    return reshape(vector, [size if axis in axes else 1 for axis, size in enumerate(shape)][min(axes) :])

@@ -1,0 +1,159 @@
+"""What all formulas share, and their leaves."""
+
+from __future__ import annotations
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from mltool.arrays import dtypes
+from mltool.arrays.arithmetic import spacing, widened
+from mltool.arrays.boxes import Box, Shape, shape_of, whole
+from mltool.arrays.dequantization import real_values
+from mltool.arrays.dtypes import DType
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.tensor import Tensor
+from mltool.lazy import Array, np
+
+# How tightly a formula's text binds, as in Python.
+SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
+
+
+class FormulaError(Exception):
+    """The operands do not suit an operation. The text says what was expected and what was found."""
+
+
+class Numbers(NamedTuple):
+    """The values of a box, and the rounding that they may carry. Each array has the box's shape, or is one number."""
+
+    values: Array
+    terms: Array | None = None  # Of computed values: the size of what went into each, which bounds its rounding.
+    step: Array | None = None  # Of quantized values.
+    zero_point: Array | None = None
+    codes: Array | None = None  # The stored integers.
+
+    def moved(self, move: Callable[[Array], Array]) -> Numbers:
+        values, *others = self
+        return Numbers(move(values), *(each if each is None or not each.ndim else move(each) for each in others))
+
+
+class Expr(ABC):
+    """A tensor that is worked out only where it is looked at. It never changes."""
+
+    binding = ATOM
+
+    def __init__(self, shape: Shape, operands: Sequence[Expr]) -> None:
+        self.shape = shape
+        self.elements = math.prod(shape)
+        self.operands = operands
+        self.size: int = 1 + sum(each.size for each in operands)  # The number of steps in it.
+        self.depth: int = 1 + max((each.depth for each in operands), default=0)
+        self.is_computed: bool = any(each.is_computed for each in operands)  # And not merely rearranged.
+
+    @abstractmethod
+    def numbers(self, box: Box) -> Numbers:
+        """The box's ranges have the step 1, and none is empty."""
+
+    @abstractmethod
+    def formula(self) -> str:
+        """In the language of maps."""
+
+    def leaves(self) -> Iterator[Stored]:
+        for operand in self.operands:
+            yield from operand.leaves()
+
+    @property
+    def main_leaf(self) -> Stored | None:
+        """The largest, whose type the result is taken to have."""
+        return max(self.leaves(), key=lambda leaf: leaf.elements, default=None)
+
+    @property
+    def fastest_axis(self) -> int:
+        """The axis along which the stored values lie side by side."""
+        return len(self.shape) - 1
+
+    def locate(self, index: Shape) -> tuple[Tensor, Shape] | None:
+        """The stored element that an element of the result mainly comes from."""
+        return None
+
+    def text(self, least_binding: int) -> str:
+        return self.formula() if self.binding >= least_binding else f"({self.formula()})"
+
+    def array(self) -> Array:
+        """All the values of a small formula."""
+        if not self.elements:
+            return np.empty(self.shape)
+        with np.errstate(all="ignore"):
+            return self.numbers(whole(self.shape)).values
+
+
+class Stored(Expr):
+    """A constant's real values. A `literal` is a number in a graph's formula, and is written as that number."""
+
+    def __init__(self, constant: Tensor, quantization: Quantization | None = None, *, literal: bool = False) -> None:
+        self.constant, self.quantization, self._literal = constant, quantization, literal
+        self.tensor = quantization.codes if quantization else constant  # In the shape of the real values.
+        self.dtype: DType = self.tensor.dtype
+        super().__init__(self.tensor.shape, ())
+
+    def leaves(self) -> Iterator[Stored]:
+        yield self
+
+    def locate(self, index: Shape) -> tuple[Tensor, Shape]:
+        return self.constant, index
+
+    def formula(self) -> str:
+        if self._literal and self.dtype.is_real:
+            return Number(float(self.array().item())).text(ATOM)
+        name = self.constant.name.replace("{", "{{").replace("}", "}}")
+        return json.dumps(name, ensure_ascii=False)
+
+    def numbers(self, box: Box) -> Numbers:
+        stored = self.tensor.read_box(self.shape, box)
+        if self.quantization is None:
+            return Numbers(widened(stored, self.dtype))
+        values, scale, zero_point = real_values(self.quantization, stored, self.shape, box)
+        codes, step = widened(stored, self.dtype), np.abs(scale)
+        if self.dtype.kind == "float":
+            step = step * spacing(codes.astype(np.float64), self.dtype)
+        return Numbers(values, None, _spread(step, box), _spread(zero_point, box), codes)
+
+    def viewed(self, shape: Shape) -> Stored:
+        """The same plain values in another shape, which costs nothing to read."""
+        return Stored(self.tensor.derived(self.dtype, shape, self.tensor.storage))
+
+
+def _spread(numbers: Array, box: Box) -> Array:
+    return np.broadcast_to(numbers, shape_of(box)) if numbers.ndim else numbers
+
+
+class Number(Expr):
+    """One number, or zeros of some shape."""
+
+    def __init__(self, value: float, shape: Shape = ()) -> None:
+        super().__init__(shape, ())
+        self.value = value
+        self.binding = SIGN if value < 0 else ATOM
+
+    def numbers(self, box: Box) -> Numbers:
+        return Numbers(np.full(shape_of(box), self.value, np.float64))
+
+    def formula(self) -> str:
+        return f"zeros({tuple_text(self.shape)})" if self.shape else repr(self.value)
+
+
+def tuple_text(numbers: Sequence[int]) -> str:
+    return f"({', '.join(map(str, numbers))}{',' * (len(numbers) == 1)})"
+
+
+def dtype_of(expr: Expr) -> DType:
+    leaf = expr.main_leaf
+    return leaf.dtype if leaf else dtypes.FLOAT32
+
+
+def axis_in(shape: Shape, axis: int) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise FormulaError(f"the shape {list(shape)} has no axis {axis}")
+    return axis % len(shape)

@@ -1,0 +1,224 @@
+"""The language of maps. A formula has the syntax of a Python expression, and is never evaluated as one."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Iterator
+
+from mltool import limits
+from mltool.errors import PatternError
+from mltool.formulas import arithmetic, moves
+from mltool.formulas.expr import Expr, FormulaError, Number
+from mltool.wording import did_you_mean, printable
+
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@"}
+_NUMBERS = {"inf": math.inf, "nan": math.nan}
+_USAGE = {
+    "concat": "concat(a, b, axis=0)",
+    "stack": "stack(a, b, axis=0)",
+    "reshape": "reshape(a, (2, -1))",
+    "transpose": "transpose(a, (1, 0, 2))",
+    "take": "take(a, (2, 0, 1), axis=0)",
+    "sum": "sum(a, axis=1, keepdims=True)",
+    "clip": "clip(a, -1, 1)",
+    "zeros": "zeros((2, 3))",
+    **{name: f"{name}(a)" for name in arithmetic.FUNCTIONS if name != "-"},
+}
+_EXCERPT_WIDTH = 72
+_MOST_GROWTH = 64
+
+
+class Formula:
+    """A parsed formula. Its strings are names of tensors, which `build` is told how to find."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > limits.FORMULA_CHARACTERS:
+            raise PatternError(f"the formula is past the limit of {limits.FORMULA_CHARACTERS:,} characters")
+        self._text = " ".join(text.strip().splitlines()).replace("\t", " ")
+        try:
+            self._root = ast.parse(self._text, mode="eval").body
+        except SyntaxError as error:
+            start = min(max((error.offset or len(self._text) + 1) - 1, 0), len(self._text))
+            raise self._error_at(f"the formula cannot be read: {_cure(error, self._text)}", start, start + 1) from None
+        except (RecursionError, MemoryError):
+            raise self._too_deep() from None
+        except ValueError:
+            raise PatternError("the formula has a character that is not text") from None
+        self._require_shallow()
+
+    def _too_deep(self) -> PatternError:
+        return PatternError(f"the formula is nested more than {limits.FORMULA_NESTING} deep")
+
+    def _require_shallow(self) -> None:
+        level: list[ast.AST] = [self._root]
+        for _ in range(limits.FORMULA_NESTING):
+            level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if level:
+            raise self._too_deep()
+
+    def names(self) -> Iterator[tuple[str, ast.expr]]:
+        nodes = (node for node in ast.walk(self._root) if isinstance(node, ast.Constant))
+        return ((node.value, node) for node in nodes if isinstance(node.value, str))
+
+    def error(self, cause: str, node: ast.expr | ast.keyword) -> PatternError:
+        start, stop = (len(self._text.encode()[:byte].decode()) for byte in (node.col_offset, node.end_col_offset))
+        return self._error_at(cause, start, stop)
+
+    def _error_at(self, cause: str, start: int, stop: int) -> PatternError:
+        first = max(0, min(start - _EXCERPT_WIDTH // 4, len(self._text) - _EXCERPT_WIDTH))
+        last = first + _EXCERPT_WIDTH
+        before = "..." * bool(first) + printable(self._text[first:start])
+        marked, after = printable(self._text[start : min(stop, last)]), printable(self._text[stop:last])
+        more = "..." * (last < len(self._text))
+        return PatternError(cause, (before + marked + after + more, " " * len(before) + "^" * max(1, len(marked))))
+
+    def build(self, find: Callable[[str], Expr]) -> Expr:
+        """`find` raises a FormulaError for a name that it does not know."""
+        return _Builder(self, find).expr(self._root)
+
+
+def _cure(error: SyntaxError, text: str) -> str:
+    if any(quote in text for quote in "\u2018\u2019\u201c\u201d"):
+        return "these are typographic quotes; use straight ones"
+    if '"' not in text and "'" not in text:
+        return """a tensor's name needs quotes of its own, as in expected = '"layers.0.weight".T'"""
+    return error.msg.partition(" (")[0].partition(". ")[0]
+
+
+class _Builder:
+    """Turns a syntax tree into an Expr. Each error points to the part at fault."""
+
+    def __init__(self, formula: Formula, find: Callable[[str], Expr]) -> None:
+        self._formula, self._find = formula, find
+
+    def expr(self, node: ast.expr) -> Expr:
+        try:
+            result = self._build(node)
+        except FormulaError as error:
+            raise self._formula.error(str(error), node) from None
+        if len(result.shape) > limits.FORMULA_RANK:
+            raise self._formula.error(f"its result has more than {limits.FORMULA_RANK} axes", node)
+        # A few bytes of text must not ask for hours of work, as a sum over a huge broadcast would.
+        if result.elements > limits.FORMULA_ELEMENTS and not isinstance(node, ast.Constant):
+            largest = max((leaf.elements for leaf in result.leaves()), default=0)
+            if result.elements > largest * max(result.size, _MOST_GROWTH) and not isinstance(
+                result, arithmetic.Multiplied
+            ):
+                raise self._formula.error(
+                    f"its result has {result.elements:,} elements, far more than its tensors", node
+                )
+        return result
+
+    def _build(self, node: ast.expr) -> Expr:
+        if (number := _number_in(node)) is not None:
+            return Number(number)
+        match node:
+            case ast.Constant(value=str(name)):
+                return self._find(name)
+            case ast.UnaryOp(op=ast.USub()):
+                return arithmetic.Applied("-", self.expr(node.operand))
+            case ast.BinOp(op=ast.MatMult()):
+                return arithmetic.matmul(self.expr(node.left), self.expr(node.right))
+            case ast.BinOp() if type(node.op) in _OPERATORS:
+                return arithmetic.combine(_OPERATORS[type(node.op)], self.expr(node.left), self.expr(node.right))
+            case ast.Attribute(attr="T"):
+                return moves.transpose(self.expr(node.value))
+            case ast.Subscript():
+                return self._subscript(self.expr(node.value), node.slice)
+            case ast.Call(func=ast.Name(id=name)) if name in _USAGE:
+                return self._call(name, node)
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+                hint = f"; write {_USAGE[name]}" if name in _USAGE else did_you_mean(name, _USAGE, 1)
+                raise FormulaError(f"this is no function of the language{hint or '; these are: ' + ', '.join(_USAGE)}")
+            case ast.Name() | ast.Attribute(value=ast.Name() | ast.Attribute()):
+                raise FormulaError(f"""a tensor's name needs quotes of its own: '"{ast.unparse(node)}"'""")
+        raise FormulaError("expected a quoted name, a number, + - * / ** @, .T, a slice or a function")
+
+    def _call(self, name: str, node: ast.Call) -> Expr:
+        keywords = {keyword.arg: keyword.value for keyword in node.keywords}
+        axis = keywords.pop("axis", None) if name in ("concat", "stack", "take", "sum") else None
+        keepdims = keywords.pop("keepdims", None) if name == "sum" else None
+        match name, node.args if not keywords else None:
+            case "concat" | "stack", [ast.List(elts=[_, *_] as parts) | ast.Tuple(elts=[_, *_] as parts)] | (
+                [_, *_] as parts
+            ):
+                join = moves.concat if name == "concat" else moves.stack
+                return join([self.expr(each) for each in parts], self._integer(axis) if axis else 0)
+            case "reshape", [operand, sizes]:
+                return moves.reshape(self.expr(operand), self._integers(sizes))
+            case "transpose", [operand, *order] if len(order) < 2:
+                return moves.transpose(self.expr(operand), self._integers(order[0]) if order else None)
+            case "take", [operand, indices] if axis:
+                return moves.take(self.expr(operand), self._integers(indices), self._integer(axis))
+            case "sum", [operand] if axis:
+                return arithmetic.total(self.expr(operand), self._integers(axis), keepdims=self._flag(keepdims))
+            case "clip", [operand, low, high]:
+                return arithmetic.Clipped(self.expr(operand), self._number(low), self._number(high))
+            case "zeros", [sizes] if min(self._integers(sizes), default=0) > 0:
+                return Number(0, tuple(self._integers(sizes)))
+            case _, [operand] if name in arithmetic.FUNCTIONS:
+                return arithmetic.Applied(name, self.expr(operand))
+        raise FormulaError(f"{name} is used as in {_USAGE[name]}")
+
+    def _subscript(self, expr: Expr, index: ast.expr) -> Expr:
+        items = index.elts if isinstance(index, ast.Tuple) else [index]
+        words = [item.value if isinstance(item, ast.Constant) else 0 for item in items]
+        spare = len(expr.shape) - sum(word is not None and word is not ... for word in words)
+        if spare < 0 or words.count(...) > 1:
+            raise FormulaError(f"the slice has more axes than the shape {list(expr.shape)}")
+        axis, shape = 0, []
+        for item, word in zip(items, words, strict=True):
+            if word is None:
+                shape.append(1)
+            elif word is ...:
+                shape += expr.shape[axis : axis + spare]
+                axis += spare
+            else:
+                extent = self._extent(item, expr.shape[axis])
+                expr, axis = moves.part(expr, axis, extent), axis + 1
+                shape += [len(extent)] * isinstance(item, ast.Slice)
+        return moves.reshape(expr, (*shape, *expr.shape[axis:]))
+
+    def _extent(self, item: ast.expr, size: int) -> range:
+        if not isinstance(item, ast.Slice):
+            at = self._integer(item)
+            if not -size <= at < size:
+                raise self._formula.error(f"this index lies outside an axis of length {size}", item)
+            return range(at % size, at % size + 1)
+        start, stop, step = (self._integer(each) if each else None for each in (item.lower, item.upper, item.step))
+        if step == 0 or not range(size)[start:stop:step]:
+            raise self._formula.error(f"this slice takes nothing of an axis of length {size}", item)
+        return range(size)[start:stop:step]
+
+    def _number(self, node: ast.expr) -> float:
+        number = _number_in(node)
+        if number is None:
+            raise self._formula.error("expected a number", node)
+        return number
+
+    def _integer(self, node: ast.expr) -> int:
+        number = _number_in(node)
+        if not isinstance(number, int):
+            raise self._formula.error("expected a whole number", node)
+        return number
+
+    def _integers(self, node: ast.expr) -> list[int]:
+        return [self._integer(item) for item in (node.elts if isinstance(node, ast.Tuple | ast.List) else [node])]
+
+    def _flag(self, node: ast.expr | None) -> bool:
+        if node is not None and not (isinstance(node, ast.Constant) and isinstance(node.value, bool)):
+            raise self._formula.error("expected True or False", node)
+        return node is not None and bool(node.value)
+
+
+def _number_in(node: ast.expr) -> float | None:
+    match node:
+        case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            return value if isinstance(value, float) or value < limits.ELEMENTS else math.inf
+        case ast.Name(id=name):
+            return _NUMBERS.get(name)
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() | ast.Name() as operand):
+            size = _number_in(operand)
+            return None if size is None else -size
+    return None

@@ -1,0 +1,303 @@
+"""Formulas that only rearrange their operands. Each function checks its arguments as numpy would."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+
+from mltool.arrays import streaming
+from mltool.arrays.boxes import Box, Shape, coordinates_of, positions_in, shape_of, strides_of
+from mltool.arrays.tensor import Tensor
+from mltool.formulas.expr import ATOM, Expr, FormulaError, Number, Numbers, Stored, axis_in, tuple_text
+from mltool.lazy import Array, np
+
+_Place = tuple[Tensor, Shape] | None
+
+
+class Transposed(Expr):
+    """Axis i of the result is axis `order[i]` of the operand."""
+
+    def __init__(self, inner: Expr, order: Shape) -> None:
+        super().__init__(tuple(inner.shape[axis] for axis in order), [inner])
+        self.inner, self.order = inner, order
+        self._inverse = tuple(order.index(axis) for axis in range(len(order)))
+
+    def numbers(self, box: Box) -> Numbers:
+        found = self.inner.numbers(tuple(box[axis] for axis in self._inverse))
+        return found.moved(lambda array: array.transpose(self.order))
+
+    @property
+    def fastest_axis(self) -> int:
+        return self._inverse[self.inner.fastest_axis]
+
+    def locate(self, index: Shape) -> _Place:
+        return self.inner.locate(tuple(index[axis] for axis in self._inverse))
+
+    def formula(self) -> str:
+        if self.order == (1, 0):
+            return f"{self.inner.text(ATOM)}.T"
+        return f"transpose({self.inner.formula()}, {tuple_text(self.order)})"
+
+
+class Reshaped(Expr):
+    """A box of the result is read as the smallest box of the operand that holds it."""
+
+    def __init__(self, inner: Expr, shape: Shape) -> None:
+        super().__init__(shape, [inner])
+        self.inner = inner
+        is_plain = isinstance(inner, Stored) and inner.quantization is None
+        self.view = inner.viewed(shape) if is_plain and isinstance(inner, Stored) else None
+        self._groups = _shared_groups(shape, inner.shape) if self.elements else []
+
+    def numbers(self, box: Box) -> Numbers:
+        if self.view:
+            return self.view.numbers(box)
+        inner_box, extents, picks = [range(1)] * len(self.inner.shape), [], []
+        for own, others in self._groups:
+            sizes = tuple(self.inner.shape[axis] for axis in others)
+            strides = strides_of(tuple(self.shape[axis] for axis in own))
+            coordinates = np.unravel_index(positions_in([box[axis] for axis in own], strides).reshape(-1), sizes)
+            ranges = [range(int(each.min()), int(each.max()) + 1) for each in coordinates]
+            local = [each - extent.start for each, extent in zip(coordinates, ranges, strict=True)]
+            picks.append(np.ravel_multi_index(local, shape_of(tuple(ranges))))
+            extents.append(math.prod(map(len, ranges)))
+            for axis, extent in zip(others, ranges, strict=True):
+                inner_box[axis] = extent
+        if math.prod(extents) > 4 * max(math.prod(shape_of(box)), streaming.CHUNK):
+            return self._in_halves(box)
+
+        def pick(array: Array) -> Array:
+            array = array.reshape(extents)
+            for axis, chosen in enumerate(picks):
+                if len(chosen) < extents[axis]:
+                    array = array.take(chosen, axis)
+            return array.reshape(shape_of(box))
+
+        return self.inner.numbers(tuple(inner_box)).moved(pick)
+
+    def _in_halves(self, box: Box) -> Numbers:
+        """The box is spread thinly over the operand, so reading it at once would take too much memory."""
+        spreading = (axis for own, _ in self._groups for axis in own[:-1] if len(box[axis]) > 1)
+        axis = next(spreading, None)
+        if axis is None:
+            axis = max(range(len(box)), key=lambda each: len(box[each]))
+        middle = len(box[axis]) // 2
+        halves = [_replaced(box, axis, half) for half in (box[axis][:middle], box[axis][middle:])]
+        return _joined([self.numbers(half) for half in halves], axis)
+
+    @property
+    def fastest_axis(self) -> int:
+        own = next((own for own, others in self._groups if self.inner.fastest_axis in others), None)
+        return own[-1] if own else len(self.shape) - 1
+
+    def locate(self, index: Shape) -> _Place:
+        position = sum(map(operator.mul, index, strides_of(self.shape)))
+        return self.inner.locate(coordinates_of(position, self.inner.shape))
+
+    def formula(self) -> str:
+        return f"reshape({self.inner.formula()}, {tuple_text(self.shape)})"
+
+
+def _shared_groups(left: Shape, right: Shape) -> list[tuple[list[int], list[int]]]:
+    """The axes of two shapes, in runs that hold the same elements. Axes of length 1 are left out."""
+    ends = [dict(enumerate(itertools.accumulate(shape, operator.mul))) for shape in (left, right)]
+    cuts = sorted({1} | (set(ends[0].values()) & set(ends[1].values())))
+
+    def within(side: int, low: int, high: int) -> list[int]:
+        return [axis for axis, end in ends[side].items() if low < end <= high and (left, right)[side][axis] > 1]
+
+    return [(within(0, *cut), within(1, *cut)) for cut in itertools.pairwise(cuts)]
+
+
+class Sliced(Expr):
+    """The elements of the operand that lie in `selection`, whose ranges may have any step."""
+
+    def __init__(self, inner: Expr, selection: Box) -> None:
+        super().__init__(shape_of(selection), [inner])
+        self.inner, self.selection = inner, selection
+
+    def numbers(self, box: Box) -> Numbers:
+        chosen = [axis[part.start : part.stop] for axis, part in zip(self.selection, box, strict=True)]
+        bounds = tuple(range(min(each[0], each[-1]), max(each[0], each[-1]) + 1) for each in chosen)
+        steps = tuple(slice(None, None, each.step) for each in chosen)
+        return self.inner.numbers(bounds).moved(lambda array: array[steps])
+
+    @property
+    def fastest_axis(self) -> int:
+        return self.inner.fastest_axis
+
+    def locate(self, index: Shape) -> _Place:
+        return self.inner.locate(tuple(axis[at] for axis, at in zip(self.selection, index, strict=True)))
+
+    def formula(self) -> str:
+        items = [_slice_text(extent, size) for extent, size in zip(self.selection, self.inner.shape, strict=True)]
+        while len(items) > 1 and items[-1] == ":":
+            items.pop()
+        return f"{self.inner.text(ATOM)}[{', '.join(items)}]"
+
+
+def _slice_text(extent: range, size: int) -> str:
+    if extent == range(size):
+        return ":"
+    if extent == range(size)[::-1]:
+        return "::-1"
+    stop = "" if extent.stop < 0 else extent.stop
+    return f"{extent.start}:{stop}" if extent.step == 1 else f"{extent.start}:{stop}:{extent.step}"
+
+
+class Joined(Expr):
+    """Its operands, one after another along an axis."""
+
+    def __init__(self, parts: Sequence[Expr], axis: int) -> None:
+        self._starts = list(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
+        super().__init__((*parts[0].shape[:axis], self._starts[-1], *parts[0].shape[axis + 1 :]), parts)
+        self.axis = axis
+
+    def numbers(self, box: Box) -> Numbers:
+        wanted, found = box[self.axis], []
+        for index in range(self._part_at(wanted.start), self._part_at(wanted.stop - 1) + 1):
+            start, stop = self._starts[index : index + 2]
+            if extent := range(max(wanted.start, start) - start, min(wanted.stop, stop) - start):
+                found.append(self.operands[index].numbers(_replaced(box, self.axis, extent)))
+        return _joined(found, self.axis)
+
+    def _part_at(self, position: int) -> int:
+        return bisect.bisect_right(self._starts, position) - 1
+
+    @property
+    def fastest_axis(self) -> int:
+        return self.operands[0].fastest_axis
+
+    def locate(self, index: Shape) -> _Place:
+        part = self._part_at(index[self.axis])
+        local = (*index[: self.axis], index[self.axis] - self._starts[part], *index[self.axis + 1 :])
+        return self.operands[part].locate(local)
+
+    def formula(self) -> str:
+        stacked = [part.inner for part in self.operands if isinstance(part, Reshaped) and self._adds_the_axis(part)]
+        word, parts = ("stack", stacked) if len(stacked) == len(self.operands) else ("concat", self.operands)
+        return f"{word}({', '.join(part.formula() for part in parts)}, axis={self.axis})"
+
+    def _adds_the_axis(self, part: Reshaped) -> bool:
+        return part.shape == (*part.inner.shape[: self.axis], 1, *part.inner.shape[self.axis :])
+
+
+class Taken(Expr):
+    """The operand's slices along an axis, in the order of `indices`."""
+
+    def __init__(self, inner: Expr, indices: Sequence[int], axis: int) -> None:
+        super().__init__((*inner.shape[:axis], len(indices), *inner.shape[axis + 1 :]), [inner])
+        self.inner, self.indices, self.axis = inner, indices, axis
+
+    def numbers(self, box: Box) -> Numbers:
+        extent = box[self.axis]
+        needed, places = np.unique(self.indices[extent.start : extent.stop], return_inverse=True)
+        runs = np.split(needed, np.flatnonzero(np.diff(needed) > 1) + 1)
+        found = [self.inner.numbers(_replaced(box, self.axis, range(run[0], run[-1] + 1))) for run in runs]
+        return _joined(found, self.axis).moved(lambda array: array.take(places, self.axis))
+
+    @property
+    def fastest_axis(self) -> int:
+        return self.inner.fastest_axis
+
+    def locate(self, index: Shape) -> _Place:
+        return self.inner.locate((*index[: self.axis], self.indices[index[self.axis]], *index[self.axis + 1 :]))
+
+    def formula(self) -> str:
+        return f"take({self.inner.formula()}, {tuple_text(self.indices)}, axis={self.axis})"
+
+
+def _replaced(box: Box, axis: int, extent: range) -> Box:
+    return (*box[:axis], extent, *box[axis + 1 :])
+
+
+def _joined(parts: list[Numbers], axis: int) -> Numbers:
+    if len(parts) == 1:
+        return parts[0]
+
+    def column(field: int) -> Array | None:
+        if all(part[field] is None for part in parts):
+            return None
+        given = ((part[field], part.values.shape) for part in parts)
+        filled = (np.zeros(shape) if array is None else np.broadcast_to(array, shape) for array, shape in given)
+        return np.concatenate(list(filled), axis)
+
+    return Numbers(np.concatenate([part.values for part in parts], axis), *map(column, range(1, len(Numbers._fields))))
+
+
+def transpose(expr: Expr, order: Sequence[int] | None = None) -> Expr:
+    axes = range(len(expr.shape))
+    chosen = tuple(axes[::-1]) if order is None else tuple(axis_in(expr.shape, axis) for axis in order)
+    if sorted(chosen) != list(axes):
+        raise FormulaError(f"{tuple_text(chosen)} is no order of the axes of the shape {list(expr.shape)}")
+    if isinstance(expr, Transposed):
+        return transpose(expr.inner, [expr.order[axis] for axis in chosen])
+    return expr if chosen == tuple(axes) else Transposed(expr, chosen)
+
+
+def reshape(expr: Expr, sizes: Sequence[int]) -> Expr:
+    """One size may be -1."""
+    shape = list(sizes)
+    known = math.prod(size for size in shape if size != -1)
+    if shape.count(-1) == 1 and known > 0:
+        shape[shape.index(-1)] = expr.elements // known
+    if math.prod(shape) != expr.elements or min(shape, default=0) < 0:
+        raise FormulaError(f"the shape {list(expr.shape)} cannot become {list(sizes)}")
+    inner = expr.inner if isinstance(expr, Reshaped) else expr
+    return inner if inner.shape == tuple(shape) else Reshaped(inner, tuple(shape))
+
+
+def part(expr: Expr, axis: int, extent: range) -> Expr:
+    """A slice along one axis."""
+    axis = axis_in(expr.shape, axis)
+    if extent == range(expr.shape[axis]):
+        return expr
+    if isinstance(expr, Sliced) and expr.selection[axis] == range(expr.inner.shape[axis]):
+        return Sliced(expr.inner, _replaced(expr.selection, axis, extent))
+    return Sliced(expr, _replaced(tuple(map(range, expr.shape)), axis, extent))
+
+
+def split(expr: Expr, axis: int, count: int) -> list[Expr]:
+    size, rest = divmod(expr.shape[axis_in(expr.shape, axis)], count)
+    if rest:
+        raise FormulaError(f"axis {axis} of the shape {list(expr.shape)} has no {count} equal parts")
+    return [part(expr, axis, range(index * size, (index + 1) * size)) for index in range(count)]
+
+
+def concat(parts: Sequence[Expr], axis: int) -> Expr:
+    axis = axis_in(parts[0].shape, axis)
+    others = {(len(each.shape), each.shape[:axis], each.shape[axis + 1 :]) for each in parts}
+    if len(others) > 1:
+        shapes = " and ".join(dict.fromkeys(str(list(each.shape)) for each in parts))
+        raise FormulaError(f"the shapes {shapes} differ along other axes than {axis}")
+    return parts[0] if len(parts) == 1 else Joined(parts, axis)
+
+
+def stack(parts: Sequence[Expr], axis: int) -> Expr:
+    if len({each.shape for each in parts}) > 1:
+        raise FormulaError(f"the shapes {' and '.join(dict.fromkeys(str(list(each.shape)) for each in parts))} differ")
+    shape = parts[0].shape
+    axis = axis_in((*shape, 1), axis)
+    return concat([Reshaped(each, (*shape[:axis], 1, *shape[axis:])) for each in parts], axis)
+
+
+def take(expr: Expr, indices: Sequence[int], axis: int) -> Expr:
+    axis = axis_in(expr.shape, axis)
+    size = expr.shape[axis]
+    if not all(-size <= index < size for index in indices):
+        raise FormulaError(f"an index lies outside axis {axis} of the shape {list(expr.shape)}")
+    chosen = [index % size for index in indices]
+    if chosen and chosen == list(range(chosen[0], chosen[0] + len(chosen))):
+        return part(expr, axis, range(chosen[0], chosen[0] + len(chosen)))
+    return Taken(expr, chosen, axis)
+
+
+def pad(expr: Expr, shape: Shape) -> Expr:
+    """With zeros at the end of each axis."""
+    for axis, size in enumerate(shape):
+        if missing := size - expr.shape[axis]:
+            expr = concat([expr, Number(0, (*expr.shape[:axis], missing, *expr.shape[axis + 1 :]))], axis)
+    return expr

@@ -1,0 +1,106 @@
+"""One line of a diff, as a row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mltool.arrays.printing import value_text
+from mltool.arrays.tensor import familiar_name
+from mltool.compare.elements.comparison import error_map
+from mltool.compare.results import Pair
+from mltool.compare.verdicts import Line as Finding
+from mltool.reports.blocks import Cell, Column, Line, Row, Span, number_cell
+from mltool.weights import names
+from mltool.weights.inventory import Weight
+from mltool.wording import listed, shape_text
+
+PAIR_COLUMNS = (Column("rel L2"), Column("max abs"), Column("stored as"), Column("tensor", "name"), Column(""))
+_LONGEST_VALUE = 80
+_LONGEST_FORMULA = 160
+
+
+def name_cell(line: Finding) -> Span:
+    weight = line.expected or line.actual
+    assert weight is not None
+    return Span(familiar_name(weight.constant), "" if line.pair.ok else "strong", weight.name)
+
+
+def row_of(line: Finding, plot: bool, show_all: bool) -> Row:
+    pair, expected, actual = line[:3]
+    if expected is None or actual is None:
+        return _leftover_row(line)
+    errors = number_cell(pair.rel_l2), number_cell(pair.max_abs)
+    cells: list[Cell] = [*errors, _stored_as(actual), name_cell(line), Span("", piped=actual.name)]
+    drawing: Sequence[Line] = ()
+    if plot and line.comparison:
+        from mltool.reports.plots import heat_map_lines
+
+        drawing = list(heat_map_lines(error_map(line.comparison), "error", 4))
+    notes = _notes(line, expected, actual) if show_all or not pair.ok else ()
+    return Row(cells, list(notes), drawing)
+
+
+def _leftover_row(line: Finding) -> Row:
+    weight = line.expected or line.actual
+    assert weight is not None
+    blank, reason = Span("", piped="-"), line.pair.reason
+    kind = f"{weight.constant.dtype} {shape_text(weight.constant.shape)}"
+    if line.is_harmless:
+        return Row([blank, blank, kind, name_cell(line), Span(f"({reason})", "faint", reason)])
+    notes = [Span(reason, "warning")] if reason else []
+    return Row([blank, blank, kind, name_cell(line), ""], [*notes, *_user_of(weight)])
+
+
+def _stored_as(weight: Weight) -> str:
+    quantization = weight.stored.quantization
+    if quantization is None or quantization.axis is None:
+        return weight.constant.dtype
+    if quantization.block_size:
+        return f"{weight.stored.dtype}, blocks of {quantization.block_size}"
+    return f"{weight.stored.dtype}, axis {quantization.axis}"
+
+
+def _notes(line: Finding, expected: Weight, actual: Weight) -> Iterator[Cell]:
+    pair = line.pair
+    if pair.status == "different":
+        if pair.reason:
+            yield Span(pair.reason, "warning")
+        if pair.mismatches:
+            verb = "differs" if pair.mismatches == 1 else "differ"
+            yield f"{pair.mismatches:,} of {pair.elements:,} {verb}{_first(pair, expected, actual)}"
+        if line.claim and (others := [each.own_names[0] for each in line.claim.form.weights if each is not expected]):
+            yield Span(f"together with {listed(others, 2)}", "faint")
+    if "renamed" in pair.transforms and pair.status == "different":
+        yield Span(f"paired by {pair.paired_by} with {actual.name}", "faint", f"paired by {pair.paired_by}")
+    elif pair.formula:
+        shown = pair.formula if len(pair.formula) <= _LONGEST_FORMULA else f"{pair.reason} (--json has the formula)"
+        yield Span(f"{actual.name} = {shown}", "faint", pair.formula)
+    elif "renamed" in pair.transforms and not actual.name.startswith(expected.name):
+        yield Span(f"{', '.join(pair.transforms)}: {actual.name}", "faint", ", ".join(pair.transforms))
+    if pair.status != "equal":
+        yield from _user_of(expected)
+
+
+def _user_of(weight: Weight) -> list[Cell]:
+    """A name such as val_12 does not say which layer is meant."""
+    if weight.is_variable or "." in weight.name or (not names.is_numbered_anew(weight.name) and "/" in weight.name):
+        return []
+    labels = [label for label in weight.site_labels if "/" in label] or weight.site_labels
+    return [Span(f"used by {label}", "faint") for label in labels[:1] if label]
+
+
+def _first(pair: Pair, expected: Weight, actual: Weight) -> str:
+    if pair.first is None:
+        return ""
+    sides = ((pair.first.expected, expected), (pair.first.actual, actual))
+    texts = [_value(value, side, "folded" in pair.transforms) for value, side in sides]
+    where = f", first at {list(pair.first.index)}" if pair.first.index else ""
+    return f"{where}: expected {texts[0]}, found {texts[1]}"
+
+
+def _value(value: object, weight: Weight, is_computed: bool) -> str:
+    dtype = weight.constant.dtype
+    if isinstance(value, float) and (is_computed or dtype.kind != "float" or dtype.bits <= 8):
+        return f"{value:.8g}"  # It may be no number of the tensor's dtype.
+    text = value_text(value, dtype)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."

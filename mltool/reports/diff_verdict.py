@@ -1,0 +1,135 @@
+"""The end of a diff: the flags that would change the answer, and what was proved."""
+
+from __future__ import annotations
+
+import glob
+import math
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+
+from mltool.compare.coverage import covered_elements
+from mltool.compare.diff import Outcome
+from mltool.compare.verdicts import Line as Finding
+from mltool.reports.blocks import Cell, Line, Span, aside
+from mltool.weights.inventory import Weight
+from mltool.wording import counted, short_count
+
+_MOST_EXCLUSIONS = 4
+_LARGEST_ADVISED = 0.3  # Of relative L2 errors. Past it, a tensor is another one.
+
+
+def advice(outcome: Outcome) -> Iterator[Line]:
+    failing = [line for line in outcome.lines if not line.pair.ok]
+    if not outcome.options.allow_converted and any(line.pair.status == "converted" for line in failing):
+        yield aside(Span("Converted weights count as differences unless --allow-converted is given.", "faint"))
+        return
+    if bound := _bound_that_would_do([line for line in failing if line.pair.status == "different"]):
+        yield aside(
+            Span(
+                f"If these errors are meant, as after training or a lossy tool, --rel-l2 {bound} accepts them.", "faint"
+            )
+        )
+    if patterns := _gone_modules(outcome, failing):
+        yield aside(Span("If what is missing was meant to be dropped:", "faint"))
+        yield aside(" ".join(f"--exclude {shlex.quote(each)}" for each in patterns), indent=2, wraps=False)
+
+
+def _bound_that_would_do(lines: Sequence[Finding]) -> str | None:
+    """Only for errors that are spread out and have no diagnosis. A few wrong elements are a fault, however small."""
+    pairs = [line.pair for line in lines]
+    is_noise = all(not pair.cause and pair.rel_l2 and 10 * (pair.mismatches or 0) >= pair.elements for pair in pairs)
+    worst = max((pair.rel_l2 or 0 for pair in pairs), default=0)
+    if (
+        not is_noise
+        or not 0 < worst < _LARGEST_ADVISED
+        or not all(line.expected and line.expected.is_parameter for line in lines)
+    ):
+        return None
+    unit = 10.0 ** math.floor(math.log10(worst))
+    return f"{(math.floor(worst / unit) + 1) * unit:.1g}"
+
+
+def _gone_modules(outcome: Outcome, failing: Sequence[Finding]) -> list[str]:
+    """For each missing weight, the largest module around it of which nothing is left."""
+    plan = outcome.plan
+    gone = [
+        line.expected
+        for line in failing
+        if line.expected and not plan.claims_on(line.expected) and not line.is_harmless
+    ]
+    if (
+        not gone
+        or not plan.claims
+        or outcome.options.regex
+        or any(line.pair.status == "extra" and not line.is_harmless for line in failing)
+    ):
+        return []
+    kept = [weight for side in (plan.expected, plan.actual) for weight in side.weights if plan.claims_on(weight)]
+    in_use = {prefix for weight in kept for name in weight.own_names for prefix in _prefixes(name)}
+    patterns = dict.fromkeys(_pattern_for(weight, in_use) for weight in gone)
+    return list(patterns) if len(patterns) <= _MOST_EXCLUSIONS else []
+
+
+def _prefixes(name: str) -> list[str]:
+    return [name[: found.end()] for found in re.finditer(r"[./]", name[:1000])]
+
+
+def _pattern_for(weight: Weight, in_use: set[str]) -> str:
+    name = weight.own_names[0]
+    prefix = next((each for each in _prefixes(name) if each not in in_use), None)
+    return f"{glob.escape(prefix)}*" if prefix else name
+
+
+def verdict(outcome: Outcome) -> Line:
+    cells: list[Cell] = [Span("Pass", "good") if outcome.ok else Span("Fail", "bad")]
+    clauses = [_share(outcome)]
+    if doubted := {line.claim or line.actual for line in outcome.lines if line.pair.doubt}:
+        strict = " (--strict allows none)" if outcome.options.strict else ""
+        clauses.append(counted(len(doubted), "doubt") + strict)
+    cells.append(f": {', '.join(clauses)}.")
+    if any(side.model.op_counts() for side in (outcome.plan.expected, outcome.plan.actual)):
+        counts = "; the op counts differ" if outcome.diff.op_changes else ""
+        cells.append(Span(f" Ops, attributes and wiring were not compared{counts}.", "faint"))
+    return aside(*cells)
+
+
+def _share(outcome: Outcome) -> str:
+    plan = outcome.plan
+    harmless = {line.expected for line in outcome.lines if line.is_harmless}
+    counted_weights = [each for each in plan.expected.weights if each not in harmless and _holds_parameters(each)]
+    total = sum(weight.elements for weight in counted_weights)
+    shown = {line.expected for line in outcome.lines if line.claim}
+    failed = {line.expected for line in outcome.lines if line.claim and not line.pair.ok and not line.fails_by_doubt}
+    verified = sum(_covered(outcome, each) for each in counted_weights if each in shown and each not in failed)
+    if not total:
+        return f"{len(shown - failed):,} of {counted(len(plan.expected.weights), 'constant')} verified"
+    if verified == total:
+        return f"all {short_count(total)} parameters verified" if total > 1 else "the one parameter verified"
+    listed = {line.expected for line in outcome.lines}
+    left_out = sum(each.elements for each in counted_weights if each not in listed and each not in plan.errors)
+    rest = f", {_percent(left_out, total, math.ceil)} left out" if left_out else ""
+    return f"{_percent(verified, total, math.floor)} of {short_count(total)} parameters verified{rest}"
+
+
+def _holds_parameters(weight: Weight) -> bool:
+    """Without a look at the graph, which a plain comparison never needs."""
+    dtype = weight.constant.dtype
+    is_packed = dtype.kind == "int" and dtype.bits <= 32 and weight.is_variable
+    holds_reals = dtype.is_inexact or weight.stored.quantization or is_packed
+    return (
+        bool(holds_reals)
+        and (weight.elements > 1 or weight.is_variable)
+        and weight.constant not in weight.inventory.scales
+    )
+
+
+def _covered(outcome: Outcome, weight: Weight) -> int:
+    if outcome.plan.is_stored_whole(weight):
+        return weight.elements
+    return covered_elements(weight, outcome.plan.claims_on(weight))
+
+
+def _percent(part: int, total: int, rounded: Callable[[float], int]) -> str:
+    """Never 100% for less than all."""
+    return f"{rounded(1000 * part / total) / 10:g}%"

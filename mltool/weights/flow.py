@@ -1,0 +1,203 @@
+"""The nodes that a model runs, as one graph: a function's argument is what its callers give, a variable its values."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from mltool.model.graph import Graph, Node, Value
+from mltool.model.model import Model
+from mltool.model.semantics import Arithmetic, Behaviour, Linear, Passthrough, Plain
+from mltool.model.walks import origin_of, steps_back
+
+_MOST_STEPS_BACK = 4
+
+
+class Reading(NamedTuple):
+    """A node that computes with a value, and the casts, transposes and the like between them, first to last."""
+
+    node: Node
+    position: int
+    via: tuple[Node, ...]
+
+
+class Flow:
+    """Everything here is worked out once, and only when it is first asked for."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.semantics = model, model.semantics
+        self._behaviours: dict[Node, Behaviour | None] = {}
+
+    def behaviour(self, node: Node) -> Behaviour | None:
+        if node not in self._behaviours:
+            self._behaviours[node] = self.semantics.behaviour(node) if node.stored else None
+        return self._behaviours[node]
+
+    def _hands_on(self, node: Node) -> int | None:
+        behaviour = self.behaviour(node)
+        return behaviour.source if isinstance(behaviour, Passthrough) else None
+
+    @cached_property
+    def order(self) -> dict[Node, int]:
+        """The nodes that an output depends on, numbered with producers first. A subgraph comes before its holder."""
+        order: dict[Node, int] = {}
+        seen: set[Node] = set()
+        path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(self._roots()))]
+        while path:
+            needed = next((each for each in path[-1][1] if each not in seen), None)
+            if needed is not None:
+                seen.add(needed)
+                path.append((needed, self.needs(needed)))
+            elif (finished := path.pop()[0]) is not None:
+                order[finished] = len(order)
+        return order
+
+    def _roots(self) -> Iterable[Node]:
+        signatures = self.model.signatures
+        ends = [each.graph.value_named(output.name) for each in signatures for output in each.outputs.values()]
+        if any(ends):
+            return [value.node for value in ends if value]
+        main = self.model.graphs[:1]
+        # Where the file does not say what is fetched, any function may be called.
+        return [node for graph in (main if main and main[0].outputs else self.model.graphs) for node in _ends(graph)]
+
+    def needs(self, node: Node) -> Iterator[Node]:
+        yield from node.producers
+        if len(self.model.graphs) > 1:
+            yield from (end for graphs in node.subgraphs.values() for graph in graphs for end in _ends(graph))
+
+    @cached_property
+    def variables(self) -> dict[Node, Value]:
+        return {node: Value(constant.node, 0) for node, constant in self.semantics.variables(self.model.graphs)}
+
+    @cached_property
+    def _arguments(self) -> dict[Node, list[tuple[Node, int]]]:
+        """For each argument of a function, a branch or a loop: the nodes that give it, and at which position."""
+        given = defaultdict(list)
+        for node in self.order if len(self.model.graphs) > 1 else ():
+            for attribute, graphs in node.subgraphs.items():
+                first = self.semantics.first_argument(node, attribute)
+                for graph in graphs if first is not None else ():
+                    for index, argument in enumerate(graph.inputs):
+                        given[argument.node].append((node, index + (first or 0)))
+        return given
+
+    @cached_property
+    def _bindings(self) -> dict[Node, Value]:
+        """The constant behind each variable, and behind each argument that is the same one in every call."""
+        bound = dict(self.variables)
+        for _ in range(len(self.model.graphs)):
+            before = len(bound)
+            for argument, callers in self._arguments.items():
+                if argument not in bound and (value := self._given_by_all(callers, bound)):
+                    bound[argument] = value
+            if len(bound) == before:
+                break
+        return bound
+
+    def _given_by_all(self, callers: list[tuple[Node, int]], bound: dict[Node, Value]) -> Value | None:
+        values = [node.input(position) for node, position in callers]
+        origins = {value and origin_of(value, self._hands_on, bound) for value in values}
+        origin = origins.pop()
+        if origins or origin is None or origin.node.kind != "constant":
+            return None
+        return values[0] if all(self._stays_the_same(*caller) for caller in callers) else None
+
+    def _stays_the_same(self, caller: Node, position: int) -> bool:
+        """A loop's body may replace what it was given, as it does a state that starts at zero."""
+        for body in (graph for name, graphs in caller.subgraphs.items() if "body" in name for graph in graphs):
+            if position >= min(len(body.inputs), len(body.outputs)):
+                return False
+            if origin_of(body.outputs[position], self._hands_on).node is not body.inputs[position].node:
+                return False
+        return True
+
+    def bound(self, value: Value) -> Value:
+        return self._bindings.get(value.node, value)
+
+    def origin(self, value: Value) -> Value:
+        return origin_of(value, self._hands_on, self._bindings)
+
+    def steps_back(self, value: Value) -> list[Value]:
+        return steps_back(value, self._hands_on, self._bindings)
+
+    @cached_property
+    def readings(self) -> dict[Node, list[Reading]]:
+        """By the node that a value comes from, in the order of the flow."""
+        handed = {caller for argument in self._bindings for caller in self._arguments.get(argument, ())}
+        readings: dict[Node, list[Reading]] = {}
+        for node in self.order:
+            passed = self._hands_on(node)
+            for position, value in enumerate(node.inputs):
+                if value and position != passed and (node, position) not in handed:
+                    *via, origin = self.steps_back(value)
+                    steps = tuple(each.node for each in reversed(via))
+                    readings.setdefault(origin.node, []).append(Reading(node, position, steps))
+        return readings
+
+    def reads_only_the_shape(self, reading: Reading) -> bool:
+        behaviour = self.behaviour(reading.node)
+        return isinstance(behaviour, Plain) and reading.position in behaviour.settings
+
+    @cached_property
+    def results(self) -> set[Node]:
+        """The nodes whose values the main graph, a branch or a function gives back."""
+        graphs = {node.graph for node in self.order}
+        returned = (value for graph in graphs for value in graph.outputs)
+        return {self.origin(value).node for value in returned if not self._is_handed_round(value)}
+
+    def _is_handed_round(self, value: Value) -> bool:
+        return origin_of(value, self._hands_on).node in self._bindings
+
+    @cached_property
+    def constant_valued(self) -> set[Node]:
+        """The constants, and the nodes that compute from constants alone."""
+        found: set[Node] = set()
+        for node in self.order:
+            origins = [self.origin(value).node for value in node.inputs if value]
+            if node.kind == "constant" or (origins and all(each in found or each.constant for each in origins)):
+                found.add(node)
+        return found
+
+    def is_constant(self, value: Value) -> bool:
+        node = self.origin(value).node
+        return node.kind == "constant" or node in self.constant_valued
+
+    def linear_behind(self, value: Value | None, steps: int = _MOST_STEPS_BACK) -> Node | None:
+        """The linear op whose result this is, perhaps cast or scaled, as that of an integer product is."""
+        if value is None or not steps:
+            return None
+        node = self.origin(value).node
+        behaviour = self.behaviour(node)
+        if isinstance(behaviour, Linear):
+            return node if behaviour.kind != "lookup" else None
+        if isinstance(behaviour, Arithmetic) and behaviour.symbol == "*":
+            found = (self.linear_behind(node.input(at), steps - 1) for at in behaviour.operands)
+            return next(filter(None, found), None)
+        return None
+
+    def precedes(self, early: Node, late: Node) -> bool:
+        """Whether `late` depends on `early`. Only the nodes between them are looked at."""
+        lowest, seen, pending = self.order[early], {late}, [late]
+        while pending:
+            for needed in self._sources(pending.pop()):
+                if needed is early:
+                    return True
+                if needed not in seen and self.order.get(needed, -1) > lowest:
+                    seen.add(needed)
+                    pending.append(needed)
+        return False
+
+    def _sources(self, node: Node) -> Iterator[Node]:
+        yield from self.needs(node)
+        given = (caller.input(position) for caller, position in self._arguments.get(node, ()))
+        yield from (value.node for value in given if value)
+
+
+def _ends(graph: Graph) -> list[Node]:
+    """In a graph that declares no outputs, any node may be one."""
+    if not graph.outputs:
+        return [node for node in graph.nodes if node.stored]
+    return [*(value.node for value in graph.outputs), *graph.effects()]

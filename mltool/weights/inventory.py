@@ -1,0 +1,311 @@
+"""The constants of one model, with what their graph and their names say about them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from mltool.arrays import dtypes
+from mltool.arrays.boxes import Shape
+from mltool.arrays.quantization import can_be_quantized
+from mltool.arrays.tensor import Tensor
+from mltool.errors import ModelError
+from mltool.formulas.expr import Expr, Stored
+from mltool.model.graph import Constant, Node
+from mltool.model.model import Model
+from mltool.model.semantics import (
+    Arithmetic,
+    Behaviour,
+    Linear,
+    Part,
+    Passthrough,
+    Plain,
+    Scope,
+    scope_of,
+)
+from mltool.weights import names
+from mltool.weights.evaluation import Evaluator
+from mltool.weights.flow import Flow, Reading
+from mltool.weights.uses import Axes, Use, agreed
+
+_SCALE_ROLES = ("_scale", "_zero_point", "scales", "zero_points", "_zp", "_quant")
+
+
+class Weight:
+    """One constant. Not each is a weight in the narrow sense: `is_parameter` says."""
+
+    def __init__(self, inventory: Inventory, constant: Constant) -> None:
+        self.inventory, self.constant, self.name = inventory, constant, constant.name
+        self.is_variable = constant.node.graph.holds_variables
+        self.fault: ModelError | None = None  # Of its scales.
+        try:
+            quantization = constant.find_quantization() if can_be_quantized(constant.dtype) else None
+        except ModelError as error:
+            quantization, self.fault = None, error
+        self.stored = Stored(constant, quantization, literal=constant.elements == 1 and not self.is_variable)
+        self.shape, self.elements = self.stored.shape, self.stored.tensor.elements
+
+    def __repr__(self) -> str:
+        return f"<Weight {self.name!r}>"
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        return (*self.constant.aliases, self.name)
+
+    @property
+    def graph_name(self) -> str:
+        return self.constant.node.graph.name
+
+    @property
+    def long_axes(self) -> int:
+        return sum(size > 1 for size in self.shape)
+
+    @cached_property
+    def all_uses(self) -> Sequence[Use]:
+        flow = self.inventory.flow
+        return [self._use(flow, reading) for reading in flow.readings.get(self.constant.node, ())]
+
+    def _use(self, flow: Flow, reading: Reading) -> Use:
+        order: Shape | None = tuple(range(len(self.shape)))
+        for step in map(flow.behaviour, reading.via):
+            order = _passed(order, step)
+        return Use(*reading, flow.behaviour(reading.node), order, reading.node in flow.constant_valued)
+
+    @cached_property
+    def uses(self) -> Sequence[Use]:
+        """Without those that take it as a size or a setting."""
+        return [use for use in self.all_uses if not use.is_setting]
+
+    @property
+    def is_read(self) -> bool | None:
+        """None where the model does not tell: in a weights file, or for a variable that no node stands for."""
+        flow, node = self.inventory.flow, self.constant.node
+        if node not in self.inventory.variables_in_graphs and not any(node.graph.columns.ops):
+            return None
+        return bool(self.all_uses) or node in flow.results
+
+    @cached_property
+    def site_labels(self) -> list[str]:
+        """The names of the nodes that compute with it."""
+        return self.inventory.labels_of(use.node for use in self.uses)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """Names that may tell which layer it belongs to."""
+        passed = self.inventory.labels_of([self.constant.node, *(node for use in self.uses for node in use.via)])
+        return list(dict.fromkeys([*self.constant.aliases, *self.name.split(";"), *passed, *self.site_labels]))
+
+    @cached_property
+    def scope(self) -> Scope:
+        """The module that it most likely belongs to."""
+        own = () if names.is_generated(self.name) else scope_of(self.own_names[0])
+        return own or next(filter(None, map(scope_of, self.site_labels[::-1][:8])), ())
+
+    @cached_property
+    def kernel_uses(self) -> list[Use]:
+        return [use for use in self.uses if use.linear]
+
+    @cached_property
+    def axes(self) -> Axes | None:
+        """What its consumers say each axis is, if they say it and agree."""
+        return agreed(use.axes for use in self.kernel_uses)
+
+    @cached_property
+    def linear(self) -> Linear | None:
+        """The kind of op that it is the kernel of, if there is just one."""
+        kinds = {use.linear.kind: use.linear for use in self.kernel_uses if use.linear and not use.is_inner}
+        return next(iter(kinds.values())) if len(kinds) == 1 else None
+
+    @cached_property
+    def bias_of(self) -> list[Node]:
+        """The linear ops that it is the bias of."""
+        flow, found = self.inventory.flow, []
+        for node, position, _, behaviour, _, is_inner in self.uses if self.long_axes < 2 else self._own_bias_uses():
+            if isinstance(behaviour, Linear) and position in behaviour.biases:
+                found.append(node)
+            elif isinstance(behaviour, Plain) and position in behaviour.biases:
+                found += filter(None, (flow.linear_behind(node.input(at)) for at in (0, 1) if at != position))
+            elif isinstance(behaviour, Arithmetic) and behaviour.symbol == "+" and not is_inner:
+                found += filter(
+                    None, (flow.linear_behind(node.input(at)) for at in behaviour.operands if at != position)
+                )
+        return found
+
+    def _own_bias_uses(self) -> list[Use]:
+        """A matrix that is added to a product is a mask or a table, unless its name or the op says otherwise."""
+        is_named = names.part_in_name(self.own_names[0]) == "bias"
+        return [use for use in self.uses if is_named or not isinstance(use.behaviour, Arithmetic)]
+
+    @property
+    def layers(self) -> list[Node]:
+        """The ops whose kernel, bias or norm vector it is."""
+        return [*self.bias_of, *(use.node for use in self.uses if use.linear or use.is_in_a_norm)]
+
+    @cached_property
+    def stated_part(self) -> Part | None:
+        """What its consumers take it for, if they agree."""
+        return agreed(use.part for use in self.uses)
+
+    @property
+    def part(self) -> Part | None:
+        return self.stated_part or names.part_in_name(self.own_names[0])
+
+    @cached_property
+    def is_scale(self) -> bool:
+        """A scale or a zero point that is in use."""
+        if self.constant in self.inventory.scales:
+            return True
+        if self.long_axes > 1 or not self.all_uses:
+            return False
+        return all(_takes_a_scale(use) for use in self.all_uses)
+
+    @cached_property
+    def holds_reals(self) -> bool:
+        """Floats or quantized numbers, but no scale or setting. What cannot be read might be either."""
+        dtype = self.constant.dtype
+        if not (dtype.is_inexact or dtype not in dtypes.BY_NAME or self.stored.quantization or self.fault):
+            return False
+        return not self.is_scale and bool(self.uses or not self.all_uses)
+
+    @cached_property
+    def is_parameter(self) -> bool:
+        """A single number is one only as a variable, or where an op takes it as a kernel, a bias or the like."""
+        if not self.holds_reals:
+            return False
+        if self.constant.storage.fault or self.elements > 1:
+            return True
+        has_a_part = any(use.part and not isinstance(use.behaviour, Arithmetic) for use in self.uses)
+        return self.elements == 1 and (self.is_variable or has_a_part or bool(self.shape and self.bias_of))
+
+    @property
+    def is_distinctive(self) -> bool:
+        """Its values may tell what it is."""
+        return self.elements > 1 and self.is_parameter
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.long_axes > 1 or bool(self.kernel_uses)
+
+    @property
+    def is_table(self) -> bool:
+        """A model picks some of its rows."""
+        if not self.uses:
+            return (
+                1 < len(self.shape) < 4 and math.prod(self.shape[:-2]) == 1 and names.names_a_table(self.own_names[0])
+            )
+        return any(_picks_rows(use) for use in self.uses)
+
+
+def _passed(order: Shape | None, step: Behaviour | None) -> Shape | None:
+    if order is None or not isinstance(step, Passthrough):
+        return order
+    if step.reshapes or (step.permutation and len(step.permutation) != len(order)):
+        return None
+    return tuple(order[axis] for axis in step.permutation) if step.permutation else order
+
+
+def _takes_a_scale(use: Use) -> bool:
+    return (use.node.roles[use.position] or "").lower().endswith(_SCALE_ROLES)
+
+
+def _picks_rows(use: Use) -> bool:
+    if isinstance(use.behaviour, Plain):
+        return use.position in use.behaviour.tables
+    return bool(use.linear and use.linear.kind == "lookup")
+
+
+class Inventory:
+    """The weights of a model, and how they belong together."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.flow = model, Flow(model)
+        self.weights = [Weight(self, constant) for constant in model.constants]
+
+    @cached_property
+    def weight_of(self) -> dict[Tensor, Weight]:
+        return {weight.constant: weight for weight in self.weights}
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.flow, lambda constant: self.weight_of[constant].stored)
+
+    @cached_property
+    def variables_in_graphs(self) -> set[Node]:
+        return {value.node for value in self.flow.variables.values()}
+
+    def named(self, name: str) -> Weight | None:
+        """The one that has this name or alias."""
+        found = self.model.constants_named(name)
+        return self.weight_of.get(found[0]) if len(found) == 1 else None
+
+    def weights_in(self, expr: Expr) -> list[Weight]:
+        found = (self.weight_of.get(leaf.constant) for leaf in expr.leaves())
+        return list(dict.fromkeys(filter(None, found)))
+
+    def labels_of(self, nodes: Iterable[Node]) -> list[str]:
+        return list(dict.fromkeys(label for node in nodes for label in self.model.semantics.labels(node)))
+
+    @cached_property
+    def scales(self) -> set[Tensor]:
+        quantized = [(weight.constant, weight.stored.quantization) for weight in self.weights]
+        parts = ((constant, part.base or part) for constant, each in quantized if each for part in each.parameters)
+        return {part for constant, part in parts if part is not constant}
+
+    @cached_property
+    def kernels(self) -> dict[Node, Weight]:
+        """By linear op."""
+        return {use.node: weight for weight in self.weights if weight.holds_reals for use in weight.kernel_uses}
+
+    @cached_property
+    def scale_at(self) -> dict[Node, Weight]:
+        """The kernel of each linear op, and the scale of each norm."""
+        reals = (weight for weight in self.weights if weight.holds_reals)
+        return {use.node: weight for weight in reals for use in weight.uses if use.part == "scale"}
+
+    @cached_property
+    def biases(self) -> dict[Node, Weight]:
+        """By linear op, or by norm."""
+        found = {}
+        for weight in (weight for weight in reversed(self.weights) if weight.holds_reals):
+            found.update({use.node: weight for use in weight.uses if use.part == "bias" and use.is_in_a_norm})
+            found.update(dict.fromkeys(weight.bias_of if weight.is_parameter else (), weight))
+        # What an op itself reads as its bias comes before what is added later.
+        for weight in (weight for weight in self.weights if weight.holds_reals):
+            found.update({use.node: weight for use in weight.uses if use.part == "bias" and use.node in weight.bias_of})
+        return found
+
+    @cached_property
+    def modules(self) -> dict[Scope, dict[str, Weight]]:
+        """The weights with names of their own, by scope and last word."""
+        modules: dict[Scope, dict[str, Weight]] = defaultdict(dict)
+        for weight in self.weights:
+            if weight.is_variable or not names.is_generated(weight.name):
+                name = weight.own_names[0]
+                modules[scope_of(name)].setdefault(names.last_word(name), weight)
+        return dict(modules)
+
+    def bias_for(self, scale: Weight) -> Weight | None:
+        """The bias of the layer that has this kernel or scale."""
+        nodes = (use.node for use in scale.uses if use.part == "scale")
+        if found := next(filter(None, map(self.biases.get, nodes)), None):
+            return found
+        if scale.uses or names.part_in_name(scale.own_names[0]) != "scale":
+            return None
+        return self.bias_in(scope_of(scale.own_names[0]))
+
+    def scale_for(self, bias: Weight) -> Weight | None:
+        """The kernel or scale of the layer that has this bias."""
+        if bias.uses:
+            nodes = bias.bias_of or [use.node for use in bias.uses if use.part == "bias" and use.is_in_a_norm]
+            return next(filter(None, map(self.scale_at.get, nodes)), None)
+        is_bias = names.part_in_name(bias.own_names[0]) == "bias"
+        return self._part_in(scope_of(bias.own_names[0]), "scale") if is_bias else None
+
+    def bias_in(self, scope: Scope) -> Weight | None:
+        return self._part_in(scope, "bias")
+
+    def _part_in(self, scope: Scope, part: Part) -> Weight | None:
+        found = [weight for word, weight in self.modules.get(scope, {}).items() if names.part_in_name(word) == part]
+        return found[0] if len(found) == 1 else None

@@ -1,0 +1,81 @@
+"""What the words of a name say about a weight."""
+
+from __future__ import annotations
+
+import itertools
+import re
+
+from mltool.model.semantics import Part, Scope
+
+_PARTS: dict[str, Part] = {
+    **dict.fromkeys(
+        ("weight", "weights", "kernel", "depthwise_kernel", "depthwise_weights", "gamma", "scale"), "scale"
+    ),
+    **dict.fromkeys(("bias", "biases", "beta", "offset"), "bias"),
+    **dict.fromkeys(("running_mean", "moving_mean", "_mean", "mean"), "mean"),
+    **dict.fromkeys(("running_var", "moving_variance", "_variance", "variance", "var"), "variance"),
+}
+_AFFIXES = r"(?:to_|w_?|linear_|attn_|ffn_|proj_)?(?:{})(?:_?proj|_lin|_linear|_dense|_net|_layer|_(layer)?norm)?"
+_ROLES = {
+    role: re.compile(_AFFIXES.format(words), re.IGNORECASE)
+    for role, words in {"query": "q|query", "key": "k|key", "value": "v|value"}.items()
+}
+_ROLES |= {"gate": re.compile(r"gate_proj|ffn_gate|w1"), "up": re.compile(r"up_proj|ffn_up|w3")}
+_LAYER_WORDS = {"layer", "layers", "blk", "block", "blocks", "h"}
+# Exporters number these anew each time, so the same name in two files may well be chance.
+_GENERATED = re.compile(
+    r"(onnx::\w+_|val_|_v_|const_|arith\.constant|std\.constant|tfl\.\w+?|reorder(_token_)?|#|Const_?|Constant_?|/.*)\d*"
+    r"|[a-z]+(_[a-z]+)*_\d+|\d+|.*Constant(_\d+)?(_output_0)?"
+)
+_CONVERTER_SUFFIX = re.compile(r"(_Transposed|_quant(ized)?|(_DQ)?_Q[248]|_nchwc|/ReadVariableOp/resource|:0)+$")
+_MOST_WORDS = 24
+_TABLE = re.compile(
+    r"^(?!.*(proj|linear))(.*(emb|table|position|rel_pos|attention_bias)|(wte|wpe|shared|pe)$)", re.IGNORECASE
+)
+
+
+def last_word(name: str) -> str:
+    return re.split(r"[/.]", name.removesuffix(":0"))[-1]
+
+
+def part_in_name(name: str) -> Part | None:
+    return _PARTS.get(last_word(name))
+
+
+def role_in(scope: Scope) -> str | None:
+    """Query, key or value; gate or up."""
+    return next((role for role, words in _ROLES.items() if scope and words.fullmatch(scope[-1])), None)
+
+
+def layer_numbers(scope: Scope) -> tuple[int, ...]:
+    """Those that follow a word such as `layers`."""
+    pairs = itertools.pairwise(scope)
+    return tuple(int(word) for before, word in pairs if before in _LAYER_WORDS and _is_number(word))
+
+
+def _is_number(word: str) -> bool:
+    return word.isascii() and word.isdigit() and len(word) < 10
+
+
+def is_generated(name: str) -> bool:
+    return bool(_GENERATED.fullmatch(name[-300:]))
+
+
+def names_a_table(name: str) -> bool:
+    """By its module if it is that module's `weight`, and else by its own word."""
+    words = words_of(name.removesuffix(":0"))
+    return bool(_TABLE.search(words[-2] if len(words) > 1 and words[-1] in ("weight", "weights", "w_0") else words[-1]))
+
+
+def is_numbered_anew(name: str) -> bool:
+    """Generated, and with no module in it."""
+    return "/" not in name and is_generated(name)
+
+
+def without_suffix(name: str) -> str:
+    """Without what quantizers and converters add to the names of tensors and nodes."""
+    return _CONVERTER_SUFFIX.sub("", name[-1000:])
+
+
+def words_of(name: str) -> Scope:
+    return tuple(re.split(r"[/.]", name))[-_MOST_WORDS:]

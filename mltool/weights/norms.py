@@ -1,0 +1,90 @@
+"""The batch norms and layer scales of a model whose graph does not show them, as their names tell."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mltool.model.semantics import BatchNorm, Part, Scope
+from mltool.weights import names
+from mltool.weights.inventory import Inventory, Weight
+from mltool.weights.steps import Term, norm_terms
+
+_USUAL_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 1.001e-5)
+_LAYER_SCALE = re.compile(r"(^|\.)(gamma_?\d?|lambda_?\d|(layer_|res_)?scale\w*)$")
+
+
+@dataclass(frozen=True, eq=False)
+class NamedNorm:
+    """A batch norm may lack its gamma or its beta. A layer scale has only a scale."""
+
+    scope: Scope
+    vectors: dict[Part, Weight]
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.scope)
+
+    @property
+    def weights(self) -> Sequence[Weight]:
+        return list(self.vectors.values())
+
+    @property
+    def channels(self) -> int:
+        return self.weights[0].elements
+
+    @property
+    def has_variance(self) -> bool:
+        return "variance" in self.vectors
+
+    def terms(self, epsilon: float) -> tuple[Term, ...]:
+        vectors = {part: Term("*", weight.stored, (weight,)) for part, weight in self.vectors.items()}
+        return norm_terms(vectors, epsilon) if self.has_variance else (vectors["scale"],)
+
+    def distance_from(self, kernel: Scope) -> tuple[int, int]:
+        """`bn2` is nearest to `conv2`, and a sequence's `4` to its `3`."""
+        own, other = (_last_number(scope) for scope in (self.scope, kernel))
+        return len(self.scope) != len(kernel), abs(2 * (own - other) - 1)
+
+
+def _last_number(scope: Scope) -> int:
+    found = re.search(r"[0-9]{1,9}$", "".join(scope[-1:]))
+    return int(found[0]) if found else 0
+
+
+class NamedNorms:
+    """By the modules that they lie in."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._within: dict[Scope, list[NamedNorm]] = defaultdict(list)
+        for scope, by_word in inventory.modules.items():
+            for norm in _norms_in(scope, by_word):
+                for length in range(len(norm.scope) + 1):
+                    self._within[norm.scope[:length]].append(norm)
+
+    def within(self, scope: Scope) -> Sequence[NamedNorm]:
+        return self._within.get(scope, ())
+
+
+def _norms_in(scope: Scope, by_word: dict[str, Weight]) -> Iterator[NamedNorm]:
+    usable = {
+        word: weight
+        for word, weight in by_word.items()
+        if weight.long_axes < 2 and weight.elements and weight.stored.dtype.is_real and not weight.uses
+    }
+    vectors = {part: weight for word, weight in usable.items() if (part := names.part_in_name(word))}
+    if {"mean", "variance"} <= vectors.keys():
+        if len({weight.elements for weight in vectors.values()}) == 1:
+            yield NamedNorm(scope, vectors)
+    elif "bias" not in vectors:
+        for word, weight in usable.items():
+            if _LAYER_SCALE.search(word) and weight.elements > 1:
+                yield NamedNorm((*scope, word), {"scale": weight})
+
+
+def possible_epsilons(inventory: Inventory) -> tuple[float, ...]:
+    """A graph may state epsilons although its variables cannot be traced to their values."""
+    behaviours = map(inventory.flow.behaviour, inventory.flow.order)
+    return tuple(sorted({each.epsilon for each in behaviours if isinstance(each, BatchNorm)})) or _USUAL_EPSILONS

@@ -1,0 +1,151 @@
+"""The scales and shifts by constants that stand right before and after a linear op."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from mltool.formulas.arithmetic import Applied, combine
+from mltool.formulas.expr import Expr
+from mltool.formulas.moves import reshape
+from mltool.lazy import np
+from mltool.model.graph import Node
+from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part
+from mltool.weights.evaluation import Evaluated, Place
+from mltool.weights.inventory import Inventory, Weight
+
+_MOST_STEPS = 5
+_MOST_CHANNELS = 1 << 20
+
+
+class Term(NamedTuple):
+    """One of + - * / with a number, or with a number for each channel."""
+
+    symbol: str
+    expr: Expr
+    weights: tuple[Weight, ...]
+    places: frozenset[Place] = frozenset()
+
+    @classmethod
+    def of(cls, symbol: str, found: Evaluated, inventory: Inventory) -> Term:
+        weights = (weight for weight in inventory.weights_in(found.expr) if weight.is_parameter)
+        return cls(symbol, found.expr, tuple(weights), found.places)
+
+    @property
+    def is_scale(self) -> bool:
+        return self.symbol in "*/"
+
+
+class Step(NamedTuple):
+    """What one node does. A batch norm has three terms, or two if it has no beta."""
+
+    terms: tuple[Term, ...]
+    note: str = ""
+
+    @property
+    def is_norm(self) -> bool:
+        return len(self.terms) > 1
+
+    @property
+    def only_shifts(self) -> bool:
+        return not any(term.is_scale for term in self.terms)
+
+    @property
+    def is_one_factor(self) -> bool:
+        return self.terms[0].is_scale and self.terms[0].expr.elements == 1
+
+    def equals(self, other: Step) -> bool:
+        """Within what quantizing it may have changed."""
+        if self.is_norm or other.is_norm:
+            return self.is_norm and other.is_norm
+        own, theirs = self.terms[0], other.terms[0]
+        if (own.is_scale, own.expr.elements) != (theirs.is_scale, theirs.expr.elements):
+            return False
+        first, second = (term.expr.array().reshape(-1).astype(np.float64) for term in (own, theirs))
+        with np.errstate(all="ignore"):
+            if own.symbol != theirs.symbol:
+                second = 1 / second if own.is_scale else -second
+            return bool(np.abs(first - second).max() <= 0.01 * np.abs(first).max())
+
+
+def norm_terms(vectors: dict[Part, Term], epsilon: float) -> tuple[Term, ...]:
+    """Less the mean, times the scale, plus beta."""
+    flat = {part: term._replace(expr=reshape(term.expr, (-1,))) for part, term in vectors.items()}
+    variance, gamma = flat["variance"], flat.get("scale")
+    factor = combine("/", gamma.expr if gamma else 1, Applied("sqrt", combine("+", variance.expr, epsilon)))
+    sources = [gamma, variance] if gamma else [variance]
+    weights = tuple(dict.fromkeys(weight for term in sources for weight in term.weights))
+    scale = Term("*", factor, weights, frozenset().union(*(term.places for term in sources)))
+    beta = [flat["bias"]._replace(symbol="+")] if "bias" in flat else []
+    return flat["mean"]._replace(symbol="-"), scale, *beta
+
+
+def norm_step(inventory: Inventory, node: Node, norm: BatchNorm) -> Step | None:
+    vectors: dict[Part, Term] = {}
+    for position, part in norm.parts.items():
+        if found := inventory.evaluator.at(node, position):
+            vectors[part] = Term("+", found.expr, tuple(inventory.weights_in(found.expr)), found.places)
+        elif node.input(position):
+            return None
+    sizes = {term.expr.elements for term in vectors.values()}
+    if len(sizes) != 1 or not {"mean", "variance"} <= vectors.keys() or not all(map(_is_real, vectors.values())):
+        return None
+    return Step(norm_terms(vectors, norm.epsilon), f"folded with {node.name} (epsilon {norm.epsilon:.6g})")
+
+
+def _is_real(term: Term) -> bool:
+    is_small = term.expr.elements <= _MOST_CHANNELS
+    return is_small and all(leaf.dtype.is_real and not leaf.tensor.storage.fault for leaf in term.expr.leaves())
+
+
+def _step_at(inventory: Inventory, node: Node, position: int) -> Step | None:
+    """What the node does to the value that it reads at this position."""
+    behaviour = inventory.flow.behaviour(node)
+    if isinstance(behaviour, BatchNorm):
+        return norm_step(inventory, node, behaviour) if position == behaviour.data else None
+    if not isinstance(behaviour, Arithmetic) or position not in behaviour.operands:
+        return None
+    left, right = behaviour.operands
+    if position == right and behaviour.symbol in "-/":
+        return None
+    found = inventory.evaluator.at(node, right if position == left else left)
+    term = found and Term.of(behaviour.symbol, found, inventory)
+    return Step((term,)) if term and _is_real(term) else None
+
+
+def _changes_nothing(step: Step) -> bool:
+    term = step.terms[0]
+    return not term.weights and term.expr.elements == 1 and math.isclose(term.expr.array().item(), term.is_scale)
+
+
+def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) -> list[Step]:
+    """As long as nothing else reads the result. `past_scales` goes on past a factor that is computed at run time."""
+    flow, node, steps = inventory.flow, op, []
+    for _ in range(_MOST_STEPS):
+        readers = [each for each in flow.readings.get(node, ()) if not flow.reads_only_the_shape(each)]
+        if len(readers) != 1 or node in flow.results:
+            break
+        node, position, _ = readers[0]
+        behaviour = flow.behaviour(node)
+        if step := _step_at(inventory, node, position):
+            steps.append(step)
+        elif not (past_scales and isinstance(behaviour, Arithmetic) and behaviour.symbol == "*"):
+            break
+    return [step for step in steps if not _changes_nothing(step)]
+
+
+def steps_before(inventory: Inventory, op: Node) -> list[Step]:
+    """The nearest first."""
+    flow = inventory.flow
+    steps: list[Step] = []
+    behaviour = flow.behaviour(op)
+    value = op.input(behaviour.data) if isinstance(behaviour, Linear) else None
+    while value and len(steps) < _MOST_STEPS:
+        node = flow.origin(value).node
+        varying = [at for at, given in enumerate(node.inputs) if given and not flow.is_constant(given)]
+        step = _step_at(inventory, node, varying[0]) if len(varying) == 1 else None
+        if step is None:
+            break
+        steps.append(step)
+        value = node.input(varying[0])
+    return [step for step in steps if not _changes_nothing(step)]
