@@ -1,4 +1,7 @@
-"""The two batches, which have no architecture in common. A new architecture is a row."""
+"""The batches, which have no architecture in common. A new architecture is a row.
+
+mltool was tuned on `first` and `second`. `fresh` was chosen by what people convert, without running mltool on it.
+"""
 
 import random
 from dataclasses import dataclass
@@ -28,7 +31,10 @@ def transformer(name, model_class, inputs="text", *, untrained=False, fusions=No
 
 
 def timm(name, maker, *, size=32, untrained=False, **arguments) -> Architecture:
-    """`maker` is a registered model, or a class of `timm.models`. A `*_layer` is given by its name within timm."""
+    """`maker` is a registered model, or a class of `timm.models`. A `*_layer` is given by its name within timm.
+
+    For `ByobNet` the arguments are those of its config, and each of its `blocks` is a dict.
+    """
     return Architecture(name, "timm", maker, (3, size, size), arguments, untrained)
 
 
@@ -38,7 +44,10 @@ def torch(name, module_class, shape, *, untrained=False, **arguments) -> Archite
 
 
 def keras(name, maker, shape=(32, 32, 3), *, untrained=False, **arguments) -> Architecture:
-    """`maker` is a function of `keras_networks`, or `module.function` of Keras's applications."""
+    """`maker` is a function of `keras_networks`, or `module.function` of Keras's applications.
+
+    With a `vocabulary`, the input is token ids below that number.
+    """
     return Architecture(name, "keras", maker, shape, arguments, untrained)
 
 
@@ -55,6 +64,22 @@ WAVE = {
     "num_conv_pos_embedding_groups": 4,
 }
 T5 = {"d_kv": 8, "d_ff": 64, "num_decoder_layers": 2}
+MOBILEBERT = {"embedding_size": 16, "intra_bottleneck_size": 16, "num_feedforward_networks": 2}
+SEGFORMER = {
+    "num_encoder_blocks": 2,
+    "depths": (1, 1),
+    "sr_ratios": (2, 1),
+    "hidden_sizes": (16, 32),
+    "patch_sizes": (7, 3),
+    "strides": (4, 2),
+    "num_attention_heads": (2, 4),
+    "decoder_hidden_size": 32,
+}
+MOBILEVIT = {"patch_size": 2, "hidden_sizes": (16, 16, 16), "neck_hidden_sizes": (8, 8, 16, 16, 24, 24, 32)}
+# Each block is its kernel size, hidden width, width, ratio of squeeze and excitation, and stride.
+GHOST_STAGES = ([(3, 16, 16, 0, 1)], [(3, 48, 24, 0, 2)], [(5, 48, 32, 0.25, 2), (5, 32, 32, 0.25, 1)])
+REPVGG_STAGES = [{"type": "rep", "d": 2, "c": width} for width in (16, 32)]
+EFFICIENTNET = {"width_coefficient": 0.25, "depth_coefficient": 0.3, "default_size": 64}
 
 FIRST = (
     transformer("roberta", "RobertaModel", fusions="bert"),
@@ -85,7 +110,7 @@ FIRST = (
     keras("keras_unet", "unet", (16, 16, 3), untrained=True),
 )
 
-FRESH = (
+SECOND = (
     transformer("electra", "ElectraForPreTraining", embedding_size=16, fusions="bert"),
     transformer("mpnet", "MPNetModel", fusions="bert"),
     transformer("roformer", "RoFormerForMaskedLM", embedding_size=32, fusions="bert", untrained=True),
@@ -114,4 +139,35 @@ FRESH = (
     keras("keras_separable_autoencoder", "autoencoder", (16, 8), untrained=True),
 )
 
-BATCHES = {"first": FIRST, "fresh": FRESH}
+FRESH = (
+    transformer("xlm_roberta", "XLMRobertaForTokenClassification", num_labels=9, fusions="bert", untrained=True),
+    transformer("mobilebert", "MobileBertForQuestionAnswering", fusions="bert", **MOBILEBERT),
+    transformer("convbert", "ConvBertModel", embedding_size=32, conv_kernel_size=3, fusions="bert"),
+    transformer("mistral", "MistralForCausalLM", sliding_window=8),
+    transformer("gemma2", "Gemma2ForCausalLM", head_dim=8, query_pre_attn_scalar=8, sliding_window=8),
+    transformer("gpt_neo", "GPTNeoForCausalLM", attention_types=[[["global", "local"], 1]], fusions="gpt2"),
+    transformer("falcon", "FalconForCausalLM"),
+    transformer("m2m_100", "M2M100ForConditionalGeneration", "translation", fusions="bart"),
+    transformer("pegasus", "PegasusForConditionalGeneration", "translation", scale_embedding=True, fusions="bart"),
+    transformer("segformer", "SegformerForSemanticSegmentation", "image", num_labels=10, **SEGFORMER),
+    transformer("mobilevit", "MobileViTForImageClassification", "image", output_stride=8, **MOBILEVIT),
+    transformer("yolos", "YolosForObjectDetection", "image", image_size=(32, 48), num_detection_tokens=5),
+    transformer("siglip_vision", "SiglipVisionModel", "image", fusions="clip"),
+    transformer("hubert", "HubertForCTC", "wave", **WAVE),
+    timm("efficientnet_v2", "tf_efficientnetv2_b0", channel_multiplier=0.25, depth_multiplier=0.3),
+    timm("regnet_y", "regnety_002", depth=5, w0=8, wa=10.0, wm=1.6, stem_width=8, untrained=True),
+    timm("resnext", "resnext50_32x4d", cardinality=4, base_width=16, **RESNET),
+    timm("vgg", "VGG", size=56, cfg=(8, "M", 16, 16, "M", 32, 32, "M"), mlp_ratio=1 / 256),
+    timm("repvgg", "ByobNet", blocks=REPVGG_STAGES, stem_type="rep", stem_chs=8),
+    timm("ghostnet", "GhostNet", cfgs=GHOST_STAGES),
+    timm("davit", "DaVit", depths=(1, 1), embed_dims=(16, 32), num_heads=(2, 4), window_size=4),
+    torch("yolo", "Detector", (3, 32, 32)),
+    torch("esrgan", "SuperResolution", (3, 8, 8)),
+    keras("keras_efficientnet", "efficientnet.EfficientNet", (64, 64, 3), **EFFICIENTNET),
+    keras("keras_resnet_v2", "resnet_v2"),
+    keras("keras_xception", "xception"),
+    keras("keras_text_cnn", "text_cnn", (12,), vocabulary=96),
+    keras("keras_tabular", "tabular", (20,), untrained=True),
+)
+
+BATCHES = {"first": FIRST, "second": SECOND, "fresh": FRESH}

@@ -13,7 +13,8 @@ SCALES = ("gamma", "scale", "moving_variance", "variance")
 
 def make_model(architecture: Architecture, batch: int) -> keras.Model:
     """The batch size is fixed, since the converter takes recurrent layers only then."""
-    x = keras.Input(architecture.inputs, batch_size=batch)
+    dtype = "int32" if "vocabulary" in architecture.settings else "float32"
+    x = keras.Input(architecture.inputs, batch_size=batch, dtype=dtype)
     module, _, function = architecture.maker.rpartition(".")
     if not module:
         return keras.Model(x, getattr(keras_networks, function)(x, **architecture.settings))

@@ -1,6 +1,7 @@
 """Models made of Keras layers. Each function takes the input and returns the output."""
 
 from keras import layers
+from keras.src.applications.resnet import stack_residual_blocks_v2
 
 
 def encoder(x):
@@ -59,3 +60,47 @@ def autoencoder(x):
     for width in (16, 8):
         x = layers.Conv1DTranspose(width, 3, strides=2, padding="same")(layers.ReLU()(x))
     return x
+
+
+def resnet_v2(x):
+    """The blocks of Keras's ResNet50V2, which has no setting for its widths."""
+    x = layers.Conv2D(16, 7, strides=2)(layers.ZeroPadding2D(3)(x))
+    x = layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))
+    x = stack_residual_blocks_v2(x, 8, 2, name="conv2")
+    x = stack_residual_blocks_v2(x, 16, 2, stride1=1, name="conv3")
+    x = layers.ReLU()(layers.BatchNormalization()(x))
+    return layers.Dense(10)(layers.GlobalAveragePooling2D()(x))
+
+
+def xception(x):
+    """Two blocks of Xception's entry flow and one of its middle flow."""
+
+    def separable(x, width, count):
+        for _ in range(count):
+            x = layers.SeparableConv2D(width, 3, padding="same", use_bias=False)(layers.ReLU()(x))
+            x = layers.BatchNormalization()(x)
+        return x
+
+    x = layers.Conv2D(8, 3, strides=2, use_bias=False)(x)
+    x = layers.ReLU()(layers.BatchNormalization()(x))
+    for width in (16, 32):
+        shortcut = layers.BatchNormalization()(layers.Conv2D(width, 1, strides=2, use_bias=False)(x))
+        x = shortcut + layers.MaxPooling2D(3, strides=2, padding="same")(separable(x, width, 2))
+    x = x + separable(x, 32, 3)
+    return layers.Dense(10)(layers.GlobalAveragePooling2D()(layers.ReLU()(x)))
+
+
+def text_cnn(x, vocabulary):
+    """Convolutions of several widths side by side, over an embedding."""
+    x = layers.Embedding(vocabulary, 32)(x)
+    pooled = [layers.GlobalMaxPooling1D()(layers.Conv1D(16, size, activation="relu")(x)) for size in (3, 4, 5)]
+    x = layers.Dense(32, activation="relu")(layers.Concatenate()(pooled))
+    return layers.Dense(10)(layers.Dropout(0.5)(x))
+
+
+def tabular(x):
+    """Dense layers with a batch norm after each activation."""
+    for width in (64, 64, 32):
+        x = layers.Dense(width, activation="relu")(x)
+        x = layers.Dropout(0.2)(layers.BatchNormalization()(x))
+    return layers.Dense(10, activation="softmax")(x)

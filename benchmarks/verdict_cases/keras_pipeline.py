@@ -30,8 +30,11 @@ def write_tflite(source: Path, kind: str, examples: list[np.ndarray], path: Path
 
 
 def make_examples(model: keras.Model, rng: np.random.Generator) -> list[np.ndarray]:
-    """Pixels from 0 to 255 for a model that rescales them itself."""
+    """Token ids for a model that embeds them, and pixels from 0 to 255 for one that rescales them itself."""
     shape = (4, *model.input_shape)
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.Embedding):
+            return list(rng.integers(layer.input_dim, size=shape, dtype=np.int32))
     if any(isinstance(layer, keras.layers.Rescaling | keras.layers.Normalization) for layer in model.layers):
         return list(rng.uniform(0, 255, shape).astype(np.float32))
     return list(rng.normal(size=shape).astype(np.float32))
@@ -48,7 +51,7 @@ def convert(architecture: Architecture, manifest: Path) -> None:
     examples = make_examples(model, rng)
     folder = manifest.parent
     source = Source(folder / "source", {"x": examples[0]}, model(examples[0]).numpy(), has_graph=True)
-    model.export(source.path, input_signature=[tf.TensorSpec(model.input_shape, tf.float32)], verbose=False)
+    model.export(source.path, input_signature=[tf.TensorSpec(model.input_shape, examples[0].dtype)], verbose=False)
     recorder = Recorder(architecture, manifest, source, TfliteFile)
 
     export = folder / "tflite_float32.tflite"

@@ -74,6 +74,10 @@ def make_model(architecture: Architecture) -> nn.Module:
         return make_transformer(architecture)
     if architecture.family == "torch":
         return getattr(torch_modules, architecture.maker)(**architecture.settings)
+    if architecture.maker == "ByobNet":
+        blocks = tuple(timm.models.ByoBlockCfg(**block) for block in architecture.settings["blocks"])
+        config = timm.models.ByoModelCfg(**{**architecture.settings, "blocks": blocks})
+        return timm.models.ByobNet(config, num_classes=10)
     settings = {"num_classes": 10, **architecture.settings}
     for key, value in architecture.settings.items():
         if key.endswith("_layer"):

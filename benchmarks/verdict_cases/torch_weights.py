@@ -27,6 +27,8 @@ def randomize_parameter(module: nn.Module, name: str, parameter: torch.Tensor) -
     is_constant = parameter.min() == parameter.max()
     if isinstance(module, KERNEL_LAYERS) and name == "weight":
         parameter.normal_(0, parameter[0].numel() ** -0.5)
+    elif isinstance(module, BATCH_NORMS) and name == "weight":
+        parameter.uniform_(0.6, 1.4)  # MobileViT and RepVGG start these random and small.
     elif is_constant and (parameter.any() or name == "weight"):
         parameter.uniform_(0.6, 1.4)  # A norm's weight or a layer scale.
     elif is_constant or parameter.std() < 0.05:
