@@ -1,4 +1,4 @@
-"""Mutate valid files and patterns under a cap on memory and time: python -m tests.fuzzing RUNS [SEED]
+"""Mutate valid files, patterns and maps under a cap on memory and time: python -m tests.fuzzing RUNS [SEED]
 
 Every run must end in an answer or in mltool's own error. Each other ending is printed once, with the seed to repeat it.
 """
@@ -37,6 +37,7 @@ from mltool.summaries.summary import ops_in_use
 from mltool.tensors.inspection import Inspector
 from tests import files
 from tests.commands import EXAMPLES, FIXTURES
+from tests.compare.scenarios import map_text
 
 MEMORY, SECONDS = 3 << 30, 20
 EDGES = [0, 1, 2, 0x7F, 0x80, 0xFF, 0x7FFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**40, 2**63 - 1, 2**64 - 1]
@@ -61,6 +62,12 @@ PIECES = [
     "b''",
     "value",
 ]
+FORMULAS = [
+    'transpose("conv.weight", (2, 3, 1, 0))[::-1, ..., None][..., 0] * sqrt("norm.running_var" + 1e-5) ** -1',
+    'concat("{layer}.weight".T[1:], zeros((1, 1)) @ take("{layer}.weight".T, (0,), axis=0), axis=0)',
+    'reshape(stack("head.bias", -"head.bias", axis=-1), (2, -1))[0] / sum(clip("head.weight", -1, inf), axis=1)',
+]
+FORMULA_PIECES = [*PIECES, "@", "**", "*", ".T", "0", "-1", "99999999999", "axis=", "[None]", "[::-1]", "nan"]
 
 
 class _AnyChecksum(int):
@@ -162,14 +169,32 @@ def exercise_model(path, original):
         mltool.check(model, fits="float16")
 
 
-def exercise_pattern(rng, model):
-    text = rng.choice(PATTERNS)
+def mutated_text(rng, texts, pieces):
+    text = rng.choice(texts)
     for _ in range(rng.choice([1, 1, 2, 3])):
-        at, donor = rng.randrange(len(text) + 1), rng.choice(PATTERNS)
+        at, donor = rng.randrange(len(text) + 1), rng.choice(texts)
         piece = rng.choice(
-            [rng.choice(PIECES), "", donor[(start := rng.randrange(len(donor))) : start + rng.randrange(20)]]
+            [rng.choice(pieces), "", donor[(start := rng.randrange(len(donor))) : start + rng.randrange(20)]]
         )
         text = text[:at] + piece + text[at + rng.choice([0, 1, 1, 5]) :]
+    return text
+
+
+def exercise_map(rng, path):
+    """Most mutations go into a formula, since few would get past TOML otherwise."""
+    if rng.random() < 0.3:
+        path.write_bytes(mutated(rng, (EXAMPLES / "port.toml").read_bytes()))
+    else:
+        formula = mutated_text(rng, FORMULAS, FORMULA_PIECES)
+        actual = "{layer}/w" if "{layer}" in formula else rng.choice(["conv/k", "head/b"])
+        path.write_text(map_text({actual: formula}))
+    with mltool.load(EXAMPLES / "net.safetensors") as source, mltool.load(EXAMPLES / "port.npz") as port:
+        diff = diff_models(source, port, Options(allow_converted=True, map=str(path)))
+        as_text([*diffs.diff_report(diff, show_all=True), diff_verdict.verdict(diff)], "")
+
+
+def exercise_pattern(rng, model):
+    text = mutated_text(rng, PATTERNS, PIECES)
     query = compile_pattern(text)
     trees = [matches.match_tree(matched_tree(query.pattern, match)) for match in mltool.match(text, model)[:2]]
     as_text(trees or matches.no_match(query, diagnose(query, model)), "")
@@ -185,7 +210,7 @@ def fuzz(runs, first_seed, folder):
     graph, endings, faults = mltool.load(EXAMPLES / "net.pb"), Counter(), set()
     for seed in range(first_seed, first_seed + runs):
         rng = random.Random(seed)
-        index = rng.randrange(len(seeds) + 4)
+        index = rng.randrange(len(seeds) + 7)
         path = seeds[index] if index < len(seeds) else None
         content = path and path.read_bytes()
         signal.alarm(SECONDS)
@@ -193,8 +218,10 @@ def fuzz(runs, first_seed, folder):
             if path:
                 path.write_bytes(mutated(rng, content))
                 exercise_model(path, originals[index])
-            else:
+            elif index < len(seeds) + 4:
                 exercise_pattern(rng, graph)
+            else:
+                exercise_map(rng, folder / "map.toml")
             endings["answered"] += 1
         except mltool.MltoolError:
             endings["refused"] += 1
@@ -203,7 +230,7 @@ def fuzz(runs, first_seed, folder):
             if (place := traceback.format_tb(error.__traceback__)[-1]) not in faults:
                 faults.add(place)
                 print(
-                    f"seed {seed}, {path.name if path else 'pattern'}:",
+                    f"seed {seed}, {path.name if path else 'pattern or map'}:",
                     *traceback.format_exception(error, limit=-3),
                     flush=True,
                 )
