@@ -17,7 +17,7 @@ from mltool.weights.uses import Axes, Use, agreed
 Evidence: TypeAlias = Literal["map", "name", "context", "sibling", "place", "choice", "value", "copy"]
 
 
-def _any_target(target: Weight) -> bool:
+def any_target(target: Weight) -> bool:
     return True
 
 
@@ -38,7 +38,7 @@ class Form:
     others: tuple[Weight, ...] = ()  # The other weights that it accounts for.
     note: str = ""  # What was done, in a user's words.
     places: frozenset[Place] | None = None  # The uses in EXPECTED's graph that it stands for. None is all.
-    suits: Callable[[Weight], bool] = _any_target
+    suits: Callable[[Weight], bool] = any_target
     is_required: bool = False  # A target that it suits must hold it, and not the weight as it is.
     bias: Form | None = None  # Of a kernel with something folded in: what the layer's bias must then be.
     output_axes: tuple[int, ...] = ()  # Those along which something was folded in.

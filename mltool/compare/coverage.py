@@ -1,40 +1,73 @@
-"""How much of a weight its claims stand for."""
+"""How much of a weight its claims stand for.
+
+A mask says which elements of a formula are needed. It has the length 1 along each axis on which it does not vary.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import functools
 from collections.abc import Iterator, Sequence
 
 from mltool.arrays.tensor import Tensor
 from mltool.compare.claims import Claim
+from mltool.formulas.arithmetic import Multiplied
 from mltool.formulas.expr import Expr, Stored
-from mltool.formulas.moves import Reshaped, Sliced, Taken, Transposed
+from mltool.formulas.moves import Joined, Reshaped, Sliced, Taken, Transposed
+from mltool.lazy import Array, np
 from mltool.weights.inventory import Weight
 
 
 def covered_elements(weight: Weight, claims: Sequence[Claim]) -> int:
-    """Cuts along one axis are counted exactly. Any others are taken not to overlap."""
-    positions: dict[tuple[tuple[int, ...], int], set[int]] = defaultdict(set)
-    others = 0
-    for cut in (cut for claim in claims for cut in _cuts(claim.form.expr, weight.constant)):
-        if isinstance(cut, Taken):
-            positions[cut.inner.shape, cut.axis].update(cut.indices)
-        elif not isinstance(cut, Sliced):
-            return weight.elements
-        elif len(axes := [axis for axis, size in enumerate(cut.inner.shape) if cut.shape[axis] != size]) == 1:
-            positions[cut.inner.shape, axes[0]].update(cut.selection[axes[0]])
-        else:
-            others += cut.elements
-    along_axes = sum(weight.elements // shape[axis] * len(found) for (shape, axis), found in positions.items())
-    return min(weight.elements, along_axes + others)
+    exprs = [claim.form.expr for claim in claims]
+    masks = [mask for expr in exprs for mask in _masks_of(weight.constant, expr, _all_of(expr))]
+    if not masks or not weight.elements:
+        return 0
+    if any(mask.all() for mask in masks):
+        return weight.elements
+    union: Array = functools.reduce(np.logical_or, masks)
+    return int(np.count_nonzero(union)) * (weight.elements // union.size)
 
 
-def _cuts(expr: Expr, constant: Tensor) -> Iterator[Expr]:
-    """Each use of the constant in a formula: the slice that is taken of it, or else the constant itself."""
-    inner = expr.inner if isinstance(expr, Sliced | Taken) else expr
-    while isinstance(inner, Reshaped | Transposed):
-        inner = inner.inner
-    if isinstance(inner, Stored):
-        yield from [expr] * (inner.constant is constant)
-    else:
-        yield from (cut for operand in expr.operands for cut in _cuts(operand, constant))
+def _all_of(expr: Expr) -> Array:
+    return np.ones((1,) * len(expr.shape), bool)
+
+
+def _masks_of(constant: Tensor, expr: Expr, mask: Array) -> Iterator[Array]:
+    """One for each place where the constant stands in the formula."""
+    if isinstance(expr, Stored) and expr.constant is constant:
+        yield mask
+    if expr.operands and mask.any():
+        for operand, needed in zip(expr.operands, _of_operands(expr, mask), strict=True):
+            yield from _masks_of(constant, operand, needed)
+
+
+def _of_operands(expr: Expr, mask: Array) -> list[Array]:
+    match expr:
+        case Transposed():
+            return [mask.transpose(np.argsort(expr.order))]
+        case Reshaped():
+            return [_all_of(expr.inner) if mask.all() else np.broadcast_to(mask, expr.shape).reshape(expr.inner.shape)]
+        case Sliced():
+            for axis, (extent, size) in enumerate(zip(expr.selection, expr.inner.shape, strict=True)):
+                mask = mask if extent == range(size) else _scattered(mask, axis, extent, size)
+            return [mask]
+        case Taken():
+            return [_scattered(mask, expr.axis, expr.indices, expr.inner.shape[expr.axis])]
+        case Joined() if mask.shape[expr.axis] > 1:
+            return np.split(mask, np.cumsum([part.shape[expr.axis] for part in expr.operands])[:-1], expr.axis)
+        case Multiplied():
+            return [np.any(mask, axis=1, keepdims=True), np.any(mask, axis=0, keepdims=True)]
+    return [_before_broadcast(mask, operand) for operand in expr.operands]
+
+
+def _scattered(mask: Array, axis: int, positions: Sequence[int], size: int) -> Array:
+    rows = np.moveaxis(mask, axis, 0)
+    result = np.zeros((size, *rows.shape[1:]), bool)
+    np.logical_or.at(result, np.asarray(positions, np.int64), rows)
+    return np.moveaxis(result, 0, axis)
+
+
+def _before_broadcast(mask: Array, operand: Expr) -> Array:
+    added = mask.ndim - len(operand.shape)
+    own = np.asarray(np.any(mask, axis=tuple(range(added))))
+    return np.asarray(np.any(own, axis=tuple(at for at, size in enumerate(operand.shape) if size == 1), keepdims=True))

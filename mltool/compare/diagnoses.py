@@ -28,6 +28,7 @@ from mltool.wording import counted, shape_text
 
 _UNRELATED = 0.9  # Below this cosine, a tensor is not its partner gone slightly wrong.
 _SHORT = 1024  # Short vectors of like numbers have a high cosine anyway.
+_SHARP = 1e-4  # The differences agree to the digits that are printed.
 _MOST_LOOKALIKES = 8
 _LARGEST_FILL = 1 << 20
 
@@ -197,16 +198,15 @@ def _is_saturated(piece: Piece, comparison: Comparison) -> bool:
 
 
 def _is_off_by_an_offset(case: _Case) -> Fault | None:
-    comparison, elements = case.comparison, case.comparison.expected.elements
-    if elements < 2 or not comparison.measures.error_norm > 0.5 * comparison.measures.max_abs * math.sqrt(elements):
+    comparison = case.comparison
+    lowest, highest = comparison.measures.shifts
+    if comparison.expected.elements < 2 or not case.is_finite or lowest <= 0 <= highest:
         return None
-
-    def total(piece: Piece) -> float:
-        return float((piece.sides[1].values.astype(np.float64) - piece.sides[0].values).sum()) * piece.repeat
-
-    offset = math.fsum(visit([comparison.expected, comparison.actual], total)) / elements
-    if case.would_hold(combine("+", comparison.expected, offset), is_estimate=True):
-        return Fault("offset", f"it is off by an offset of {offset:.5g}")
+    offset = (lowest + highest) / 2
+    # The first pass has seen every element. Only where rounding blurs the offset does it take another.
+    is_sharp = highest - lowest <= _SHARP * abs(offset)
+    if is_sharp or case.would_hold(combine("+", comparison.expected, offset), is_estimate=True):
+        return Fault("offset", f"it is off by an offset of {offset:.4g}")
     return None
 
 

@@ -6,7 +6,6 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from mltool.arrays import dtypes
 from mltool.compare.coverage import covered_elements
 from mltool.compare.elements.ranges import every_value, is_filled_with, is_uniform, range_of
 from mltool.compare.elements.rounding import LEAST_MASK
@@ -14,13 +13,13 @@ from mltool.compare.placement.corners import ValueIndex, corners
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.formulas.expr import Expr
-from mltool.model.semantics import Linear, Part, Plain
+from mltool.model.semantics import Arithmetic, Linear, Part, Plain
 from mltool.weights import names
 from mltool.weights.inventory import Weight
 
 _OPTIMIZER_WORDS = {"optimizer", "OPTIMIZER_SLOT", "Adam", "Adam_1", "Momentum", "RMSProp", "ExponentialMovingAverage"}
 _INDEX_WORDS = re.compile(r"(^|[._/])(ids?|ind(ex|ices)|idxs?|seed\w*|rng\w*|shapes?|steps?)($|[._/:])", re.IGNORECASE)
-_MASK_WORDS = re.compile(r"mask(ed_bias)?$|(attn|attention)\.bias$", re.IGNORECASE)
+_MASK_WORDS = re.compile(r"(?<!weight_)(?<!kernel_)(?<!bias_)mask(ed_bias)?$|(attn|attention)\.bias$", re.IGNORECASE)
 
 
 class Leftover(NamedTuple):
@@ -89,7 +88,7 @@ def _known(weight: Weight) -> Leftover | None:
         if _is_named_a_mask(weight):
             return Leftover(True, "a mask")
         # With no consumer to say what it is, zeros are known only as a bias, a mean or a state.
-        is_state = weight.part is None and "state" in names.last_word(weight.own_names[0])
+        is_state = weight.part is None and re.search("state|bias", names.last_word(weight.own_names[0]))
         return (
             _without_effect(weight.stored, weight.part, False) if is_state or _is_a_vector_with_a_part(weight) else None
         )
@@ -113,16 +112,28 @@ def _is_a_vector_with_a_part(weight: Weight) -> bool:
 
 
 def _is_a_mask(weight: Weight) -> bool:
-    has_a_layer = any(use.is_in_a_norm for use in weight.uses) or _is_bias(weight)
+    has_a_layer = any(use.is_in_a_norm for use in weight.uses) or _is_bias(weight) or _changes_a_kernel(weight)
     return not has_a_layer and (
         _is_additive_mask(weight.stored) or (weight.long_axes > 1 and _is_binary(weight.stored))
     )
 
 
+def _changes_a_kernel(weight: Weight) -> bool:
+    """As a pruning mask does: the graph computes a kernel from it."""
+    flow = weight.inventory.flow
+    readings = (each for use in weight.uses if use.is_inner for each in flow.readings.get(use.node, ()))
+    return any(isinstance(op := flow.behaviour(node), Linear) and at and at in op.kernels for node, at, _ in readings)
+
+
 def _is_bias(weight: Weight) -> bool:
     """Of a product with a weight. What is added to a product of two activations is a mask or the like."""
     is_stated = any(isinstance(use.behaviour, Linear) and use.part == "bias" for use in weight.uses)
-    return is_stated or any(op in weight.inventory.kernels for op in weight.bias_of)
+    flow = weight.inventory.flow
+    subtractions = (
+        use.node for use in weight.uses if use.behaviour == Arithmetic("-") and use.position and weight.long_axes < 2
+    )
+    ops = (*weight.bias_of, *(flow.linear_behind(node.input(0)) for node in subtractions))
+    return is_stated or any(op in weight.inventory.kernels for op in ops)
 
 
 def extra(weight: Weight) -> Leftover:
@@ -133,6 +144,8 @@ def extra(weight: Weight) -> Leftover:
         return Leftover(False, "a new variable")
     if any(use.linear and _is_a_kernel(weight, use.linear, use.position) for use in weight.uses):
         return Leftover(False, "a new kernel")
+    if weight.long_axes > 1 and _changes_a_kernel(weight):
+        return Leftover(False, "a kernel is computed from it")
     if _is_bias(weight) or any(use.is_in_a_norm for use in weight.uses):
         return Leftover(False, f"a new {weight.stated_part or 'bias'}")
     unknown = [use.node.op for use in weight.uses if use.behaviour is None]
@@ -197,8 +210,8 @@ class Losses:
             return Leftover(False, f"{lost:,} of its {weight.elements:,} elements are nowhere") if lost else None
         needed = [form for form in self._planner.computed_from(weight) if plan.is_open(form)]
         needed = [form for form in needed if not _without_effect(form.expr, form.part, bool(form.kernel_uses))]
-        nodes = [use.node for form in needed for use in form.uses]
-        nodes += [node for node, _ in plan.unserved(weight) if node not in plan.expected.flow.constant_valued]
+        nodes = [node for form in needed for use in form.uses for node in plan.left_out_at(use)]
+        nodes += [node for node in plan.unserved(weight) if node not in plan.expected.flow.constant_valued]
         if not nodes or (not needed and _known(weight)):
             return None
         return Leftover(False, f"nothing stands for its use in {nodes[0].name}")
@@ -214,18 +227,14 @@ class Losses:
     def _claimed(self) -> ValueIndex:
         plan = self._plan
         weights = (weight for weight in plan.expected.weights if plan.claims_on(weight) and weight.is_distinctive)
-        return ValueIndex(plan, self._planner.verifier.tolerance, weights, lambda weight: weight.shape, bool)
+        return ValueIndex(plan, self._planner.verifier.tolerance, weights, lambda weight: weight.elements, bool)
 
     def _tied_to(self, weight: Weight) -> Weight | None:
-        """Checkpoints repeat a tied embedding, and the bias of its output layer."""
-        if (
-            weight.uses
-            or weight.elements < 2
-            or weight.shape not in self._claimed
-            or weight.constant.dtype is dtypes.STRING
-        ):
+        """Checkpoints repeat a tied embedding, and the bias of its output layer. Exports repeat it transposed."""
+        needs_a_consumer = weight.uses and self._plan.actual.model.op_counts()
+        if needs_a_consumer or weight.elements < 2 or weight.elements not in self._claimed:
             return None
-        for other in self._claimed.near(weight.shape, corners(weight.stored), weight.stored):
+        for other in self._claimed.near(weight.elements, corners(weight.stored), weight.stored):
             shorter, longer = sorted((weight.scope, other.scope), key=len)
             is_a_bias = weight.part == other.part == "bias" and longer[: len(shorter)] == shorter
             may_be_tied = weight.is_table or other.is_table or is_a_bias

@@ -9,11 +9,13 @@ from functools import cached_property
 
 from mltool.compare.claims import Claim, Form
 from mltool.errors import ModelError
+from mltool.model.graph import Node
 from mltool.model.semantics import Scope
 from mltool.weights.evaluation import Place
 from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.names import without_suffix
 from mltool.weights.norms import NamedNorms, possible_epsilons
+from mltool.weights.uses import Use
 
 
 class Plan:
@@ -84,16 +86,31 @@ class Plan:
     def is_stored_whole(self, weight: Weight) -> bool:
         return any(claim.form.is_plain and claim.form.places is None for claim in self.claims_on(weight))
 
-    def unserved(self, weight: Weight) -> list[Place]:
-        """The uses of a weight that no claim stands for."""
-        return [] if self.is_kept(weight) else [use.place for use in weight.uses if not self._served[use.place]]
+    def unserved(self, weight: Weight) -> list[Node]:
+        """The nodes that need a weight, and for which no claim stands."""
+        return [] if self.is_kept(weight) else [node for use in weight.uses for node in self.left_out_at(use)]
+
+    def left_out_at(self, use: Use) -> list[Node]:
+        """A step may also have been folded into only some of the nodes that read its result."""
+        flow = self.expected.flow
+        if not self._served[use.place]:
+            return [use.node]
+        if use.is_inner or use.linear:
+            return []
+        readers = [each for each in flow.readings.get(use.node, ()) if not flow.reads_only_the_shape(each)]
+        left_out = [each.node for each in readers if not self._served[each.node, each.position]]
+        return left_out if len(left_out) < len(readers) else []
 
     def is_open(self, form: Form) -> bool:
         """Whether it still has something to account for."""
         if form.lead in self.errors:
             return False
         if form.places is not None:
-            return not self.is_kept(form.lead) and not all(self._served[place] for place in form.places)
+            if self.is_kept(form.lead) or any(claim.form is form for claim in self.claims_on(form.lead)):
+                return False
+            return not all(self._served[place] for place in form.places) or any(
+                map(self.left_out_at, form.stated_uses or ())
+            )
         return all(not self.claims_on(weight) or self.unserved(weight) for weight in form.weights)
 
     def unclaimed_uses(self, target: Weight) -> int:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from mltool.compare import rules
@@ -22,9 +22,9 @@ class Planner:
     def __init__(self, plan: Plan, verifier: Verifier) -> None:
         self.plan, self.verifier = plan, verifier
         self._plain: dict[Weight, Form] = {}
-        self._folds: dict[Form, list[Form]] = {}
+        self._folds: dict[Form, Iterator[Form]] = {}
         self._failing: list[Claim] = []
-        self._homeless: list[Form] = []  # Folded biases whose kernel's op has no bias.
+        self._homeless: dict[Form, Form] = {}  # By kernel: a folded bias for which its op has no place.
         self.hints: list[tuple[Form, Weight]] = []  # Pairs that weak evidence proposed, and whose values disagree.
 
     def plain(self, weight: Weight) -> Form:
@@ -60,17 +60,27 @@ class Planner:
             return self.verifier.holds(first.form, second.target)
         return False
 
+    def lacks_its_bias(self, claim: Claim) -> bool:
+        """Where only single numbers went into the bias, no weight would be missed."""
+        bias = self._homeless.get(claim.form)
+        if bias is None or bias.lead is not claim.form.lead or is_filled_with(bias.expr, 0):
+            return False
+        return all(each.form is not bias for each in self.plan.claims_on(bias.lead))
+
     def all_forms(self) -> list[Form]:
         plain = [self.plain(weight) for weight in self.plan.expected.weights if weight.is_parameter]
-        return [*self._homeless, *plain, *self.derived]
+        return [*self._homeless.values(), *plain, *self.derived]
 
     def open_forms(self) -> list[Form]:
         return list(filter(self.plan.is_open, self.all_forms()))
 
-    def folds_of(self, form: Form) -> Sequence[Form]:
+    def folds_of(self, form: Form) -> Iterator[Form]:
+        """Each is made once, and only when those before it have not served."""
         if form not in self._folds:
-            self._folds[form] = [*form.alternatives, *(fold for rule in rules.FOLDS for fold in rule(self.plan, form))]
-        return self._folds[form]
+            proposed = (fold for rule in rules.FOLDS for fold in rule(self.plan, form))
+            self._folds[form] = itertools.chain(form.alternatives, proposed)
+        self._folds[form], folds = itertools.tee(self._folds[form])
+        return folds
 
     def accept(self, form: Form, target: Weight, evidence: Evidence) -> Claim:
         claim = Claim(form, target, evidence)
@@ -92,7 +102,7 @@ class Planner:
         """A tensor may keep its name although something was folded into it."""
         form, target = claim.form, claim.target
         others = [each for each in self.forms_of(form.lead)[1:] if self.fits(each, target)]
-        if claim not in self.plan.claims or not (others or self.folds_of(form)):
+        if claim not in self.plan.claims or not (others or self._required(form, target) or any(self.folds_of(form))):
             return
         self.plan.remove(claim)
         roots = [form, *others]
@@ -106,34 +116,47 @@ class Planner:
             claim = self._failing.pop(0)
             if claim in self.plan.claims:
                 self.plan.remove(claim)
-                chosen = claim.form
+                chosen = self._required(claim.form, claim.target) or claim.form
                 with self.plan.reading(claim.form.lead):
-                    chosen = self._closest(list(self._options(claim.form, claim.target)), claim.target) or chosen
+                    chosen = self._closest(list(self._options(chosen, claim.target)), claim.target) or chosen
                 self._accept_with_bias(chosen, claim.target, claim.placed_by)
 
+    def _required(self, form: Form, target: Weight) -> Form | None:
+        """What this target must hold instead."""
+        others = () if form.is_required else self._derived_by_weight.get(form.lead, ())
+        required = [each for each in others if each.is_required and each.suits(target)]
+        return max(required, key=lambda each: bool(self.verifier.arrangements(each, target)), default=None)
+
     def fits(self, form: Form, target: Weight) -> bool:
-        required = (each for each in self._derived_by_weight.get(form.lead, ()) if each.is_required)
-        if not form.is_required and any(each.suits(target) for each in required):
-            return False
-        return form.suits(target) and bool(self.verifier.arrangements(form, target))
+        return (
+            not self._required(form, target) and form.suits(target) and bool(self.verifier.arrangements(form, target))
+        )
 
     def _options(self, form: Form, target: Weight) -> Iterator[Form]:
         if self.fits(form, target):
             yield form
         for fold in self.folds_of(form):
-            # Where both graphs show the layer, `suits` has seen that ACTUAL does not do the same again.
-            is_seen = fold.places is not None and target.kernel_uses
-            is_free = not any(self.plan.is_kept(each) for each in fold.others if each not in form.others)
-            if (is_seen or is_free) and self.fits(fold, target):
+            if all(self._may_be_folded(each) for each in fold.others if each not in form.others) and self.fits(
+                fold, target
+            ):
                 yield fold
+
+    def _may_be_folded(self, weight: Weight) -> bool:
+        """One that ACTUAL has kept may be folded in too only if it serves more layers than ACTUAL reads it for."""
+        kept = [claim.target for claim in self.plan.claims_on(weight) if claim.form.places is None]
+        readings = self.plan.expected.flow.readings
+        served = sum(len(readings.get(use.node, ())) or 1 for use in weight.uses)
+        return not kept or all(0 < len(target.uses) < served for target in kept)
 
     def _holding(self, form: Form, target: Weight) -> Form | None:
         """The first option whose kernel and bias both hold, else the one with the closest bias."""
         holding = []
-        # A norm that changes less than quantization does is still better accounted for than left over.
-        for option in sorted(self._options(form, target), key=lambda each: -len(each.others) * bool(each.places)):
+        options: Iterable[Form] = self._options(form, target)
+        if form.uses:  # A norm that changes less than quantization does is still better accounted for than left over.
+            options = sorted(options, key=lambda each: -len(each.others))
+        for option in options:
             if self.verifier.holds(option, target):
-                if not self.folds_of(form) or not self._bias_error(option, target):
+                if not any(self.folds_of(form)) or not self._bias_error(option, target):
                     return option
                 holding.append(option)
         return self._closest(holding, target)
@@ -172,7 +195,7 @@ class Planner:
             return
         bias_target = self._bias_target(bias, target)
         if bias_target is None or not self.verifier.arrangements(bias, bias_target):
-            self._homeless.append(replace(bias, doubt=form.doubt))
+            self._homeless[form] = bias
             return
         placed_by: Evidence = "sibling"
         for claim in list(self.plan.claims_on(bias_target)):

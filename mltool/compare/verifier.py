@@ -95,34 +95,37 @@ class Verifier:
             return Verified(Choice([]))
         if claim.placed_by == "map":
             stated = [unmoved(target.shape, target.shape)] if form.expr.shape == target.shape else []
-            return self.best([Arranged(form, each) for each in stated], target, Choice(stated))
+            return self._best([Arranged(form, each) for each in stated], target, Choice(stated))
         choice, found = Choice([]), []
         for each in self._reordered(form, target):
             choice = orienter.choose(each, target)
             found += [Arranged(each, layout) for layout in choice.layouts]
-        return self.best(found, target, choice)
+        return self._best(found, target, choice)
 
-    def best(self, arrangements: Sequence[Arranged], target: Weight, choice: Choice) -> Verified:
+    def _best(self, arrangements: Sequence[Arranged], target: Weight, choice: Choice) -> Verified:
         """The first under which every element agrees or, if there is none, the closest."""
         if len(arrangements) > 1:
             errors = {each: self._sample_error(each, target) for each in arrangements}
             arrangements = [each for each in errors if not errors[each]] or [min(errors, key=errors.__getitem__)]
         tried = []
         for arranged in arrangements:
-            comparison = self.compared(arranged, target)
+            comparison = self.compared(arranged, target, keep=False)  # Nothing comes after the verdict.
             if comparison.passes:
                 return Verified(choice, arranged, comparison)
             tried.append((comparison.measures.error_norm, Verified(choice, arranged, comparison)))
         return min(tried, key=lambda each: each[0])[1] if tried else Verified(choice)
 
-    def compared(self, arranged: Arranged, target: Weight) -> Comparison:
+    def compared(self, arranged: Arranged, target: Weight, *, keep: bool = True) -> Comparison:
         form, layout = arranged
         key = form.expr, target, layout
-        if key not in self._comparisons:
-            with progress.unreported() if form.lead in self._read else nullcontext():
-                self._comparisons[key] = self._compare(Rounding(form.expr, layout.undone(target.stored)), target)
+        if known := self._comparisons.get(key):
+            return known
+        with progress.unreported() if form.lead in self._read else nullcontext():
+            comparison = self._compare(Rounding(form.expr, layout.undone(target.stored)), target)
+        if keep:
+            self._comparisons[key] = comparison
             self._read.add(form.lead)
-        return self._comparisons[key]
+        return comparison
 
     def _compare(self, rounding: Rounding, target: Weight) -> Comparison:
         if target.stored.quantization and target.stored.dtype.bits >= 32 and has_product_scale(target):

@@ -7,7 +7,7 @@ import re
 from mltool import limits
 from mltool.model.attributes import Attribute
 from mltool.model.graph import Node
-from mltool.model.semantics import BatchNorm, Behaviour, Linear, Part, Passthrough
+from mltool.model.semantics import BatchNorm, Behaviour, Linear, Padding, Part, Passthrough
 
 
 def matrix_product(transposed_left: object, transposed_right: object, biases: tuple[int, ...] = ()) -> Linear:
@@ -27,6 +27,10 @@ def einsum(equation: Attribute) -> Linear | None:
 
     layouts = {0: layout(*terms), 1: layout(*terms[::-1])}
     return Linear({position: each for position, each in layouts.items() if "I" in each and each.count("S") < 2})
+
+
+def cast(dtype: Attribute) -> Passthrough:
+    return Passthrough(rounds="int" in str(dtype))
 
 
 def transpose(order: Attribute) -> Passthrough:
@@ -62,3 +66,8 @@ def each_of(ops: str, behaviour: Behaviour) -> dict[str, Behaviour]:
 def integer(node: Node, name: str, default: int) -> int:
     value = node.attributes.get(name)
     return value if isinstance(value, int) else default
+
+
+def padding_by_name(convolution: Node) -> Padding:
+    kinds: dict[str, Padding] = {"VALID": "none", "SAME": "same"}
+    return kinds.get(str(convolution.setting("padding")), "stated")

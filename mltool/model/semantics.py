@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Part: TypeAlias = Literal["scale", "bias", "mean", "variance"]  # What a weight is in its layer. A kernel is a scale.
 LinearKind: TypeAlias = Literal["matrix", "convolution", "transposed", "lookup", "recurrent"]
+Padding: TypeAlias = Literal["none", "same", "stated"]  # With `same`, as much as keeps the size.
 Scope: TypeAlias = tuple[str, ...]
 
 _MULTIPLYING = re.compile(r"einsum|attention|matmul|gemm|conv|lstm|gru|rnn|moe|dot|^fc$|call", re.IGNORECASE)
@@ -31,6 +32,10 @@ class Passthrough:
     permutation: tuple[int, ...] | None = None
     reshapes: bool = False  # The axes change in another way.
     quantizes: bool = False
+    rounds: bool = False  # It casts to integers.
+
+
+TO_INTEGERS = Passthrough(rounds=True)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Linear:
     channels_last: bool = False  # Of a convolution's result.
     gates: str = ""  # Of a recurrent layer: a letter for each, in the order in which they are stored.
     blocked: bool = False  # Its channels are padded, and stored in blocks.
+    alpha: float = 1.0  # The op itself multiplies the product by this, and the bias by beta.
+    beta: float = 1.0
     joins: tuple[str, ...] = ()  # The roles of the kernels that it holds side by side.
 
 
@@ -53,6 +60,7 @@ class Arithmetic:
 
     symbol: Literal["+", "-", "*", "/"]
     operands: tuple[int, int] = (0, 1)
+    broadcasts: bool = True  # As numpy does. Otherwise the op itself knows the axis of the channels.
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,9 @@ class Semantics:
     def computation(self, node: Node) -> Computation | None:
         """How to work the node out, where all its inputs are constants."""
         return None
+
+    def padding(self, convolution: Node) -> Padding:
+        return "stated"
 
     def first_argument(self, node: Node, attribute: str) -> int | None:
         """The position from which a node's inputs are handed to the graphs in this attribute, if they are."""

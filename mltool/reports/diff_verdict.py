@@ -30,9 +30,17 @@ def advice(outcome: Outcome) -> Iterator[Line]:
                 f"If these errors are meant, as after training or a lossy tool, --rel-l2 {bound} accepts them.", "faint"
             )
         )
-    if patterns := _gone_modules(outcome, failing):
+    if _looks_reversed(outcome, failing):
+        yield aside(Span("EXPECTED is the source, and ACTUAL its conversion. Should the two be exchanged?", "faint"))
+    elif patterns := _gone_modules(outcome, failing):
         yield aside(Span("If what is missing was meant to be dropped:", "faint"))
         yield aside(" ".join(f"--exclude {shlex.quote(each)}" for each in patterns), indent=2, wraps=False)
+
+
+def _looks_reversed(outcome: Outcome, failing: Sequence[Finding]) -> bool:
+    """A graph came first, and the weights file after it has more than the graph explains."""
+    before, after = (side.model.op_counts() for side in (outcome.plan.expected, outcome.plan.actual))
+    return bool(before) and not after and any(line.pair.status == "extra" and not line.is_harmless for line in failing)
 
 
 def _bound_that_would_do(lines: Sequence[Finding]) -> str | None:
@@ -84,6 +92,9 @@ def _pattern_for(weight: Weight, in_use: set[str]) -> str:
 def verdict(outcome: Outcome) -> Line:
     cells: list[Cell] = [Span("Pass", "good") if outcome.ok else Span("Fail", "bad")]
     clauses = [_share(outcome)]
+    failing = {line.claim or line[1:3] for line in outcome.lines if not line.pair.ok and not line.fails_by_doubt}
+    if failing and clauses[0].startswith(("all ", "the one ")):
+        clauses.append(f"but {counted(len(failing), 'other constant does', 'other constants do')} not pass")
     if doubted := {line.claim or line.actual for line in outcome.lines if line.pair.doubt}:
         strict = " (--strict allows none)" if outcome.options.strict else ""
         clauses.append(counted(len(doubted), "doubt") + strict)

@@ -82,12 +82,17 @@ def _in_a_gated_layer(flow: Flow, op: Node) -> str | None:
     return "up" if any(_ACTIVATION.search(each.op) for each in near) else None
 
 
+def _symbol(flow: Flow, node: Node) -> str | None:
+    behaviour = flow.behaviour(node)
+    return behaviour.symbol if isinstance(behaviour, Arithmetic) else None
+
+
 def _past_its_bias(flow: Flow, op: Node) -> Node:
     readers = _readers(flow, op)
     if op.op.endswith("Integer") and len(readers) == 1:  # Its scales come first.
         op = readers[0].node
         readers = _readers(flow, op)
-    is_added = len(readers) == 1 and flow.behaviour(readers[0].node) == Arithmetic("+")
+    is_added = len(readers) == 1 and _symbol(flow, readers[0].node) == "+"
     return (
         readers[0].node
         if is_added and any(value and flow.is_constant(value) for value in readers[0].node.inputs)
@@ -96,7 +101,7 @@ def _past_its_bias(flow: Flow, op: Node) -> Node:
 
 
 def _other_factor(flow: Flow, reading: Reading) -> Node | None:
-    value = reading.node.input(1 - reading.position) if flow.behaviour(reading.node) == Arithmetic("*") else None
+    value = reading.node.input(1 - reading.position) if _symbol(flow, reading.node) == "*" else None
     return flow.origin(value).node if value and reading.position < 2 and not flow.is_constant(value) else None
 
 

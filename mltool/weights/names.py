@@ -9,7 +9,18 @@ from mltool.model.semantics import Part, Scope
 
 _PARTS: dict[str, Part] = {
     **dict.fromkeys(
-        ("weight", "weights", "kernel", "depthwise_kernel", "depthwise_weights", "gamma", "scale"), "scale"
+        (
+            "weight",
+            "weights",
+            "kernel",
+            "depthwise_kernel",
+            "pointwise_kernel",
+            "recurrent_kernel",
+            "depthwise_weights",
+            "gamma",
+            "scale",
+        ),
+        "scale",
     ),
     **dict.fromkeys(("bias", "biases", "beta", "offset"), "bias"),
     **dict.fromkeys(("running_mean", "moving_mean", "_mean", "mean"), "mean"),

@@ -43,6 +43,12 @@ class NamedNorm:
         vectors = {part: Term("*", weight.stored, (weight,)) for part, weight in self.vectors.items()}
         return norm_terms(vectors, epsilon) if self.has_variance else (vectors["scale"],)
 
+    def is_in_a_sequence_with(self, kernel: Scope) -> bool:
+        return self.scope[:-1] == kernel[:-1] and all("".join(each[-1:]).isdigit() for each in (self.scope, kernel))
+
+    def precedes(self, kernel: Scope) -> bool:
+        return self.is_in_a_sequence_with(kernel) and _last_number(self.scope) < _last_number(kernel)
+
     def distance_from(self, kernel: Scope) -> tuple[int, int]:
         """`bn2` is nearest to `conv2`, and a sequence's `4` to its `3`."""
         own, other = (_last_number(scope) for scope in (self.scope, kernel))

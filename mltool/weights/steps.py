@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from mltool.arrays.boxes import Shape
 from mltool.formulas.arithmetic import Applied, combine
 from mltool.formulas.expr import Expr
 from mltool.formulas.moves import reshape
 from mltool.lazy import np
 from mltool.model.graph import Node
-from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part
+from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Passthrough
 from mltool.weights.evaluation import Evaluated, Place
 from mltool.weights.inventory import Inventory, Weight
 
@@ -41,6 +43,8 @@ class Step(NamedTuple):
 
     terms: tuple[Term, ...]
     note: str = ""
+    read_at: frozenset[Place] = frozenset()  # Of a step before the op: the one reader of its result that was followed.
+    axes_after: int | None = None  # Where a vector is broadcast: how many axes come after the one that it runs along.
 
     @property
     def is_norm(self) -> bool:
@@ -51,21 +55,25 @@ class Step(NamedTuple):
         return not any(term.is_scale for term in self.terms)
 
     @property
+    def only_scales(self) -> bool:
+        return all(term.is_scale for term in self.terms)
+
+    @property
     def is_one_factor(self) -> bool:
         return self.terms[0].is_scale and self.terms[0].expr.elements == 1
 
     def equals(self, other: Step) -> bool:
         """Within what quantizing it may have changed."""
-        if self.is_norm or other.is_norm:
-            return self.is_norm and other.is_norm
-        own, theirs = self.terms[0], other.terms[0]
+        if self.is_norm and other.is_norm:
+            return True
+        own, theirs = (step.terms[step.is_norm] for step in (self, other))  # Of a norm, the scale.
         if (own.is_scale, own.expr.elements) != (theirs.is_scale, theirs.expr.elements):
             return False
         first, second = (term.expr.array().reshape(-1).astype(np.float64) for term in (own, theirs))
         with np.errstate(all="ignore"):
             if own.symbol != theirs.symbol:
                 second = 1 / second if own.is_scale else -second
-            return bool(np.abs(first - second).max() <= 0.01 * np.abs(first).max())
+            return bool(first.any() and np.abs(first - second).max() <= 0.01 * np.abs(first).max())
 
 
 def norm_terms(vectors: dict[Part, Term], epsilon: float) -> tuple[Term, ...]:
@@ -110,7 +118,39 @@ def _step_at(inventory: Inventory, node: Node, position: int) -> Step | None:
         return None
     found = inventory.evaluator.at(node, right if position == left else left)
     term = found and Term.of(behaviour.symbol, found, inventory)
-    return Step((term,)) if term and _is_real(term) else None
+    if not term or not _is_real(term):
+        return None
+    return Step((term,), axes_after=axes_after_the_long_one(term.expr.shape) if behaviour.broadcasts else None)
+
+
+def axes_after_the_long_one(shape: Shape) -> int | None:
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    return len(shape) - 1 - long_axes[0] if len(long_axes) == 1 else None
+
+
+class _Channels:
+    """Follows the axis of a linear op's channels through transposes, by the number of axes that come after it."""
+
+    def __init__(self, inventory: Inventory, op: Node) -> None:
+        self._flow = inventory.flow
+        behaviour, kernel = self._flow.behaviour(op), inventory.kernels.get(op)
+        self._after: int | None = None
+        if isinstance(behaviour, Linear) and kernel and kernel.kernel_uses[0].position:
+            is_last = behaviour.kind == "matrix" or behaviour.channels_last
+            self._after = 0 if is_last else len(kernel.shape) - 2 if kernel.axes else None
+
+    def passes(self, nodes: Iterable[Node], *, backwards: bool = False) -> None:
+        for step in map(self._flow.behaviour, nodes):
+            if self._after is None or not isinstance(step, Passthrough):
+                continue
+            if step.reshapes or self._after >= len(step.permutation or [0] * (self._after + 1)):
+                self._after = None
+            elif order := step.permutation:
+                axis = len(order) - 1 - self._after
+                self._after = len(order) - 1 - (order[axis] if backwards else order.index(axis))
+
+    def suit(self, step: Step) -> bool:
+        return None in (self._after, step.axes_after) or self._after == step.axes_after
 
 
 def _changes_nothing(step: Step) -> bool:
@@ -121,13 +161,15 @@ def _changes_nothing(step: Step) -> bool:
 def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) -> list[Step]:
     """As long as nothing else reads the result. `past_scales` goes on past a factor that is computed at run time."""
     flow, node, steps = inventory.flow, op, []
+    channels = _Channels(inventory, op)
     for _ in range(_MOST_STEPS):
         readers = [each for each in flow.readings.get(node, ()) if not flow.reads_only_the_shape(each)]
         if len(readers) != 1 or node in flow.results:
             break
-        node, position, _ = readers[0]
+        node, position, via = readers[0]
+        channels.passes(via)
         behaviour = flow.behaviour(node)
-        if step := _step_at(inventory, node, position):
+        if (step := _step_at(inventory, node, position)) and channels.suit(step):
             steps.append(step)
         elif not (past_scales and isinstance(behaviour, Arithmetic) and behaviour.symbol == "*"):
             break
@@ -139,13 +181,16 @@ def steps_before(inventory: Inventory, op: Node) -> list[Step]:
     flow = inventory.flow
     steps: list[Step] = []
     behaviour = flow.behaviour(op)
-    value = op.input(behaviour.data) if isinstance(behaviour, Linear) else None
+    reader = op, behaviour.data if isinstance(behaviour, Linear) else 0
+    value = op.input(reader[1])
+    channels = _Channels(inventory, op)
     while value and len(steps) < _MOST_STEPS:
-        node = flow.origin(value).node
+        *via, node = (each.node for each in flow.steps_back(value))
+        channels.passes(via, backwards=True)
         varying = [at for at, given in enumerate(node.inputs) if given and not flow.is_constant(given)]
         step = _step_at(inventory, node, varying[0]) if len(varying) == 1 else None
-        if step is None:
+        if step is None or not channels.suit(step):
             break
-        steps.append(step)
-        value = node.input(varying[0])
+        steps.append(step._replace(read_at=frozenset([reader])))
+        reader, value = (node, varying[0]), node.input(varying[0])
     return [step for step in steps if not _changes_nothing(step)]

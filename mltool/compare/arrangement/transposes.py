@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,10 +12,19 @@ from mltool.compare.arrangement.layouts import Layout, distinct, possible_layout
 from mltool.compare.claims import Claim, Form
 from mltool.weights.inventory import Weight
 from mltool.weights.names import last_word
-from mltool.weights.uses import Use
+from mltool.weights.uses import Use, spelt_out
 
 # The layouts that a rule allows, or None if it has nothing to say.
 Rule = Callable[[Form, Weight, list[Layout]], list[Layout] | None]
+
+
+# By the last word of a name, and the kind of op. A `weight` of two axes may lie either way: GPT-2's and Paddle's do.
+_USUAL_LAYOUTS = {
+    "weight": {"convolution": "OIS", "transposed": "IOS"},
+    "kernel": {"convolution": "SIO", "transposed": "SOI", "matrix": "IO"},
+    "pointwise_kernel": {"convolution": "SIO"},
+    "recurrent_kernel": {"matrix": "IO"},
+}
 
 
 class Choice(NamedTuple):
@@ -78,12 +88,12 @@ class Orienter:
         rules: list[tuple[Rule, str]] = [
             (_as_consumers_state, "its consumers call for"),
             (_with_spatial_axes_in_order, "its consumer calls for"),
+            (_as_depthwise_kernel, "a depthwise kernel has"),
             (self._as_other_pairs_are, "the other weights of its kind have"),
             (self._as_other_consumers_read, "the other weights of its kind call for"),
             (_unmoved_if_used_alike, "both sides use it alike, which calls for"),
-            (_as_depthwise_kernel, "a depthwise kernel has"),
             (_as_a_table, "a table has"),
-            (_as_a_convolution, "PyTorch's layout calls for"),
+            (_as_its_name_says, "its name calls for"),
             (_as_a_bias, "a bias has"),
         ]
         why = ""
@@ -193,10 +203,12 @@ def _unmoved_if_used_alike(form: Form, target: Weight, layouts: list[Layout]) ->
 
 
 def _as_depthwise_kernel(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:
-    """[H, W, C, M] becomes [1, H, W, C * M] with no transpose."""
+    """[H, W, C, M] becomes [1, H, W, C * M] with no transpose, or [C * M, 1, H, W]."""
     before = form.expr.shape
     if len(before) == 4 and target.shape == (1, *before[:2], before[2] * before[3]):
         return _unmoved(layouts)
+    if len(before) == 4 and target.shape == (before[2] * before[3], 1, *before[:2]) and min(before[2:]) > 1:
+        return [layout for layout in layouts if layout.order == (2, 3, 0, 1)] or None
     return None
 
 
@@ -207,12 +219,16 @@ def _as_a_table(form: Form, target: Weight, layouts: list[Layout]) -> list[Layou
     return _unmoved(layouts)
 
 
-def _as_a_convolution(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:
-    """A `weight` of more than two axes has its channels first. A `kernel` does not."""
-    is_channels_first = target.axes and len(target.axes) > 2 and {target.axes[0][0], target.axes[1][0]} == {"I", "O"}
-    if form.uses or form.expr.shape != target.shape or not is_channels_first or "weight" not in form.lead.own_names[0]:
+def _as_its_name_says(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:
+    """PyTorch's convolutions have their channels first. A `kernel` of Keras or Flax has them last."""
+    word, rank = last_word(next(iter(form.stated_labels or form.lead.own_names))), len(form.expr.shape)
+    kinds = _USUAL_LAYOUTS.get(word.lstrip("_"), {})
+    layout = kinds.get(target.linear.kind) if target.linear else None
+    if form.uses or form.axes or not layout or rank != len(target.shape) or (rank > 2) != ("S" in layout):
         return None
-    return _unmoved(layouts)
+    return (
+        _as_consumers_state(replace(form, stated_axes=spelt_out(layout, tuple(range(rank)))), target, layouts) or None
+    )
 
 
 def _as_a_bias(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:

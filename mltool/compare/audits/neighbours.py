@@ -11,6 +11,7 @@ from mltool.compare.planner import Planner
 from mltool.model.semantics import scope_of
 from mltool.weights import names
 from mltool.weights.inventory import Weight
+from mltool.weights.uses import Use
 
 _NO_MATCH = Match(0, False)
 
@@ -97,3 +98,24 @@ def _against_a_stranger(planner: Planner, claim: Claim, leader: Claim, findings:
     findings.fault(stranger, "swapped", f"it is read together with {other.form.lead.own_names[0]}, of another layer")
     if other not in findings.settled:
         findings.doubt(other, f"it is read together with {stranger.form.lead.own_names[0]}, of another layer")
+
+
+def audit_shared_weights(planner: Planner, claims: Sequence[Claim], findings: Findings) -> None:
+    """One of several nodes that share a weight may have been given another. That shows if nodes kept their names."""
+    if not any(len(claim.form.uses) > 1 for claim in claims) or not planner.plan.shares_node_names:
+        return
+    rightful = {_place_name(use): claim for claim in claims for use in claim.form.uses if use.node.name}
+    for claim in claims:
+        others = [(use, rightful.get(_place_name(use))) for use in claim.target.uses]
+        # The names are trusted only if they bear out another of its uses.
+        if any(other is claim for _, other in others):
+            for use, other in others:
+                if other and other.target is not claim.target and not planner.are_alike(other, claim):
+                    findings.fault(
+                        claim, "swapped", f"{use.node.name} reads it in place of {other.form.lead.own_names[0]}"
+                    )
+
+
+def _place_name(use: Use) -> Hashable:
+    """The operands of a sum or a product may be exchanged."""
+    return use.node.name, use.node.op, use.part or use.position, bool(use.linear) and use.position

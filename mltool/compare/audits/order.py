@@ -16,13 +16,15 @@ def audit(planner: Planner) -> Findings:
     claims = [claim for claim in claims if claim.form.lead.is_parameter and claim.target.holds_reals]
     for claim in claims:
         with plan.reading(claim.form.lead):
-            audit_uses(plan, claim, findings)
+            audit_uses(planner, claim, findings)
     claims = [claim for claim in claims if claim.placed_by != "map" and _is_readable(planner, claim)]
     neighbours.audit_labels(planner, claims, findings)
     findings.settled_by_name = frozenset(findings.settled)
     neighbours.audit_layers(planner, claims, findings)
+    neighbours.audit_shared_weights(planner, claims, findings)
     for claim in claims:
         sequence.audit_numbers(claim, findings)
+        sequence.audit_role(claim, findings)
     sequence.audit_layer_order(planner, claims, findings)
     sequence.audit_the_unsettled(planner, claims, findings)
     sequence.audit_guessed_norms(planner, claims, findings)

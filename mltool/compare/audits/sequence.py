@@ -17,12 +17,12 @@ from mltool.model.semantics import Scope, scope_of
 from mltool.numbering import natural_key
 from mltool.weights import names
 from mltool.weights.attention import role_in_graph
-from mltool.weights.uses import agreed
 
 BY_VALUE = "placed by value alone"
 _FIRST_MODULES = {"stem", "embeddings", "patch_embed", "conv_stem"}  # They come before any numbered one.
 _LAST_MODULES = {"head", "lm_head", "cls", "classifier", "pooler", "conv_head"}
 _MOST_INNER_STEPS = 8
+_QKV = ("query", "key", "value")
 _CALL_NUMBER = re.compile(r"_[0-9]+$")
 _UNCONFIRMED = "nothing shows that it is read in its own place"
 
@@ -47,11 +47,20 @@ def _is_read_before(first: Claim, second: Claim) -> bool:
 def audit_numbers(claim: Claim, findings: Findings) -> None:
     """Layer 3 does not become layer 17."""
     own = names.layer_numbers(claim.form.scope)
-    if not own or claim.placed_by not in ("value", "choice") or claim in findings.settled or not claim.form.is_kernel:
+    if not own or claim.placed_by not in ("value", "choice", "context") or not claim.form.is_kernel:
         return
     found = _layers_around(claim)
     if found and all(len(each) == len(own) and each != own for each in found) and not is_uniform(claim.form.expr):
         findings.fault(claim, "swapped", f"it belongs to layer {_dotted(own)}, but is in layer {_dotted(min(found))}")
+
+
+def audit_role(claim: Claim, findings: Findings) -> None:
+    """`q_proj` may become `query`, and then says which it is. It does not become `key`."""
+    role = _role_of(claim) if claim.placed_by in ("value", "choice") and claim not in findings.settled else None
+    scopes = {scope_of(label) for label in labels_around(claim.target)} if role in _QKV else set()
+    found = {names.role_in(scope) for scope in scopes}.intersection(_QKV)
+    if found and role not in found and not is_uniform(claim.form.expr):
+        findings.fault(claim, "swapped", f"it is attention's {role}, but is named as its {min(map(str, found))}")
 
 
 def _layers_around(claim: Claim) -> set[tuple[int, ...]]:
@@ -172,10 +181,10 @@ def _regular_pairs(pairs: Sequence[tuple[Claim, Claim]]) -> set[tuple[Claim, Cla
 
 def _confirmed_role(claim: Claim, findings: Findings) -> str | None:
     role = _role_of(claim)
-    if role not in ("query", "key", "value", "gate", "up"):
+    if role not in (*_QKV, "gate", "up"):
         return role  # Its rule has seen to it that the target is read as that.
     found = role_in_graph(claim.target)
-    if found and found != role and {found, role} <= {"query", "key", "value"}:
+    if found and found != role and {found, role} <= set(_QKV):
         findings.fault(claim, "swapped", f"it is attention's {role}, but is read as its {found}")
     elif found and found != role:
         findings.doubt(claim, f"it is the {role}, but is read as the {found}")
@@ -216,7 +225,7 @@ def audit_guessed_norms(planner: Planner, claims: Sequence[Claim], findings: Fin
             groups[norm.rivals].append((claim, norm.scope))
     for members in groups.values():
         norm_of = dict(members)
-        if agreed(bool(claim.target.uses) for claim in norm_of):
+        if all(len(claim.target.uses) == 1 for claim in norm_of):
             ordered = _in_flow_order(list(norm_of))
         else:
             ordered = sorted(norm_of, key=lambda claim: natural_key(claim.form.lead.name))

@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
-from mltool.arrays import dtypes
 from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.quantizers import audit_quantizers
 from mltool.compare.claims import Claim
-from mltool.compare.elements.ranges import is_filled_with, range_of
-from mltool.compare.elements.rounding import MASKING, Rounding, code_range
+from mltool.compare.elements.ranges import every_value, is_filled_with
 from mltool.compare.plan import Plan
-from mltool.model.graph import Node, Value
-from mltool.model.semantics import Passthrough
-from mltool.tensors.statistics import extremes
+from mltool.compare.planner import Planner
+from mltool.model.graph import Node
+from mltool.model.semantics import TO_INTEGERS, Arithmetic
 from mltool.weights import names
-from mltool.weights.inventory import Weight
+from mltool.weights.steps import axes_after_the_long_one
+from mltool.weights.uses import Use, agreed
+
+_VERBS = {"+": "adds", "-": "subtracts", "*": "multiplies by", "/": "divides by"}
 
 
-def audit_uses(plan: Plan, claim: Claim, findings: Findings) -> None:
+def audit_uses(planner: Planner, claim: Claim, findings: Findings) -> None:
+    plan = planner.plan
     if _is_unread(plan, claim):
         findings.fault(claim, "unread", "nothing reads it")
+    elif claim.placed_by == "map":
+        return  # The user has said what it is.
     elif node := _op_without_its_bias(plan, claim):
         findings.fault(claim, "unread", f"{node.name} does not read it")
     elif reason := _in_another_part(plan, claim):
         findings.fault(claim, "swapped", reason)
-    elif not _quantizers(claim.form.lead):
-        for node in _quantizers(claim.target):
-            _audit_quantizer(node, claim, findings)
+    elif reason := _not_inverted(claim):
+        findings.fault(claim, "unconverted", reason)
+    elif _lost_its_function(planner, claim):
+        findings.fault(claim, "unconverted", "it is stored as it was, but the graph no longer computes with it first")
+    elif _is_another_input(claim):
+        findings.fault(claim, "swapped", f"{claim.target.uses[0].node.name} reads it as another of its inputs")
+    elif planner.lacks_its_bias(claim):
+        findings.fault(claim, "unconverted", "a shift was folded away, but no bias holds it")
+    elif node := _cast_to_integers(claim):
+        findings.fault(claim, "coarse", f"{node.name} rounds it to integers")
+    elif _broadcasts_otherwise(plan, claim):
+        findings.fault(claim, "shape", "its new shape spreads it along another axis")
+    else:
+        audit_quantizers(claim, findings)
 
 
 def _is_unread(plan: Plan, claim: Claim) -> bool:
@@ -41,7 +57,9 @@ def _op_without_its_bias(plan: Plan, claim: Claim) -> Node | None:
     if kernel is None or kernel.is_table or not set(kernel.layers) <= set(claim.form.lead.layers):
         return None  # EXPECTED itself may use the kernel without the bias.
     targets = [each.target for each in plan.claims_on(kernel) if len(plan.claims_on(each.target)) == 1]
-    ops = (use.node for target in targets for use in target.uses if use.node in target.layers)
+    ops = [node for target in targets for node in target.layers]
+    if not set(ops) & set(claim.target.layers):
+        return None  # The bias is added in a way that is not followed.
     node = next((node for node in ops if node not in plan.actual.biases), None)
     return node if node and not is_filled_with(claim.target.stored, 0) else None
 
@@ -65,25 +83,61 @@ def _in_another_part(plan: Plan, claim: Claim) -> str | None:
     return f"it is a {form.part}, but is read as a {found[0]}"
 
 
-def _quantizers(weight: Weight) -> list[Node]:
-    flow = weight.inventory.flow
-    passed = dict.fromkeys(node for use in weight.uses for node in use.via)
-    return [node for node in passed if isinstance(step := flow.behaviour(node), Passthrough) and step.quantizes]
+def _operation(use: Use) -> str | None:
+    """What is done with it to the other operand."""
+    if not isinstance(use.behaviour, Arithmetic) or use.is_inner:
+        return None
+    return use.behaviour.symbol if use.behaviour.symbol in "+*" or use.position == use.behaviour.operands[1] else None
 
 
-def _audit_quantizer(node: Node, claim: Claim, findings: Findings) -> None:
-    """The stored floats are right, but the graph rounds them before it uses them."""
-    scales, stored = Value(node, 0).quantization(), claim.target.stored
-    dtype = scales.zero_point.dtype if scales and scales.zero_point else dtypes.UINT8
-    if scales is None or dtype.kind != "int" or range_of(stored).largest >= MASKING:
-        return
-    step = extremes(scales.scale).absmax or 0.0
-    if step / 2 > Rounding(stored, stored).coarsest_half_step(dtype) > 0:
-        findings.fault(
-            claim, "coarse", f"{node.name} quantizes it with a step of {step:.3g}, far coarser than it needs"
-        )
-    elif scales.scale.elements == 1:
-        zero_point = scales.zero_point.read(0, 1).item() if scales.zero_point else 0
-        lowest, highest = ((code - zero_point) * step for code in code_range(dtype))
-        if range_of(stored).low < lowest - step or range_of(stored).high > highest + step:
-            findings.fault(claim, "clipped", f"{node.name} clips it to the range from {lowest:.4g} to {highest:.4g}")
+def _not_inverted(claim: Claim) -> str | None:
+    before, after = (agreed(map(_operation, uses)) for uses in (claim.form.uses, claim.target.uses))
+    if (claim.form.expr.is_computed and claim.form.stated_part) or {before, after} not in ({"*", "/"}, {"+", "-"}):
+        return None
+    if is_filled_with(claim.target.stored, before in ("*", "/")):
+        return None
+    return f"it is stored as it was, but the graph now {_VERBS[str(after)]} it"
+
+
+def _lost_its_function(planner: Planner, claim: Claim) -> bool:
+    """EXPECTED reads f(w) where ACTUAL reads w. Only a fused op may have taken f in."""
+    lead, uses = claim.form.lead, claim.target.uses
+    if not claim.form.is_plain or not uses or not lead.uses or not all(use.is_inner for use in lead.uses):
+        return False
+    results = planner.computed_from(lead)
+    if len(results) != 1 or results[0].others or not results[0].expr.is_computed:
+        return False
+    before, after = (
+        {_operation(use) or bool(use.linear and not use.is_inner) for use in each} for each in (results[0].uses, uses)
+    )
+    return before == after != {False} and not planner.verifier.holds(results[0], claim.target)
+
+
+def _is_another_input(claim: Claim) -> bool:
+    """A recurrent op's kernels may have one shape."""
+    before, after = (
+        {use.position for use in uses if use.linear and use.linear.gates}
+        for uses in (claim.form.uses, claim.target.uses)
+    )
+    return bool(before and after and before != after)
+
+
+def _cast_to_integers(claim: Claim) -> Node | None:
+    before, after = (
+        [node for use in weight.uses for node in use.via if weight.inventory.flow.behaviour(node) == TO_INTEGERS]
+        for weight in (claim.form.lead, claim.target)
+    )
+    if before or not after or every_value(claim.target.stored, lambda values: values % 1 == 0):
+        return None
+    return after[0]
+
+
+def _broadcasts_otherwise(plan: Plan, claim: Claim) -> bool:
+    """A vector may move to another axis where images change their layout, but that takes other ops."""
+    form, target = claim.form, claim.target
+    if not plan.has_same_ops or not form.is_plain or form.lead.long_axes != 1 or target.long_axes != 1:
+        return False
+    uses = (*form.uses, *target.uses)
+    if not form.uses or not all(_operation(use) and use.order is not None for use in uses):
+        return False
+    return axes_after_the_long_one(form.expr.shape) != axes_after_the_long_one(target.shape)

@@ -12,6 +12,8 @@ from mltool.lazy import Array, np
 
 
 class Element(NamedTuple):
+    """One mismatch."""
+
     position: int  # Flat, in the expected tensor.
     expected: Any
     actual: Any
@@ -20,6 +22,8 @@ class Element(NamedTuple):
 @final
 @dataclass(frozen=True)
 class Measures:
+    """Those of two parts add up to those of the whole."""
+
     unequal: int = 0
     mismatches: int = 0
     both_nan: int = 0
@@ -29,6 +33,7 @@ class Measures:
     actual_norm: float = 0.0
     error_norm: float = 0.0
     cosine: float = 1.0
+    shifts: tuple[float, float] = (0.0, 0.0)  # Actual less expected lies between these.
 
     @property
     def rel_l2(self) -> float:
@@ -50,6 +55,7 @@ class Measures:
             actual,
             math.hypot(self.error_norm, other.error_norm),
             sum(part.cosine * (part.expected_norm / expected) * (part.actual_norm / actual) for part in parts),
+            (min(self.shifts[0], other.shifts[0]), max(self.shifts[1], other.shifts[1])),
         )
 
 
@@ -74,6 +80,7 @@ def measures_of(gaps: Gaps, first: Element | None, repeat: int) -> Measures:
         actual_norm * times,
         norm(gaps.sizes) * times,
         cosine,
+        gaps.shifts,
     )
 
 

@@ -81,9 +81,10 @@ class Rounding:
 
     @cached_property
     def _arithmetic_error(self) -> float:
-        """Weights of 16 bits may have been folded in their own type."""
-        source = dtype_of(self.expected)
-        return 2 * float(source.float_info.eps) if source.kind == "float" and source.bits == 16 else FLOAT32_ERROR
+        """A model of 16 bits may have been folded in that type, also if it was cast to it first."""
+        types = [dtype_of(self.expected), *[dtype_of(self.actual)] * (not self.arithmetic_only)]
+        narrow = [3 * float(dtype.float_info.eps) for dtype in types if dtype.kind == "float" and dtype.bits == 16]
+        return max(narrow, default=FLOAT32_ERROR)
 
     def _quantization(self, sizes: Array, e: Numbers, a: Numbers) -> Array:
         bound: Array = sizes * FLOAT32_ERROR

@@ -45,6 +45,7 @@ class Gaps(NamedTuple):
     unequal: Array
     beyond: Array  # Unequal, and neither within the tolerance nor within the bound.
     both_nan: int
+    shifts: tuple[float, float] = (-math.inf, math.inf)  # Actual less expected lies between these.
 
 
 def gaps(expected: Array, actual: Array, tolerance: Tolerance, steps_of: DType, bound: Array | None = None) -> Gaps:
@@ -53,8 +54,11 @@ def gaps(expected: Array, actual: Array, tolerance: Tolerance, steps_of: DType, 
     e, a = expected.astype(wide, copy=False), actual.astype(wide, copy=False)
     has_long_integers = any(side.dtype.kind in "iu" and side.itemsize == 8 for side in (expected, actual))
     exact = _exact_sizes(expected, actual) if has_long_integers and wide is np.float64 else None
+    shifts = -math.inf, math.inf
     if exact is None:
         sizes = a - e
+        if wide is np.float64 and sizes.size:
+            shifts = float(sizes.min()), float(sizes.max())
         sizes = np.abs(sizes, out=sizes if wide is np.float64 else None)
     else:
         sizes = exact.astype(np.float64)
@@ -64,9 +68,9 @@ def gaps(expected: Array, actual: Array, tolerance: Tolerance, steps_of: DType, 
         beyond = beyond & ~_tolerated(e, a, sizes if exact is None else exact, tolerance, steps_of)
     if bound is not None:
         beyond = beyond & ~((sizes <= bound) & (bound < np.inf))
-    largest = float(sizes.max(initial=0))
+    largest = max(map(abs, shifts)) if math.isfinite(sum(shifts)) else float(sizes.max(initial=0))
     if math.isfinite(largest):
-        return Gaps(e, a, sizes, largest, unequal, beyond, 0)
+        return Gaps(e, a, sizes, largest, unequal, beyond, 0, shifts)
     finite = np.isfinite(e) & np.isfinite(a)
     both_nan = np.isnan(e) & np.isnan(a)
     differs = ~finite & ~(_same_or_nan(e, a) if tolerance.nan_equal else e == a)

@@ -61,9 +61,18 @@ def _settle(planner: Planner, candidates: list[_Candidate]) -> None:
         form, target, match = each
         is_alike = (form.part is not None and form.part == target.part) or (form.is_kernel and target.is_kernel)
         if each in sole and match.is_firm and is_alike and not plan.claims_on(target) and plan.is_open(form):
-            planner.insist(form, target, "context")
+            _insist(planner, form, target)
         else:
             planner.hints.append((form, target))
+
+
+def _insist(planner: Planner, form: Form, target: Weight) -> None:
+    """The names point to a weight rather than to one of its forms, so the others get their turn first."""
+    others = [each for each in planner.forms_of(form.lead) if each is not form and planner.plan.is_open(each)]
+    # A part of something computed has no place of its own. Where it is all, a fused op may take it as it is.
+    others = [each for each in others if not (each.is_plain and form.others)]
+    if not any(planner.offer(each, target, "context") for each in others):
+        planner.insist(form, target, "context")
 
 
 def _from_present_modules(planner: Planner, candidates: list[_Candidate]) -> list[_Candidate]:

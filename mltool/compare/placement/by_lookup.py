@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
+from mltool.compare.placement.corners import corners
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.formulas.expr import Expr
@@ -44,20 +45,39 @@ def place_repeats(planner: Planner) -> None:
 
 def place_lookups(planner: Planner) -> None:
     plan = planner.plan
-    tables = [each for each in plan.unclaimed(plan.expected) if each.is_distinctive and each.is_table]
-    for table in (each for each in tables if each.elements <= _LARGEST and each.stored.dtype.is_real):
-        # One that is still looked up at run time needs all its rows.
-        targets = [each for each in plan.unclaimed(plan.actual) if each.is_distinctive and not each.is_table]
-        for target in (each for each in targets if each.elements <= _LARGEST and not each.kernel_uses and each.uses):
-            with plan.reading(table):
-                form = _looked_up(planner, table, target)
+    tables = [each for each in plan.unclaimed(plan.expected) if _is_usable(each) and each.is_table]
+    # One that is still looked up at run time needs all its rows.
+    left = [each for each in plan.unclaimed(plan.actual) if tables and each.is_distinctive and not each.is_table]
+    sizes, ends = Counter(each.elements for each in left), {}
+    for target in (each for each in left if _is_usable(each) and each.uses and not each.kernel_uses):
+        with plan.reading(target):
+            ends[target] = corners(target.stored)
+    targets, numbers = list(ends), np.array(list(ends.values()))
+    for table in tables if targets else ():
+        with plan.reading(table):
+            for target in (targets[at] for at in _may_come_from(table, numbers)):
                 rest = table.elements - target.elements
-                if form and not any(each.elements == rest and each is not target for each in targets):
+                # Another leftover of the size of the rest is that rest, gone wrong.
+                is_free = not plan.claims_on(target) and sizes[rest] <= (rest == target.elements)
+                if is_free and (form := _looked_up(planner, table, target)):
                     planner.accept(form, target, "value")
 
 
+def _is_usable(weight: Weight) -> bool:
+    return weight.is_distinctive and weight.elements <= _LARGEST and weight.stored.dtype.is_real
+
+
+def _may_come_from(table: Weight, numbers: Array) -> Array:
+    """Which of the tensors with these corners have a first and a last element that the table has too."""
+    known = np.sort(_finite(table.stored), axis=None)
+    values, slack = numbers[:, :2], numbers[:, 2:] + corners(table.stored).first_slack
+    return np.flatnonzero(
+        (known.searchsorted(values - slack) < known.searchsorted(values + slack, "right")).all(axis=1)
+    )
+
+
 def _looked_up(planner: Planner, table: Weight, target: Weight) -> Form | None:
-    if table.elements * (target.elements // table.shape[-1]) > _MOST_PRODUCTS or not target.stored.dtype.is_real:
+    if table.elements * (target.elements // table.shape[-1]) > _MOST_PRODUCTS:
         return None
     guesses = itertools.chain(_by_rows(table, target), _by_elements(table, target))
     for expr, is_usual in guesses:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 
-from mltool import limits
 from mltool.arrays import dtypes
 from mltool.compare.planner import Planner
 from mltool.weights import names
 from mltool.weights.inventory import Weight
 
 _MOST_NAMESAKES = 64
+_FROZEN = "/ReadVariableOp/resource"
 
 
 def _in_same_graph(weight: Weight) -> Hashable:
@@ -45,10 +45,13 @@ class _Namer:
         one_is_text = (expected.constant.dtype is dtypes.STRING) != (actual.constant.dtype is dtypes.STRING)
         if one_is_text and self.plan.expected.model.format != self.plan.actual.model.format:
             return True
+        # A frozen graph names a variable after an op that reads it, and TFLite a kernel after its op: any of them.
+        if expected.name.endswith(_FROZEN) != actual.name.endswith(_FROZEN) and expected.elements != actual.elements:
+            return True
         if not self._suspects_chance or expected.is_variable or actual.is_variable:
             return False
-        is_index = expected.constant.dtype.kind == "int" and not expected.holds_reals
-        if not names.is_generated(expected.name) and not (is_index and not self.plan.has_same_ops):
+        is_index = not self.plan.has_same_ops and any(map(_is_index, (expected, actual)))
+        if not names.is_generated(expected.name) and not is_index:
             return False
         form = self.planner.plain(expected)
         with self.plan.reading(expected):
@@ -64,18 +67,17 @@ class _Namer:
         return False
 
     @cached_property
-    def _indices_by_stem(self) -> dict[str, list[Weight]]:
+    def _by_stem(self) -> dict[str, list[Weight]]:
         found: dict[str, list[Weight]] = {}
         for weight in self.plan.expected.weights:
-            if weight.constant.dtype.kind == "int" and weight.elements <= limits.RANK:
-                found.setdefault(weight.name.rstrip("0123456789"), []).append(weight)
+            found.setdefault(weight.name.rstrip("0123456789"), []).append(weight)
         return found
 
-    def _was_renumbered(self, index: Weight) -> bool:
-        """TFLite's converter gives the shapes that one op needs the same name, and numbers them in no fixed order."""
-        others = self._indices_by_stem.get(index.name.rstrip("0123456789"), [])[:_MOST_NAMESAKES]
-        same_shape = (self.planner.plain(each) for each in others if each.shape == index.shape)
-        return not self.plan.has_same_ops and any(self.planner.verifier.holds(form, index) for form in same_shape)
+    def _was_renumbered(self, actual: Weight) -> bool:
+        """TFLite's converter gives the shapes that one op needs one name, and like any exporter numbers them anew."""
+        namesakes = self._by_stem.get(actual.name.rstrip("0123456789"), [])[:_MOST_NAMESAKES]
+        same_shape = (self.planner.plain(each) for each in namesakes if each.shape == actual.shape)
+        return names.is_generated(actual.name) or any(self.planner.verifier.holds(form, actual) for form in same_shape)
 
     def in_order(self, key: Callable[[Weight], Hashable]) -> None:
         """Some formats let a name repeat. The first then pairs with the first, and so on."""
@@ -115,6 +117,10 @@ class _Namer:
             found = self.plan.expected.named(names.without_suffix(actual.name))
             if found and actual.name.endswith("_quantized") and not self.is_coincidence(found, actual):
                 self.link(found, actual)
+
+
+def _is_index(weight: Weight) -> bool:
+    return weight.constant.dtype.kind == "int" and weight.constant.dtype.bits >= 32 and not weight.holds_reals
 
 
 def _is_read_alike(expected: Weight, actual: Weight) -> bool:

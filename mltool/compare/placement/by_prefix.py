@@ -5,7 +5,7 @@ The pairs vote for their prefixes. So a name that fits an encoder and a decoder 
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -40,7 +40,10 @@ def _candidates(expected: Sequence[Weight], actual: Sequence[Weight]) -> dict[tu
             start = next((start for start in range(len(words)) if words[start:] in by_end), 0)
             if len(sources := by_end.get(words[start:], [])) <= _MOST_CANDIDATES:
                 for prefix, weight in sources:
-                    found[prefix, words[:start]].append((weight, target))
+                    if weight.elements == target.elements or (
+                        weight.is_variable and weight.holds_reals and target.holds_reals
+                    ):
+                        found[prefix, words[:start]].append((weight, target))
     return found
 
 
@@ -48,7 +51,10 @@ def place_by_prefix(planner: Planner) -> None:
     plan = planner.plan
     expected, actual = plan.unclaimed(plan.expected), plan.unclaimed(plan.actual)
     ranked = []
-    for (before, after), pairs in _candidates(expected, actual).items() if expected and actual else ():
+    candidates = _candidates(expected, actual) if expected and actual else {}
+    alike = {pair for pairs in candidates.values() for pair in pairs if pair[0].elements == pair[1].elements}
+    rivals = Counter(weight for pair in alike for weight in pair)
+    for (before, after), pairs in candidates.items():
         if before and after and any(word.isdigit() for word in before + after):
             continue  # Layer 3 does not become layer 17.
         share = _share_that_agrees(planner, pairs)
@@ -56,10 +62,12 @@ def place_by_prefix(planner: Planner) -> None:
         if is_borne_out:
             ranked.append(((share * len(pairs), len(pairs)), (before, after), pairs))
     for _, prefixes, pairs in sorted(ranked, key=lambda each: each[0], reverse=True):
+        # Where one prefix replaced another, and each pair had a rival, only the values say which became which.
+        is_a_choice = all(prefixes) and all(rivals[weight] + rivals[target] > 2 for weight, target in pairs)
         for weight, target in pairs:
             if not plan.claims_on(weight) and not plan.claims_on(target):
-                plan.prefixes.add(prefixes)
-                planner.accept(planner.plain(weight), target, "name")
+                plan.prefixes.update([] if is_a_choice else [prefixes])
+                planner.accept(planner.plain(weight), target, "choice" if is_a_choice else "name")
 
 
 def _share_that_agrees(planner: Planner, pairs: _Pairs) -> float:

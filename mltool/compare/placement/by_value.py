@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
@@ -17,10 +18,11 @@ def _index(planner: Planner, is_open: Callable[[Weight], object]) -> ValueIndex:
     return ValueIndex(planner.plan, planner.verifier.tolerance, targets, size_key, is_open)
 
 
-def _proposed(planner: Planner, index: ValueIndex, form: Form, variants: Sequence[Form]) -> Iterator[Weight]:
+def _proposed(planner: Planner, index: ValueIndex, form: Form, variants: Iterable[Form]) -> Iterator[Weight]:
     seen = set()
-    for key in filter(index.__contains__, size_keys(form)):
-        for expr in dict.fromkeys(variant.expr for variant in variants):
+    keys = list(filter(index.__contains__, size_keys(form)))
+    for expr, _ in itertools.groupby(variant.expr for variant in variants):
+        for key in keys:
             is_padded = not isinstance(key, int)
             found = index.near(key, corners(expr).only_first()) if is_padded else index.near(key, corners(expr), expr)
             for target in found:
@@ -50,9 +52,15 @@ def place_copies(planner: Planner) -> None:
     """What is left in ACTUAL may be a weight that is stored again, as a tied embedding is for the output layer."""
     plan = planner.plan
     index = _index(planner, lambda target: not plan.claims_on(target))
-    for form in planner.all_forms():
-        if form.expr.elements > 1 and plan.claims_on(form.lead) and any(key in index for key in size_keys(form)):
+    claimed = [claim.form for claim in plan.claims if claim.placed_by != "map"]
+    computed = [form for form in planner.derived if form.stated_uses and plan.is_kept(form.lead)]
+    for form in dict.fromkeys([*claimed, *computed]):
+        if form.expr.elements > 1 and form.lead.is_parameter and any(key in index for key in size_keys(form)):
             with plan.reading(form.lead):
                 for target in list(_proposed(planner, index, form, [form])):
-                    if not is_uniform(form.expr):
-                        planner.offer(form, target, "copy")
+                    if (
+                        not is_uniform(form.expr)
+                        and planner.fits(form, target)
+                        and planner.verifier.holds(form, target)
+                    ):
+                        planner.accept(form, target, "copy")

@@ -20,14 +20,14 @@ from mltool.compare.rules import (
     norm_as_arithmetic,
     plus_one,
     recurrent,
-    weight_norm,
+    reparametrized,
 )
 
 FORMS: tuple[Callable[[Plan], Iterable[Form]], ...] = (
     computed.forms,
     plus_one.forms,
     recurrent.forms,
-    weight_norm.forms,
+    reparametrized.forms,
     experts.forms,
     joins.forms,
     norm_as_arithmetic.forms,

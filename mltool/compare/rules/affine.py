@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from mltool.compare.claims import Form, merged
 from mltool.compare.plan import Plan
 from mltool.compare.rules.layers import Layer, channel_axes
-from mltool.formulas.expr import FormulaError
+from mltool.formulas.arithmetic import combine
+from mltool.formulas.expr import FormulaError, Number
 from mltool.weights.inventory import Weight
 from mltool.weights.steps import Step, Term, steps_after, steps_before
 from mltool.weights.uses import Use
@@ -27,21 +29,39 @@ def _at(root: Form, use: Use) -> Iterator[Form]:
     inventory, form = root.lead.inventory, root.as_read
     before, after = steps_before(inventory, use.node), steps_after(inventory, use.node)
     axes = next((each.axes for each in form.kernel_uses if each.place == use.place), None)
-    if axes is None or not use.linear or not (before or after):
+    if axes is None or not use.linear or not (before or after or _has_factors(use)):
         return
     own = [inventory.evaluator.at(use.node, position) for position in use.linear.biases if use.node.input(position)]
     if not all(own):
         return
     places = frozenset([use.place]) if root.places is None else root.places
     layer = Layer(form, form.expr, None, kernel_places=places)
-    for bias in filter(None, own):
-        layer = layer.after(Term.of("+", bias, inventory), ())
+    if use.linear.alpha != 1:
+        layer = layer.after(Term("*", Number(use.linear.alpha), ()), [()])
+    for bias in (Term.of("+", found, inventory) for found in own if found):
+        if use.linear.beta != 1:
+            bias = bias._replace(expr=combine("*", bias.expr, use.linear.beta))
+        layer = replace(layer.after(bias, ()), is_folded=_has_factors(use))
     letters = "".join(letter for letter, _ in axes)
     with suppress(FormulaError):
         for count in range(len(before) + 1):
+            if count and not before[count - 1].only_scales and _sees_padding(form, use, letters):
+                break  # The zeros around the input were never shifted.
             if count:
                 layer = layer.before(before[count - 1], letters)
             yield from _with_steps_after(layer, before[:count], after, letters)
+
+
+def _has_factors(use: Use) -> bool:
+    return bool(use.linear and (use.linear.alpha, use.linear.beta) != (1, 1))
+
+
+def _sees_padding(form: Form, use: Use, letters: str) -> bool:
+    if use.linear and use.linear.kind != "convolution":
+        return use.linear.kind == "transposed"
+    is_a_point = all(size == 1 for size, letter in zip(form.expr.shape, letters, strict=True) if letter == "S")
+    padding = form.lead.inventory.flow.semantics.padding(use.node)
+    return padding == "stated" or (padding == "same" and not is_a_point)
 
 
 def _with_steps_after(layer: Layer, before: Sequence[Step], after: Sequence[Step], letters: str) -> Iterator[Form]:
@@ -58,14 +78,13 @@ def _with_steps_after(layer: Layer, before: Sequence[Step], after: Sequence[Step
 def _keeps_none(before: Sequence[Step], after: Sequence[Step], target: Weight) -> bool:
     """A step that is folded in and still done is done twice."""
     for use in target.kernel_uses:
-        if use.node.setting("alpha") not in (None, 1) and any(step.is_one_factor for step in (*before, *after)):
+        if _has_factors(use):
             return False
-        sides = (before, steps_before), (after, partial(steps_after, past_scales=True))
-        for folded, steps_of in sides:
-            kept = steps_of(target.inventory, use.node) if folded else ()
-            # Its own bias is no step that was folded.
-            if any(
-                step.equals(other) and not (folded is after and step.only_shifts) for step in folded for other in kept
-            ):
+        inventory = target.inventory
+        kept_before, kept_after = steps_before(inventory, use.node), steps_after(inventory, use.node, past_scales=True)
+        if kept_after and kept_after[0].only_shifts and use.linear and not any(map(use.node.input, use.linear.biases)):
+            del kept_after[0]  # That is its bias.
+        for folded, kept in ((before, kept_before), (after, kept_after)):
+            if any(step.equals(other) for step in folded for other in kept):
                 return False
     return True

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
-from mltool.compare.claims import Form, merged
+from mltool.compare.claims import Form, any_target, merged
 from mltool.compare.plan import Plan
 from mltool.weights.flow import Reading
-from mltool.weights.inventory import Inventory
+from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.uses import Use
 
 
@@ -37,6 +38,12 @@ def _read_at(inventory: Inventory, reading: Reading) -> Iterator[Form]:
         tuple(weight for weight in weights if weight is not lead),
         "computed ahead",
         found.places,
+        suits=partial(_is_not_computed_again, lead) if found.expr.is_computed else any_target,
         stated_uses=[use],
         stated_labels=labels,
     )
+
+
+def _is_not_computed_again(lead: Weight, target: Weight) -> bool:
+    before, after = ({use.node.op for use in each.uses if use.is_inner} for each in (lead, target))
+    return not before & after

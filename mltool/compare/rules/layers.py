@@ -89,7 +89,7 @@ class Layer:
 
     def before(self, step: Step, letters: str) -> Layer:
         """With a step that is applied to the input."""
-        layer = self
+        layer = replace(self, kernel_places=self.kernel_places and self.kernel_places | step.read_at)
         for term in reversed(step.terms):
             shape = layer.kernel.shape
             axes = _input_axes(shape, term.expr.elements, letters)

@@ -14,7 +14,7 @@ from mltool.compare.rules.layers import Layer, channel_axes
 from mltool.model.semantics import scope_of
 from mltool.weights.inventory import Weight
 from mltool.weights.norms import NamedNorm
-from mltool.weights.steps import Term, steps_after
+from mltool.weights.steps import Step, Term, steps_after
 
 _MOST_NORMS = 64
 
@@ -30,24 +30,33 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
     ):
         return
     norms = _nearest(plan, form)
-    for epsilon in plan.epsilons:
-        for norm in norms:
-            if norm.has_variance or epsilon == plan.epsilons[0]:
+    for norm in norms:
+        # What another kernel has taken meanwhile is still a rival, but no longer worth a formula.
+        if not any(map(plan.is_kept, norm.weights)):
+            for epsilon in plan.epsilons if norm.has_variance else plan.epsilons[:1]:
                 yield from _folded(plan, form, norm, epsilon, norms)
 
 
 def _nearest(plan: Plan, form: Form) -> list[NamedNorm]:
-    """The norms that fit and that ACTUAL has not kept, from the kernel's own module outwards."""
+    """The norms that fit and that have not kept their names, from the kernel's own module outwards."""
     scope = form.scope
     for length in range(len(scope), -1, -1):
         within = plan.named_norms.within(scope[:length])
-        free = (norm for norm in within if not any(map(plan.is_kept, norm.weights)))
-        found = [norm for norm in free if channel_axes(form.expr.shape, norm.channels, None)]
+        sizes = {size for size in {norm.channels for norm in within} if channel_axes(form.expr.shape, size, None)}
+        found = [
+            norm for norm in within if norm.channels in sizes and not norm.precedes(scope) and not _is_named(plan, norm)
+        ]
+        found.sort(key=lambda norm: norm.distance_from(scope))
         if found:
-            return sorted(found, key=lambda norm: norm.distance_from(scope))[:_MOST_NORMS]
+            # In a sequence, a kernel can only hold the next norm.
+            return found[: 1 if found[0].is_in_a_sequence_with(scope) else _MOST_NORMS]
         if length < len(scope) - 1 and within:
             break  # The module has norms, and none of them is this kernel's.
     return []
+
+
+def _is_named(plan: Plan, norm: NamedNorm) -> bool:
+    return any(claim.form.is_plain for weight in norm.weights for claim in plan.claims_on(weight))
 
 
 def _folded(plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: list[NamedNorm]) -> Iterator[Form]:
@@ -62,7 +71,7 @@ def _folded(plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: 
 
     def suits(target: Weight) -> bool:
         steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use.node))
-        if norm.has_variance and any(step.is_norm for step in steps):
+        if any(Step(norm.terms(epsilon)).equals(step) for step in steps):
             return False
         named = {scope_of(label) for label in target.labels}
         return not any(_ends_with(scope, rivals) for scope in named) or any(_ends_with(s, {norm.scope}) for s in named)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mltool.formats.onnx.graphs import OnnxGraph
 from mltool.formats.onnx.schemas import plain_op
-from mltool.formats.operands import batch_norm, each_of, einsum, matrix_product, transpose
+from mltool.formats.operands import batch_norm, cast, each_of, einsum, matrix_product, transpose
 from mltool.model.graph import Node
 from mltool.model.semantics import (
     Arithmetic,
     Behaviour,
     Computation,
     Linear,
+    Padding,
     Part,
     Passthrough,
     Plain,
@@ -25,7 +27,7 @@ from mltool.wording import decode
 _SCALE_AND_BIAS: dict[int, Part] = {1: "scale", 2: "bias"}
 _QKV = ("query", "key", "value")
 _FIXED: dict[str, Behaviour] = {
-    **each_of("Identity Cast CastLike DequantizeLinear Dropout nchwc.ReorderInput nchwc.ReorderOutput", Passthrough()),
+    **each_of("Identity CastLike DequantizeLinear Dropout nchwc.ReorderInput nchwc.ReorderOutput", Passthrough()),
     **each_of("Reshape Squeeze Unsqueeze Flatten", Passthrough(reshapes=True)),
     **each_of("QuantizeLinear DynamicQuantizeLinear", Passthrough(quantizes=True)),
     **each_of("MatMul MatMulInteger", matrix_product(False, False)),
@@ -79,10 +81,13 @@ class OnnxSemantics(Semantics):
             return Linear({1: "IO"}, (2,), joins=_QKV)
         match plain_op(node):
             case "Gemm" | "FusedGemm" | "FusedMatMul":
-                return matrix_product(node.attributes.get("transA"), node.attributes.get("transB"), (2,))
+                product = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"), (2,))
+                return replace(product, alpha=_factor(node, "alpha"), beta=_factor(node, "beta"))
             case "QGemm":
                 product = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"))
                 return Linear({0: product.kernels[0], 3: product.kernels[1]}, (6,))
+            case "Cast":
+                return cast(node.attributes.get("to"))
             case "Einsum":
                 return einsum(node.attributes.get("equation"))
             case "Transpose":
@@ -100,6 +105,12 @@ class OnnxSemantics(Semantics):
 
         return COMPUTATIONS.get(node.op)
 
+    def padding(self, convolution: Node) -> Padding:
+        pads = convolution.setting("pads")
+        if isinstance(pads, tuple) and any(pads):
+            return "stated"
+        return "same" if "SAME" in str(convolution.setting("auto_pad")) else "none"
+
     def first_argument(self, node: Node, attribute: str) -> int | None:
         return 0 if attribute == "op" else None
 
@@ -116,6 +127,11 @@ class OnnxSemantics(Semantics):
     def scope(self, node: Node) -> Scope:
         scopes = _name_scopes(node)
         return tuple(filter(None, scopes[-2].split("."))) if len(scopes) > 1 else super().scope(node)
+
+
+def _factor(node: Node, name: str) -> float:
+    stated = node.attributes.get(name)
+    return stated if isinstance(stated, float) else 1.0
 
 
 def _name_scopes(node: Node) -> list[str]:

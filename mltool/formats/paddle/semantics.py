@@ -34,11 +34,11 @@ def _behaviour(node: Node) -> Behaviour | None:
             transposed = any(attributes.get(name) for name in ("transpose_Y", "trans_y", "transpose_y"))
             return Linear({at("Y", 1): "SOI" if transposed else "SIO"})
         case "add" | "elementwise_add":
-            return Arithmetic("+")
+            return Arithmetic("+", broadcasts=not op.startswith("elementwise"))
         case "subtract" | "elementwise_sub":
-            return Arithmetic("-")
+            return Arithmetic("-", broadcasts=not op.startswith("elementwise"))
         case "multiply" | "elementwise_mul":
-            return Arithmetic("*")
+            return Arithmetic("*", broadcasts=not op.startswith("elementwise"))
         case "layer_norm" | "group_norm" | "instance_norm":
             return Plain({at("Scale", 1): "scale", at("Bias", 2): "bias"})
         case "assign" | "cast" | "quantize_linear" | "dequantize_linear":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mltool.formats import computations as shared
 from mltool.formats.computations import Computation, Inputs, integers, setting
 from mltool.formulas import arithmetic, moves
-from mltool.formulas.expr import Expr
+from mltool.formulas.expr import Expr, FormulaError
 from mltool.model.graph import Value
 
 
@@ -23,7 +23,19 @@ def _unpack(value: Value, inputs: Inputs) -> Expr:
     return moves.reshape(shared.split(value, inputs[0], axis, None), shape)
 
 
-_BINARY = {"Add": "+", "AddV2": "+", "BiasAdd": "+", "Sub": "-", "Mul": "*", "RealDiv": "/", "Pow": "**"}
+def _gather(value: Value, inputs: Inputs, axis: int) -> Expr:
+    if setting(value, "batch_dims"):
+        raise FormulaError("not followed")
+    return shared.gather(inputs[0], inputs[1], axis)
+
+
+def _bias_add(value: Value, inputs: Inputs) -> Expr:
+    if not str(setting(value, "data_format", "NHWC")).endswith("C"):
+        raise FormulaError("not followed")
+    return arithmetic.combine("+", inputs[0], inputs[1])
+
+
+_BINARY = {"Add": "+", "AddV2": "+", "Sub": "-", "Mul": "*", "RealDiv": "/", "Pow": "**"}
 
 COMPUTATIONS: dict[str, Computation] = {
     **{op: shared.binary(symbol) for op, symbol in _BINARY.items()},
@@ -47,6 +59,7 @@ COMPUTATIONS: dict[str, Computation] = {
     "Pack": lambda value, inputs: moves.stack(inputs, setting(value, "axis")),
     "Unpack": _unpack,
     "Split": lambda value, inputs: shared.split(value, inputs[1], integers(inputs[0])[0], None),
-    "GatherV2": lambda _, inputs: shared.gather(inputs[0], inputs[1], integers(inputs[2])[0]),
-    "ResourceGather": lambda _, inputs: shared.gather(inputs[0], inputs[1], 0),
+    "GatherV2": lambda value, inputs: _gather(value, inputs, integers(inputs[2])[0]),
+    "ResourceGather": lambda value, inputs: _gather(value, inputs, 0),
+    "BiasAdd": _bias_add,
 }

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from mltool.formats.operands import batch_norm, each_of, einsum, matrix_product, transpose_by_input
+from mltool.formats.operands import (
+    batch_norm,
+    cast,
+    each_of,
+    einsum,
+    matrix_product,
+    padding_by_name,
+    transpose_by_input,
+)
 from mltool.model.graph import Constant, Graph, Node
-from mltool.model.semantics import Arithmetic, Behaviour, Computation, Linear, Passthrough, Plain, Semantics
+from mltool.model.semantics import Arithmetic, Behaviour, Computation, Linear, Padding, Passthrough, Plain, Semantics
 
 _FIXED: dict[str, Behaviour] = {
-    **each_of("Identity Cast ReadVariableOp StopGradient Enter Dequantize EnsureShape", Passthrough()),
+    **each_of("Identity ReadVariableOp StopGradient Enter Dequantize EnsureShape", Passthrough()),
     **each_of("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", Passthrough()),
     "QuantizeAndDequantizeV4": Passthrough(),
     **each_of("Reshape Squeeze ExpandDims", Passthrough(reshapes=True)),
-    **each_of("Add AddV2 BiasAdd", Arithmetic("+")),
+    **each_of("Add AddV2", Arithmetic("+")),
+    "BiasAdd": Arithmetic("+", broadcasts=False),
     "Sub": Arithmetic("-"),
     "Mul": Arithmetic("*"),
     "RealDiv": Arithmetic("/"),
@@ -43,6 +52,8 @@ class TensorFlowSemantics(Semantics):
                 return matrix_product(node.attributes.get("transpose_a"), node.attributes.get("transpose_b"))
             case "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3":
                 return matrix_product(node.attributes.get("adj_x"), node.attributes.get("adj_y"))
+            case "Cast":
+                return cast(node.attributes.get("DstT"))
             case "Einsum":
                 return einsum(node.attributes.get("equation"))
             case "Transpose":
@@ -55,6 +66,9 @@ class TensorFlowSemantics(Semantics):
         from mltool.formats.tensorflow.computations import COMPUTATIONS
 
         return COMPUTATIONS.get(node.op)
+
+    def padding(self, convolution: Node) -> Padding:
+        return padding_by_name(convolution)
 
     def first_argument(self, node: Node, attribute: str) -> int | None:
         if node.op in _CONDITIONS:

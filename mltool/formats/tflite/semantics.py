@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mltool.formats.operands import each_of, matrix_product, transpose_by_input
+from mltool.formats.operands import each_of, matrix_product, padding_by_name, transpose_by_input
 from mltool.model.graph import Node
-from mltool.model.semantics import Arithmetic, Behaviour, Linear, Passthrough, Plain, Semantics
+from mltool.model.semantics import Arithmetic, Behaviour, Linear, Padding, Passthrough, Plain, Semantics
 
 _FIXED: dict[str, Behaviour] = {
     **each_of("DEQUANTIZE CAST DENSIFY", Passthrough()),
@@ -53,6 +53,9 @@ class TfliteSemantics(Semantics):
         """The converter adds a digit to a name that is taken, as it is where a kernel has the name of its op."""
         is_repeat = node.name[-1:].isdigit() and node.graph.value_named(node.name[:-1]) is not None
         return (node.name[:-1] if is_repeat else node.name).split(";")
+
+    def padding(self, convolution: Node) -> Padding:
+        return padding_by_name(convolution)
 
     def first_argument(self, node: Node, attribute: str) -> int | None:
         return {"WHILE": 0, "IF": 1, "STABLEHLO_COMPOSITE": 0}.get(node.op)
