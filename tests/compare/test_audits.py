@@ -108,6 +108,19 @@ def test_a_kept_name_does_not_show_where_a_tensor_is_read():
     explained(KERNELS, actual, "nothing shows that it is read in its own place")
 
 
+def test_kept_names_that_follow_each_other_alike_in_every_layer_are_in_their_places():
+    source = drawn({f"layers.{n}.{word}.weight": (4, 6) for n in (0, 1) for word in "ab"})
+    text, names = "; ".join(["MatMul _ {}"] * 4), list(source)
+    explained(source, net(text.format(*names), source))
+    assert doubts(source, net(text.format(*names[:2], *names[:1:-1]), source)).keys() == source.keys()
+
+
+def test_two_inputs_of_one_node_are_told_apart_by_their_positions():
+    expected = net("my.Op x a.weight b.weight", KERNELS)
+    explained(expected, net("Relu x; my.Op _ a.weight b.weight", KERNELS))
+    assert failures(expected, net("Relu x; my.Op _ b.weight a.weight", KERNELS), strict=True).keys() == KERNELS.keys()
+
+
 def test_equal_weights_may_be_in_each_others_places():
     source = dict.fromkeys(KERNELS, KERNELS["a.weight"])
     explained(source, net("MatMul x b.weight @/a/MatMul; MatMul _ a.weight @/b/MatMul", source))
@@ -138,3 +151,10 @@ def test_the_parts_of_in_proj_have_their_roles():
     text = "MatMul x val_0 >{}; MatMul x val_1 >{}; MatMul x val_2 >v; com.microsoft.MultiHeadAttention q k v"
     explained(source, net(text.format("q", "k"), parts))
     assert failures(source, net(text.format("k", "q"), parts)) == {"attn.in_proj_weight": "swapped"}
+
+
+def test_a_vector_may_not_be_spread_along_another_axis():
+    vector = LAYERS["a.bias"]
+    expected = net("Mul x s", {"s": vector})
+    explained(expected, net("Mul x s", {"s": vector[None]}))
+    assert failures(expected, net("Mul x s", {"s": vector[:, None]})) == {"s": "shape"}

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.commands import EXAMPLES
 from tests.compare.scenarios import by_name, changed, compared, drawn, exchanged, failures, map_text, net
 
 SOURCE = drawn({"0.q": (4, 4), "0.k": (4, 4), "1.q": (4, 4), "1.k": (4, 4), "rest": (3, 5)})
@@ -97,3 +98,11 @@ def test_a_file_from_windows_with_a_formula_over_several_lines(write, start, end
         "'''",
     ]
     assert failures(SOURCE, ported(SOURCE), map=write("map.toml", start + end.join(lines))) == {}
+
+
+@pytest.mark.parametrize("name", ["net.onnx", "net_int8.onnx", "net.pb", "net_int8.tflite"])
+def test_the_formulas_of_a_real_conversion_pass_as_a_map_with_no_doubt(mapped, name):
+    paths = EXAMPLES / "net.safetensors", EXAMPLES / name
+    formulas = {pair.actual: pair.formula for pair in compared(*paths).pairs if pair.formula}
+    assert formulas
+    assert failures(*paths, map=mapped(formulas), strict=True) == {}

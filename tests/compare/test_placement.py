@@ -35,6 +35,11 @@ def test_a_new_prefix_pairs_weights_that_were_all_trained():
     assert partners(MODULE, trained) == {name: f"module.{name}" for name in MODULE}
 
 
+def test_a_layer_number_is_no_prefix():
+    found = failures(prefixed("layers.3.", MODULE), prefixed("blk.17.", MODULE))
+    assert found.items() >= {"layers.3.fc1.weight": "swapped", "layers.3.fc2.weight": "swapped"}.items()
+
+
 @pytest.mark.parametrize(("kept", "gone"), [("encoder.", "decoder."), ("decoder.", "encoder.")])
 def test_the_other_weights_say_whether_a_name_is_the_encoders_or_the_decoders(kept, gone):
     source = drawn({side + name: values.shape for side in ("encoder.", "decoder.") for name, values in MODULE.items()})
@@ -111,6 +116,14 @@ def test_rows_may_be_looked_up_ahead(with_config, name, model_type, rows, doubt)
     assert f"{name}.weight" in failures(expected, net(text, ANCHOR | {"val_1": changed(taken, (0, 1, 2), 9)}))
 
 
+def test_single_elements_of_a_table_may_be_looked_up_ahead():
+    source = drawn({"relative_position_bias_table": (8, 5)}) | ANCHOR
+    taken = source["relative_position_bias_table"].take([[3, 17, 4], [39, 3, 22]])
+    text = "Add x val_1; MatMul _ anchor"
+    explained(source, net(text, ANCHOR | {"val_1": taken}), ROWS_BY_VALUE)
+    assert failures(source, net(text, ANCHOR | {"val_1": changed(taken, (1, 1), 9)}))
+
+
 def test_a_table_that_is_still_looked_up_needs_all_its_rows():
     source = drawn({"position_embeddings.weight": (8, 5)}) | ANCHOR
     actual = net("Gather val_1 x; MatMul _ anchor", ANCHOR | {"val_1": source["position_embeddings.weight"][:3]})
@@ -157,6 +170,13 @@ def test_single_numbers_in_the_same_place_are_compared(steps, lost):
     assert failures(expected, actual) == dict.fromkeys(lost, "different")
 
 
+def test_a_node_that_kept_its_name_is_the_same_place():
+    text = "MatMul x anchor @first; {} _ @second; Mul _ {} @third"
+    expected = net(text.format("Relu", "factor"), ANCHOR | {"factor": np.float32(0.5)})
+    assert failures(expected, net(text.format("Tanh", 0.5), ANCHOR)) == {}
+    assert failures(expected, net(text.format("Tanh", 0.25), ANCHOR)) == {"factor": "different"}
+
+
 def test_generated_names_that_agree_by_chance_do_not_pair():
     weights = drawn({"val_1": (4, 6), "val_2": (4, 6)})
     text, swapped = "MatMul x {} @/a/MatMul; MatMul _ {} @/b/MatMul", exchanged(weights, "val_1", "val_2")
@@ -166,10 +186,15 @@ def test_generated_names_that_agree_by_chance_do_not_pair():
     assert failures(expected, net(text.format("val_1", "val_2"), swapped)) == dict.fromkeys(weights, "swapped")
 
 
-def test_indices_may_be_renumbered_only_by_a_converter_and_never_changed():
+def test_indices_may_be_renumbered_only_by_a_converter():
     shapes = ANCHOR | {"shape1": np.int64([1, 7]), "shape2": np.int64([7, 1])}
     text, swapped = "MatMul x anchor; Reshape _ shape1; Reshape _ shape2", exchanged(shapes, "shape1", "shape2")
     expected = net(text, shapes)
     assert failures(expected, net("MatMul x anchor; Reshape _ shape2; Reshape _ shape1; Relu _", swapped)) == {}
     assert failures(expected, net(text, swapped)).keys() == {"shape1", "shape2"}
-    assert failures(expected, net(f"{text}; Relu _", shapes | {"shape1": np.int64([1, 8])})).keys() == {"shape1"}
+
+
+def test_an_index_with_a_name_of_its_own_may_not_change():
+    text = "MatMul x anchor; Reshape _ shape"
+    expected = net(text, ANCHOR | {"shape": np.int64([1, 7])})
+    assert failures(expected, net(f"{text}; Relu _", ANCHOR | {"shape": np.int64([7, 1])})).keys() == {"shape"}

@@ -105,7 +105,7 @@ def test_the_quantized_model_given_first_is_a_doubt():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "inside", "outside"), [(np.float32, 7 * 2**-23, 9 * 2**-23), (np.float16, 1.9 * 2**-10, 3.1 * 2**-10)]
+    ("dtype", "inside", "outside"), [(np.float32, 7 * 2**-23, 9 * 2**-23), (np.float16, 2.9 * 2**-10, 3.1 * 2**-10)]
 )
 def test_a_fold_errs_by_the_sizes_of_its_terms(dtype, inside, outside):
     terms = {"w": np.full((2, 9), 512.5, dtype), "b": np.full((2, 9), 511.5, dtype)}

@@ -36,6 +36,7 @@ def test_what_depends_on_constants_alone_may_be_computed_ahead(text, right, wron
     [
         ("Gemm x k b; Mul _ s", (K * S, B * S), (K * S, B)),
         ("Gemm x k b; Div _ 4.0", (K / 4, B / 4), (K * 4, B * 4)),
+        ("Gemm x k b alpha=0.5 beta=3.0", (K / 2, B * 3), (K / 2, B * 1.5)),
         ("Gemm x k b; Sub _ t", (K, B - T), (K, B + T)),
         ("MatMul x k; Add _ b; Mul _ s; Add _ t", (K * S, B * S + T), (K * S, (B + T) * S)),
         ("Mul x a; Gemm _ k b", (K * A[:, None], B), (K / A[:, None], B)),
@@ -78,6 +79,13 @@ def test_a_step_that_is_folded_in_and_still_done_fails(text, kernel, twice):
     assert "k" in failures(net(text, W), net(f"{twice}; Relu _", W | {"k": kernel}))
 
 
+@pytest.mark.parametrize(("pads", "passes"), [("[0,0,0,0]", True), ("[0,1,0,1]", False)])
+def test_a_shift_cannot_be_folded_into_a_padded_convolution(pads, passes):
+    expected = net(f"Add x c; Conv _ conv b pads={pads}", W | {"c": C[:, None, None]})
+    actual = net(f"Conv x conv b pads={pads}", W | {"b": B + np.einsum("oihw,i->o", CONV, C)})
+    assert (failures(expected, actual) == {}) == passes
+
+
 def test_a_scale_cannot_be_folded_into_a_result_that_has_another_reader():
     expected = net("MatMul x k >y; Mul y s; Relu y", W)
     assert failures(expected, net("MatMul x k; Relu _", {"k": K * S})).keys() == {"k", "s"}
@@ -94,7 +102,8 @@ def test_a_norm_that_two_kernels_share_must_be_in_both():
 @pytest.mark.parametrize(("before", "after", "inverse"), [("Div", "Mul", 1 / S), ("Sub", "Add", -S)])
 def test_a_constant_may_become_its_inverse_only_with_its_op(before, after, inverse):
     expected = net(f"{before} x s", W)
-    assert failures(expected, net(f"{after} x s", {"s": inverse}), strict=True) == {}
+    explained(expected, net(f"{after} x s", {"s": inverse}))
+    assert failures(expected, net(f"{after} x s", W)) == {"s": "unconverted"}
     assert failures(expected, net(f"{before} x s; Relu _", {"s": inverse})).keys() == {"s"}
     assert failures(net(f"{before} s x", W), net(f"{after} x s", {"s": inverse})).keys() == {"s"}
 

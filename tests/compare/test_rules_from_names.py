@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.compare.scenarios import batch_norm, drawn, explained, failures, net, scale_and_shift
+from tests.compare.scenarios import batch_norm, by_name, compared, drawn, explained, failures, net, scale_and_shift
 
 pytestmark = pytest.mark.usefixtures("each_chunk_size")
 
@@ -12,8 +12,8 @@ BLOCK = (
 )
 
 
-def folded_block(norms=("bn1", "bn2"), epsilons=(1e-5, 1e-5), more=""):
-    weights = dict(BLOCK)
+def folded_block(norms=("bn1", "bn2"), epsilons=(1e-5, 1e-5), again=()):
+    weights, more = dict(again), f"; BatchNormalization _ {' '.join(again)}" if again else ""
     for n, norm, epsilon in zip((1, 2), norms, epsilons, strict=True):
         scale, shift = scale_and_shift(BLOCK, norm, epsilon)
         weights |= {f"val_{n}": BLOCK[f"conv{n}.weight"] * scale[:, None, None, None], f"val_1{n}": shift}
@@ -22,7 +22,13 @@ def folded_block(norms=("bn1", "bn2"), epsilons=(1e-5, 1e-5), more=""):
 
 @pytest.mark.parametrize("epsilon", [1e-5, 1e-3, 1e-4])
 def test_each_kernel_takes_its_norm(epsilon):
-    assert failures(BLOCK, folded_block(epsilons=(epsilon, epsilon)), strict=True) == {}
+    explained(BLOCK, folded_block(epsilons=(epsilon, epsilon)))
+
+
+def test_norms_in_each_others_kernels_are_a_doubt():
+    actual = folded_block(norms=("bn2", "bn1"))
+    assert by_name(compared(BLOCK, actual))["conv1.weight"].doubt == "only the values say that bn2 is its norm"
+    assert {"conv1.weight", "conv2.weight"} <= failures(BLOCK, actual, strict=True).keys()
 
 
 @pytest.mark.parametrize("epsilons", [(1e-5, 1e-3), (1e-2, 1e-2)])
@@ -30,9 +36,10 @@ def test_one_usual_epsilon_must_serve_all_norms(epsilons):
     assert failures(BLOCK, folded_block(epsilons=epsilons))
 
 
-def test_a_norm_that_is_folded_in_and_still_done_fails():
-    more = "; BatchNormalization _ bn2.weight bn2.bias bn2.running_mean bn2.running_var"
-    assert "conv2.weight" in failures(BLOCK, folded_block(more=more))
+@pytest.mark.parametrize("names", [list(batch_norm("bn2", 4)), ["val_21", "val_22", "val_23", "val_24"]])
+def test_a_norm_that_is_folded_in_and_still_done_fails(names):
+    again = dict(zip(names, batch_norm("bn2", 4).values(), strict=True))
+    assert "conv2.weight" in failures(BLOCK, folded_block(again=again))
 
 
 @pytest.mark.parametrize("name", ["block.gamma", "block.layer_scale", "block.ls.gamma"])
@@ -53,6 +60,22 @@ def test_weight_norm_goes_over_the_axes_that_g_lacks(words, shape, axes):
     g, v = source.values()
     explained(source, net("Conv x val_1", {"val_1": g * v / np.sqrt((v**2).sum(axes, keepdims=True))}))
     assert failures(source, net("Conv x val_1", {"val_1": g * v / np.linalg.norm(v)}))
+
+
+def test_a_pruning_mask_must_be_applied():
+    source = drawn({"conv.weight_orig": (4, 3, 5)}) | {
+        "conv.weight_mask": np.float32(np.arange(60).reshape(4, 3, 5) % 7 > 0)
+    }
+    original, mask = source.values()
+    explained(source, net("Conv x conv.weight", {"conv.weight": original * mask}))
+    assert failures(source, net("Conv x conv.weight", {"conv.weight": original}))
+
+
+def test_spectral_norm_divides_by_the_estimate_that_was_saved():
+    source = drawn({"conv.weight_orig": (4, 3, 5), "conv.weight_u": (4,), "conv.weight_v": (15,)})
+    original, u, v = source.values()
+    explained(source, net("Conv x conv.weight", {"conv.weight": original / (u @ original.reshape(4, 15) @ v)}))
+    assert failures(source, net("Conv x conv.weight", {"conv.weight": original}))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +134,14 @@ def test_gates_directions_and_biases_come_in_the_order_of_the_op(op, order):
 def test_gates_that_kept_their_order_fail(op, gates):
     source = recurrent(gates, [""])
     found = failures(source, recurrent_op(op, source, range(gates), [""]))
+    assert found.keys() >= source.keys()
     assert found["rnn.weight_ih_l0"] == "permuted"
+
+
+def test_gates_that_kept_their_order_fail_though_no_name_places_them():
+    source = drawn({"rnn.weight_ih_l0": (16, 3), "rnn.weight_hh_l0": (16, 4)})
+    actual = net("LSTM x val_1 val_2", {f"val_{n}": values[None] for n, values in enumerate(source.values(), 1)})
+    assert failures(source, actual).keys() >= source.keys()
 
 
 @pytest.mark.parametrize(("gates", "has_both", "passes"), [(4, True, True), (4, False, False), (3, True, False)])
@@ -120,6 +150,17 @@ def test_an_lstms_two_biases_may_be_added_but_not_a_grus(gates, has_both, passes
     kernel, recurrent_kernel, first, second = source.values()
     actual = {"w": kernel.T, "r": recurrent_kernel.T, "b": first + second * has_both}
     assert (failures(source, actual) == {}) == passes
+
+
+def test_a_gru_for_keras_has_its_update_gate_first_and_its_biases_as_rows():
+    source = recurrent(3, [""])
+
+    def for_keras(order):
+        kernel, recurrent_kernel, *biases = (values[order] for values in source.values())
+        return {"gru/kernel": kernel.T, "gru/recurrent_kernel": recurrent_kernel.T, "gru/bias": np.stack(biases)}
+
+    assert failures(source, for_keras([2, 3, 0, 1, 4, 5])) == {}
+    assert failures(source, for_keras([0, 1, 2, 3, 4, 5])).keys() >= source.keys()
 
 
 @pytest.mark.parametrize("roles", [("q_proj", "k_proj", "v_proj"), ("key", "value"), ("gate_proj", "up_proj")])
@@ -136,6 +177,18 @@ def test_projections_are_joined_in_their_order(roles):
     explained(source, joined(roles, roles))
     assert f"block.{roles[0]}.weight" in failures(source, joined(roles[::-1], roles))
     assert f"block.{roles[0]}.bias" in failures(source, joined(roles, roles[::-1]))
+
+
+def test_kernels_of_keras_are_joined_along_their_last_axis():
+    source = drawn({f"attn/{role}/kernel": (4, 4) for role in ("query", "key", "value")})
+    text = "com.microsoft.Attention x val_1"
+    explained(source, net(text, {"val_1": np.hstack([*source.values()])}))
+    assert failures(source, net(text, {"val_1": np.vstack([*source.values()]).T}))
+
+
+def test_an_attention_op_takes_no_other_join():
+    source = drawn({"mlp.gate_proj.weight": (3, 5), "mlp.up_proj.weight": (3, 5)})
+    assert failures(source, net("com.microsoft.Attention x val_1", {"val_1": np.vstack([*source.values()]).T}))
 
 
 def test_a_projection_with_no_bias_joins_as_zeros():

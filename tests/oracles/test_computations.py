@@ -122,6 +122,8 @@ TF_CASES = [
     ("GatherV2", lambda: tf.gather(W["a"], [[2, 1], [0, 0]], axis=1)),
 ]
 TF_RARITIES = [
+    ("BiasAdd", lambda: tf.nn.bias_add(W["n"][None], W["v"], "NCHW")),
+    ("GatherV2", lambda: tf.gather(W["a"], [[2, 1], [0, 0]], axis=1, batch_dims=1)),
     ("Maximum", lambda: tf.maximum(W["a"], W["v"])),
     ("StridedSlice", lambda: tf.constant(W["a"])[..., 1]),
     ("StridedSlice", lambda: tf.constant(W["a"])[None, 1]),
