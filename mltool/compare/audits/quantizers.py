@@ -1,0 +1,74 @@
+"""The stored floats may be right, and ACTUAL's graph may still ruin them by quantizing them before it uses them."""
+
+from __future__ import annotations
+
+import itertools
+from contextlib import suppress
+
+from mltool.arrays import dtypes
+from mltool.arrays.quantization import Scales
+from mltool.arrays.tensor import Tensor
+from mltool.compare.audits.findings import Findings
+from mltool.compare.claims import Claim
+from mltool.compare.elements.ranges import range_of
+from mltool.compare.elements.rounding import MASKING, Rounding, code_range
+from mltool.formulas.arithmetic import along, combine
+from mltool.formulas.expr import Expr, FormulaError, Stored, axis_in
+from mltool.lazy import np
+from mltool.model.graph import Node, Value
+from mltool.model.semantics import Passthrough
+from mltool.tensors.statistics import extremes
+from mltool.weights.inventory import Inventory, Weight
+
+
+def _quantizers(weight: Weight) -> list[tuple[Node, Node | None]]:
+    """Each with the node that follows it on the way to a use."""
+    flow = weight.inventory.flow
+    passed = dict.fromkeys(pair for use in weight.uses for pair in itertools.pairwise((*use.via, None)))
+    return [(node, after) for node, after in passed if node and flow.behaviour(node) == Passthrough(quantizes=True)]
+
+
+def audit_quantizers(claim: Claim, findings: Findings) -> None:
+    if _quantizers(claim.form.lead):
+        return  # EXPECTED does so too, and the scales are compared as constants.
+    for node, after in _quantizers(claim.target):
+        scales, given = Value(node, 0).quantization(), claim.target.inventory.evaluator.at(node, 0)
+        if after and _settings_differ(claim.target.inventory, node, after):
+            findings.fault(claim, "scales", f"{after.name} dequantizes it with other scales than {node.name} had")
+        elif scales and given and range_of(given.expr).largest < MASKING:
+            _audit_scales(claim, node, scales, given.expr, findings)
+
+
+def _settings_differ(inventory: Inventory, quantizer: Node, dequantizer: Node) -> bool:
+    if not any(role and role.endswith("scale") for role in dequantizer.roles):
+        return False
+    for position in range(1, len(dequantizer.inputs)):
+        before, after = (inventory.evaluator.at(node, position) for node in (quantizer, dequantizer))
+        if before and after and not np.array_equal(before.expr.array().reshape(-1), after.expr.array().reshape(-1)):
+            return True
+    return False
+
+
+def _audit_scales(claim: Claim, node: Node, scales: Scales, values: Expr, findings: Findings) -> None:
+    dtype = scales.zero_point.dtype if scales.zero_point else dtypes.UINT8
+    if dtype.kind != "int":
+        return
+    step = extremes(scales.scale).absmax or 0.0
+    if step / 2 > Rounding(values, values).coarsest_half_step(dtype) > 0:
+        findings.fault(
+            claim, "coarse", f"{node.name} quantizes it with a step of {step:.3g}, far coarser than it needs"
+        )
+    elif scales.block_size is None:
+        with suppress(FormulaError):
+            codes = combine("/", values, _spread(scales.scale, values, scales))
+            if scales.zero_point:
+                codes = combine("+", codes, _spread(scales.zero_point, values, scales))
+            (low, high), (lowest, highest) = range_of(codes), code_range(dtype)
+            if low < lowest - 1 or high > highest + 1:
+                findings.fault(claim, "clipped", f"{node.name} clips it at the ends of {dtype}")
+
+
+def _spread(numbers: Tensor, values: Expr, scales: Scales) -> Expr:
+    return along(
+        Stored(numbers), values.shape, [axis_in(values.shape, scales.axis or 0)] if numbers.elements > 1 else []
+    )
