@@ -174,8 +174,12 @@ class Flow:
         if isinstance(behaviour, Linear):
             return node if behaviour.kind != "lookup" else None
         if isinstance(behaviour, Arithmetic) and behaviour.symbol == "*":
-            found = (self.linear_behind(node.input(at), steps - 1) for at in behaviour.operands)
-            return next(filter(None, found), None)
+            operands = [node.input(at) for at in behaviour.operands]
+            op = next(filter(None, (self.linear_behind(each, steps - 1) for each in operands)), None)
+            # A stored vector is a layer's own scale, and what is added next is that layer's bias.
+            vectors = (self.origin(each).node.constant for each in operands if each)
+            is_a_layer = any(each and each.elements > 1 for each in vectors)
+            return None if op and is_a_layer and not op.op.endswith("Integer") else op
         return None
 
     def precedes(self, early: Node, late: Node) -> bool:

@@ -12,11 +12,11 @@ from mltool.formulas.expr import Expr
 from mltool.formulas.moves import reshape
 from mltool.lazy import np
 from mltool.model.graph import Node
-from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Passthrough
+from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Passthrough, Plain
 from mltool.weights.evaluation import Evaluated, Place
 from mltool.weights.inventory import Inventory, Weight
 
-_MOST_STEPS = 5
+_MOST_STEPS = 6
 _MOST_CHANNELS = 1 << 20
 
 
@@ -178,19 +178,25 @@ def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) ->
 
 def steps_before(inventory: Inventory, op: Node) -> list[Step]:
     """The nearest first."""
-    flow = inventory.flow
+    flow, channels, is_padded = inventory.flow, _Channels(inventory, op), False
     steps: list[Step] = []
     behaviour = flow.behaviour(op)
     reader = op, behaviour.data if isinstance(behaviour, Linear) else 0
-    value = op.input(reader[1])
-    channels = _Channels(inventory, op)
-    while value and len(steps) < _MOST_STEPS:
+    for _ in range(_MOST_STEPS):
+        if (value := reader[0].input(reader[1])) is None:
+            break
         *via, node = (each.node for each in flow.steps_back(value))
         channels.passes(via, backwards=True)
+        if flow.behaviour(node) == Plain(pads=True):
+            reader, is_padded = (node, 0), True
+            continue
         varying = [at for at, given in enumerate(node.inputs) if given and not flow.is_constant(given)]
         step = _step_at(inventory, node, varying[0]) if len(varying) == 1 else None
         if step is None or not channels.suit(step):
             break
-        steps.append(step._replace(read_at=frozenset([reader])))
-        reader, value = (node, varying[0]), node.input(varying[0])
-    return [step for step in steps if not _changes_nothing(step)]
+        if not _changes_nothing(step) and not (step.only_shifts and not step.terms[0].expr.array().any()):
+            if is_padded and not step.only_scales:
+                break
+            steps.append(step._replace(read_at=frozenset([reader])))
+        reader = node, varying[0]
+    return steps

@@ -50,6 +50,8 @@ def audit_numbers(claim: Claim, findings: Findings) -> None:
     if not own or claim.placed_by not in ("value", "choice", "context") or not claim.form.is_kernel:
         return
     found = _layers_around(claim)
+    if _has_its_numbers(claim):
+        return
     if found and all(len(each) == len(own) and each != own for each in found) and not is_uniform(claim.form.expr):
         findings.fault(claim, "swapped", f"it belongs to layer {_dotted(own)}, but is in layer {_dotted(min(found))}")
 
@@ -67,9 +69,20 @@ def _layers_around(claim: Claim) -> set[tuple[int, ...]]:
     return {names.layer_numbers(scope_of(label)) for label in labels_around(claim.target)} - {()}
 
 
-def _confirmed_layer(claim: Claim) -> tuple[int, ...] | None:
+def _numbers_in(scope: Scope) -> Scope:
+    return tuple(word for word in scope if word.isdigit())
+
+
+def _has_its_numbers(claim: Claim) -> bool:
+    """`block.1.0` may become `stages.1.blocks.0`."""
+    return _numbers_in(claim.form.scope) in {_numbers_in(scope_of(label)) for label in labels_around(claim.target)}
+
+
+def _confirmed_layer(claim: Claim) -> Hashable:
     """Modules may have been renamed, and still have their numbers."""
     own = names.layer_numbers(claim.form.scope)
+    if own and _has_its_numbers(claim):
+        return _numbers_in(claim.form.scope)
     return own if _layers_around(claim) == {own} else None
 
 

@@ -51,13 +51,14 @@ class _Namer:
         if not self._suspects_chance or expected.is_variable or actual.is_variable:
             return False
         is_index = not self.plan.has_same_ops and any(map(_is_index, (expected, actual)))
-        if not names.is_generated(expected.name) and not is_index:
+        may_be_renumbered = is_index or expected.elements != actual.elements
+        if not names.is_generated(expected.name) and not may_be_renumbered:
             return False
         form = self.planner.plain(expected)
         with self.plan.reading(expected):
             if not self.planner.verifier.error(form, actual):
                 return False
-            if is_index and self._was_renumbered(actual):
+            if (is_index and names.is_generated(actual.name)) or (may_be_renumbered and self._was_renumbered(actual)):
                 return True
             if _is_read_alike(expected, actual) or not names.is_generated(expected.name):
                 return False
@@ -74,10 +75,10 @@ class _Namer:
         return found
 
     def _was_renumbered(self, actual: Weight) -> bool:
-        """TFLite's converter gives the shapes that one op needs one name, and like any exporter numbers them anew."""
+        """TFLite's converter gives the constants of one op one name, and numbers them in no fixed order."""
         namesakes = self._by_stem.get(actual.name.rstrip("0123456789"), [])[:_MOST_NAMESAKES]
         same_shape = (self.planner.plain(each) for each in namesakes if each.shape == actual.shape)
-        return names.is_generated(actual.name) or any(self.planner.verifier.holds(form, actual) for form in same_shape)
+        return any(self.planner.verifier.holds(form, actual) for form in same_shape)
 
     def in_order(self, key: Callable[[Weight], Hashable]) -> None:
         """Some formats let a name repeat. The first then pairs with the first, and so on."""

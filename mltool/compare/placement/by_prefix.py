@@ -55,6 +55,8 @@ def place_by_prefix(planner: Planner) -> None:
     alike = {pair for pairs in candidates.values() for pair in pairs if pair[0].elements == pair[1].elements}
     rivals = Counter(weight for pair in alike for weight in pair)
     for (before, after), pairs in candidates.items():
+        if before == after:
+            continue  # Those names were found to agree by chance.
         if before and after and any(word.isdigit() for word in before + after):
             continue  # Layer 3 does not become layer 17.
         share = _share_that_agrees(planner, pairs)

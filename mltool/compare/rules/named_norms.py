@@ -82,7 +82,9 @@ def _folded(plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: 
             layer = layer.after(Term("+", bias.stored, (bias,)), ())
         for term in norm.terms(epsilon):
             layer = layer.after(term, [axes])
-        yield replace(layer.form(note, suits), norm=guess)
+        # An exporter may name the folded op after the norm.
+        labels = form.stated_labels if has_rivals else [*form.labels, norm.weights[0].own_names[0]]
+        yield replace(layer.form(note, suits), norm=guess, stated_labels=labels)
 
 
 def _ends_with(scope: tuple[str, ...], tails: set[tuple[str, ...]]) -> bool:

@@ -58,12 +58,13 @@ _FIXED: dict[str, Behaviour] = {
     "SkipSimplifiedLayerNormalization": Plain({2: "scale"}, biases=(3,)),
     **each_of("EmbedLayerNormalization QEmbedLayerNormalization", Plain({5: "scale", 6: "bias"}, tables=(2, 3, 4))),
     **each_of("BiasGelu FastGelu BiasSplitGelu BiasAdd", Plain(biases=(1,))),
+    "Pad": Plain(pads=True),
     "PRelu": Plain({1: "scale"}),
     **each_of("Slice GatherND GatherElements", Plain(tables=(0,))),
     **each_of("Shape Size", Plain(settings=(0,))),
     **each_of("Resize Upsample", Plain(settings=(1, 2, 3))),
     **each_of(
-        "Concat Split Expand Tile Pad Where Pow Min Max Sum Clip Equal Less Greater LessOrEqual GreaterOrEqual "
+        "Concat Split Expand Tile Where Pow Min Max Sum Clip Equal Less Greater LessOrEqual GreaterOrEqual "
         "Neg Abs Exp Log Sqrt Sin Cos Relu Sigmoid Tanh Softmax Softplus Erf Gelu QuickGelu LeakyRelu Elu HardSigmoid "
         "HardSwish Trilu ScatterND ScatterElements RotaryEmbedding GridSample Attention MultiHeadAttention "
         "GroupQueryAttention QLinearConcat QLinearWhere MaxPool AveragePool nchwc.MaxPool nchwc.AveragePool",

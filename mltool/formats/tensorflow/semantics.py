@@ -23,6 +23,7 @@ _FIXED: dict[str, Behaviour] = {
     **each_of("Reshape Squeeze ExpandDims", Passthrough(reshapes=True)),
     **each_of("Add AddV2", Arithmetic("+")),
     "BiasAdd": Arithmetic("+", broadcasts=False),
+    **each_of("Pad MirrorPad", Plain(pads=True)),
     "Sub": Arithmetic("-"),
     "Mul": Arithmetic("*"),
     "RealDiv": Arithmetic("/"),
@@ -31,7 +32,7 @@ _FIXED: dict[str, Behaviour] = {
     **each_of("Slice StridedSlice GatherNd", Plain(tables=(0,))),
     **each_of("Shape ShapeN Size Rank VariableShape", Plain(settings=(0,))),
     **each_of(
-        "ConcatV2 Pack Split Unpack Tile BroadcastTo Pad Select SelectV2 Pow Minimum Maximum SquaredDifference Neg Abs "
+        "ConcatV2 Pack Split Unpack Tile BroadcastTo Select SelectV2 Pow Minimum Maximum SquaredDifference Neg Abs "
         "Exp Log Sqrt Rsqrt Relu Relu6 Elu Selu LeakyRelu Sigmoid Tanh Softmax MaxPool AvgPool",
         Plain(),
     ),

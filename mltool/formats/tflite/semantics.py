@@ -27,11 +27,12 @@ _FIXED: dict[str, Behaviour] = {
     **each_of(
         "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", Linear(dict.fromkeys(range(1, 9), "OI"), (12, 13, 14, 15), "recurrent")
     ),
+    **each_of("PAD MIRROR_PAD", Plain(pads=True)),
     "PRELU": Plain({1: "scale"}),
     **each_of("SLICE STRIDED_SLICE GATHER_ND", Plain(tables=(0,))),
     **each_of("SHAPE RANK", Plain(settings=(0,))),
     **each_of(
-        "CONCATENATION PACK SPLIT TILE BROADCAST_TO PAD PADV2 SELECT SELECT_V2 POW MINIMUM MAXIMUM SQUARED_DIFFERENCE "
+        "CONCATENATION PACK SPLIT TILE BROADCAST_TO PADV2 SELECT SELECT_V2 POW MINIMUM MAXIMUM SQUARED_DIFFERENCE "
         "RELU RELU6 LEAKY_RELU ELU HARD_SWISH LOGISTIC TANH GELU MAX_POOL_2D AVERAGE_POOL_2D",
         Plain(),
     ),
