@@ -73,8 +73,10 @@ def _notes(line: Finding, expected: Weight, actual: Weight) -> Iterator[Cell]:
     if "renamed" in pair.transforms and pair.status == "different":
         yield Span(f"paired by {pair.paired_by} with {actual.name}", "faint", f"paired by {pair.paired_by}")
     elif pair.formula:
-        shown = pair.formula if len(pair.formula) <= _LONGEST_FORMULA else f"{pair.reason} (--json has the formula)"
-        yield Span(f"{actual.name} = {shown}", "faint", pair.formula)
+        shown = f" = {pair.formula}"
+        if len(pair.formula) > _LONGEST_FORMULA:
+            shown = f": {pair.reason} (--json has the formula)"
+        yield Span(actual.name + shown, "faint", pair.formula)
     elif "renamed" in pair.transforms and not actual.name.startswith(expected.name):
         yield Span(f"{', '.join(pair.transforms)}: {actual.name}", "faint", ", ".join(pair.transforms))
     if pair.status != "equal":

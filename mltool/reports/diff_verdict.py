@@ -16,6 +16,7 @@ from mltool.weights.inventory import Weight
 from mltool.wording import counted, short_count
 
 _MOST_EXCLUSIONS = 4
+_LAST_BITS = 1e-6
 _LARGEST_ADVISED = 0.3  # Of relative L2 errors. Past it, a tensor is another one.
 
 
@@ -24,14 +25,17 @@ def advice(outcome: Outcome) -> Iterator[Line]:
     if not outcome.options.allow_converted and any(line.pair.status == "converted" for line in failing):
         yield aside(Span("Converted weights count as differences unless --allow-converted is given.", "faint"))
         return
-    if bound := _bound_that_would_do([line for line in failing if line.pair.status == "different"]):
+    if bound := _bound_that_would_do(outcome):
         yield aside(
             Span(
                 f"If these errors are meant, as after training or a lossy tool, --rel-l2 {bound} accepts them.", "faint"
             )
         )
+    lone = {line.pair.status for line in failing if not line.claim and not line.is_harmless}
     if _looks_reversed(outcome, failing):
         yield aside(Span("EXPECTED is the source, and ACTUAL its conversion. Should the two be exchanged?", "faint"))
+    elif lone == {"missing", "extra"} and not outcome.options.map:
+        yield aside(Span("If what is extra was made of what is missing, --map can say how.", "faint"))
     elif patterns := _gone_modules(outcome, failing):
         yield aside(Span("If what is missing was meant to be dropped:", "faint"))
         yield aside(" ".join(f"--exclude {shlex.quote(each)}" for each in patterns), indent=2, wraps=False)
@@ -43,16 +47,15 @@ def _looks_reversed(outcome: Outcome, failing: Sequence[Finding]) -> bool:
     return bool(before) and not after and any(line.pair.status == "extra" and not line.is_harmless for line in failing)
 
 
-def _bound_that_would_do(lines: Sequence[Finding]) -> str | None:
-    """Only for errors that are spread out and have no diagnosis. A few wrong elements are a fault, however small."""
-    pairs = [line.pair for line in lines]
-    is_noise = all(not pair.cause and pair.rel_l2 and 10 * (pair.mismatches or 0) >= pair.elements for pair in pairs)
-    worst = max((pair.rel_l2 or 0 for pair in pairs), default=0)
-    if (
-        not is_noise
-        or not 0 < worst < _LARGEST_ADVISED
-        or not all(line.expected and line.expected.is_parameter for line in lines)
-    ):
+def _bound_that_would_do(outcome: Outcome) -> str | None:
+    """Only for the last bits, or for errors that are spread over most tensors. Anything more local is a fault."""
+    pairs = [line.pair for line in outcome.lines if line.pair.status == "different"]
+    paired = [line for line in outcome.lines if pairs and line.claim and line.expected and line.expected.is_parameter]
+    worst = max((pair.rel_l2 or math.inf for pair in pairs), default=0)
+    is_spread = all(not pair.cause and 10 * (pair.mismatches or 0) >= pair.elements for pair in pairs)
+    is_everywhere = 2 * sum(pair.elements for pair in pairs) >= sum(line.pair.elements for line in paired)
+    is_noise = worst < _LAST_BITS or (is_spread and is_everywhere and worst < _LARGEST_ADVISED)
+    if not pairs or not is_noise or len(pairs) > sum(line.pair.status == "different" for line in paired):
         return None
     unit = 10.0 ** math.floor(math.log10(worst))
     return f"{(math.floor(worst / unit) + 1) * unit:.1g}"
@@ -101,7 +104,7 @@ def verdict(outcome: Outcome) -> Line:
     cells.append(f": {', '.join(clauses)}.")
     if any(side.model.op_counts() for side in (outcome.plan.expected, outcome.plan.actual)):
         counts = "; the op counts differ" if outcome.diff.op_changes else ""
-        cells.append(Span(f" Ops, attributes and wiring were not compared{counts}.", "faint"))
+        cells.append(Span(f" Ops and wiring were not compared{counts}.", "faint"))
     return aside(*cells)
 
 

@@ -57,7 +57,7 @@ def diff_report(
         yield Table(columns, rows, len(members), _CAPS[status], title, [status])
     yield from _doubts(lines)
     changes = outcome.diff.op_changes
-    if show_all or not outcome.ok:
+    if show_all or (not outcome.ok and outcome.plan.expected.model.format == outcome.plan.actual.model.format):
         counts = (Row([op, str(old), Span("->", "faint"), str(new)]) for op, (old, new) in changes.items())
         yield Table(
             _OP_COLUMNS, counts, len(changes), _MOST_OP_CHANGES, [Span("op counts", "strong")], ["ops"], (0, 1, 3)
@@ -86,6 +86,8 @@ def _worth_listing(
 ) -> list[Finding]:
     told = {id(line) for members in renamings.values() for line in members if line.pair.transforms == ("renamed",)}
     failing = [line for line in lines if not line.pair.ok and id(line) not in told and not line.fails_by_doubt]
+    if any(line.pair.status == "converted" for line in failing):
+        failing = [line for line in failing if not line.is_harmless]  # One flag would settle those too.
     inexact = [line for line in _leaders(lines) if line.pair.ok and line.pair.rel_l2]
     if any(line.pair.status == "close" for line in inexact):
         passing = [line for line in inexact if line.pair.status == "close"]

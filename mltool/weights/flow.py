@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -44,17 +44,18 @@ class Flow:
         """The nodes that an output depends on, numbered with producers first. A subgraph comes before its holder."""
         order: dict[Node, int] = {}
         seen: set[Node] = set()
-        path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(self._roots()))]
-        while path:
-            needed = next((each for each in path[-1][1] if each not in seen), None)
-            if needed is not None:
-                seen.add(needed)
-                path.append((needed, self.needs(needed)))
-            elif (finished := path.pop()[0]) is not None:
-                order[finished] = len(order)
+        pending = [(node, False) for node in reversed(self._roots())]
+        while pending:
+            node, has_its_needs = pending.pop()
+            if has_its_needs:
+                order[node] = len(order)
+            elif node not in seen:
+                seen.add(node)
+                pending.append((node, True))
+                pending += [(each, False) for each in reversed(self.needs(node)) if each not in seen]
         return order
 
-    def _roots(self) -> Iterable[Node]:
+    def _roots(self) -> list[Node]:
         signatures = self.model.signatures
         ends = [each.graph.value_named(output.name) for each in signatures for output in each.outputs.values()]
         if any(ends):
@@ -63,10 +64,11 @@ class Flow:
         # Where the file does not say what is fetched, any function may be called.
         return [node for graph in (main if main and main[0].outputs else self.model.graphs) for node in _ends(graph)]
 
-    def needs(self, node: Node) -> Iterator[Node]:
-        yield from node.producers
-        if len(self.model.graphs) > 1:
-            yield from (end for graphs in node.subgraphs.values() for graph in graphs for end in _ends(graph))
+    def needs(self, node: Node) -> list[Node]:
+        if not node.stored:
+            return []
+        held = node.subgraphs.values() if len(self.model.graphs) > 1 else ()
+        return [*node.producers, *(end for graphs in held for graph in graphs for end in _ends(graph))]
 
     @cached_property
     def variables(self) -> dict[Node, Value]:
@@ -118,10 +120,15 @@ class Flow:
         return self._bindings.get(value.node, value)
 
     def origin(self, value: Value) -> Value:
-        return origin_of(value, self._hands_on, self._bindings)
+        return self.steps_back(value)[-1] if value.node in self._carriers else value
 
     def steps_back(self, value: Value) -> list[Value]:
         return steps_back(value, self._hands_on, self._bindings)
+
+    @cached_property
+    def _carriers(self) -> set[Node]:
+        """The nodes that hand a value on. Most do not, and need no walk."""
+        return {node for node in self.order if isinstance(self.behaviour(node), Passthrough)} | self._bindings.keys()
 
     @cached_property
     def readings(self) -> dict[Node, list[Reading]]:
@@ -129,12 +136,14 @@ class Flow:
         handed = {caller for argument in self._bindings for caller in self._arguments.get(argument, ())}
         readings: dict[Node, list[Reading]] = {}
         for node in self.order:
-            passed = self._hands_on(node)
+            passed = self._hands_on(node) if node in self._carriers else None
             for position, value in enumerate(node.inputs):
-                if value and position != passed and (node, position) not in handed:
-                    *via, origin = self.steps_back(value)
-                    steps = tuple(each.node for each in reversed(via))
-                    readings.setdefault(origin.node, []).append(Reading(node, position, steps))
+                if value is None or position == passed or (node, position) in handed:
+                    continue
+                origin, via = value.node, []
+                if origin in self._carriers:
+                    origin, *via = (each.node for each in reversed(self.steps_back(value)))
+                readings.setdefault(origin, []).append(Reading(node, position, tuple(via)))
         return readings
 
     def reads_only_the_shape(self, reading: Reading) -> bool:
@@ -154,12 +163,14 @@ class Flow:
     @cached_property
     def constant_valued(self) -> set[Node]:
         """The constants, and the nodes that compute from constants alone."""
-        found: set[Node] = set()
-        for node in self.order:
-            origins = [self.origin(value).node for value in node.inputs if value]
-            if node.kind == "constant" or (origins and all(each in found or each.constant for each in origins)):
-                found.add(node)
-        return found
+        found = [node for node in self.readings if node.kind == "constant"]
+        known = set(found)
+        for node in found:
+            for reader, _, _ in self.readings.get(node, ()):
+                if reader not in known and all(self.origin(value).node in known for value in reader.inputs if value):
+                    known.add(reader)
+                    found.append(reader)
+        return known
 
     def is_constant(self, value: Value) -> bool:
         node = self.origin(value).node
