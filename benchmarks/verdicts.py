@@ -11,7 +11,7 @@ import argparse
 import os
 from pathlib import Path
 
-from verdict_cases.architectures import BATCHES
+from verdict_cases.batches import BATCHES
 from verdict_cases.building import build
 from verdict_cases.manifest import MANIFEST, read_cases
 

@@ -104,3 +104,69 @@ def tabular(x):
         x = layers.Dense(width, activation="relu")(x)
         x = layers.Dropout(0.2)(layers.BatchNormalization()(x))
     return layers.Dense(10, activation="softmax")(x)
+
+
+def conv_block(x, width, size=1, *, scale=True, **arguments):
+    x = layers.Conv2D(width, size, padding="same", use_bias=False, **arguments)(x)
+    return layers.ReLU()(layers.BatchNormalization(scale=scale)(x))
+
+
+def inception(x):
+    """A block of InceptionV3 with square kernels and one with factored kernels. Its batch norms have no scale."""
+
+    def branch(x, width, *sizes):
+        for size in sizes:
+            x = conv_block(x, width, size, scale=False)
+        return x
+
+    x = layers.MaxPooling2D(3, strides=2)(conv_block(x, 16, 3, strides=2, scale=False))
+    for short, long in (([5], [3, 3]), ([(1, 7), (7, 1)], [(7, 1), (1, 7), (7, 1), (1, 7)])):
+        pooled = layers.AveragePooling2D(3, strides=1, padding="same")(x)
+        branches = [branch(x, 16, 1), branch(x, 16, 1, *short), branch(x, 16, 1, *long), branch(pooled, 8, 1)]
+        x = layers.Concatenate()(branches)
+    return layers.Dense(10)(layers.GlobalAveragePooling2D()(x))
+
+
+def deeplab(x):
+    """DeepLabV3+: a pyramid of dilated convolutions, and a decoder that also reads early features."""
+    early = conv_block(x, 16, 3, strides=2)
+    x = conv_block(early, 24, 3, strides=2)
+    pooled = conv_block(layers.GlobalAveragePooling2D(keepdims=True)(x), 16)
+    pyramid = [layers.UpSampling2D(x.shape[1:3], interpolation="bilinear")(pooled), conv_block(x, 16)]
+    pyramid += [conv_block(x, 16, 3, dilation_rate=rate) for rate in (2, 4, 6)]
+    x = layers.UpSampling2D(interpolation="bilinear")(conv_block(layers.Concatenate()(pyramid), 16))
+    x = conv_block(layers.Concatenate()([x, conv_block(early, 8)]), 16, 3)
+    return layers.Conv2D(5, 1)(layers.UpSampling2D(interpolation="bilinear")(x))
+
+
+def keyword_spotter(x):
+    """DS-CNN, as in MLPerf Tiny."""
+    x = layers.Conv2D(32, (10, 4), strides=2, padding="same")(x)
+    x = layers.ReLU()(layers.BatchNormalization()(x))
+    for _ in range(3):
+        x = layers.ReLU()(layers.BatchNormalization()(layers.DepthwiseConv2D(3, padding="same")(x)))
+        x = layers.ReLU()(layers.BatchNormalization()(layers.Conv2D(32, 1)(x)))
+    x = layers.Flatten()(layers.AveragePooling2D(x.shape[1:3])(x))
+    return layers.Dense(12, activation="softmax")(x)
+
+
+def generator(x):
+    """DCGAN's generator, as in TensorFlow's tutorial."""
+    x = layers.LeakyReLU()(layers.BatchNormalization()(layers.Dense(4 * 4 * 16, use_bias=False)(x)))
+    x = layers.Reshape((4, 4, 16))(x)
+    for width, stride in ((16, 1), (8, 2)):
+        x = layers.Conv2DTranspose(width, 5, strides=stride, padding="same", use_bias=False)(x)
+        x = layers.LeakyReLU()(layers.BatchNormalization()(x))
+    return layers.Conv2DTranspose(1, 5, strides=2, padding="same", use_bias=False, activation="tanh")(x)
+
+
+def recommender(x, vocabulary):
+    """Neural collaborative filtering. The input is the id of a user and that of an item."""
+
+    def embed(width):
+        return [layers.Embedding(vocabulary, width)(x[:, column]) for column in (0, 1)]
+
+    hidden = layers.Concatenate()(embed(48))
+    for width in (32, 16):
+        hidden = layers.Dense(width, activation="relu")(hidden)
+    return layers.Dense(1)(layers.Concatenate()([layers.Multiply()(embed(16)), hidden]))

@@ -49,6 +49,8 @@ INPUTS = {
     "translation": lambda batch: {**text(batch), "decoder_input_ids": tokens(batch, 7)},
     "image": lambda batch: {"pixel_values": torch.randn(batch, 3, 32, 32)},
     "wave": lambda batch: {"input_values": torch.randn(batch, 240)},
+    "spectrogram": lambda batch: {"input_values": torch.randn(batch, 48, 32)},
+    "transcription": lambda batch: {"input_values": torch.randn(batch, 4000), "decoder_input_ids": tokens(batch, 7)},
 }
 
 

@@ -1,8 +1,9 @@
-"""Models made of torch.nn alone."""
+"""Models made of plain torch modules."""
 
 import torch
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
+from torchvision.models import ShuffleNetV2
 
 
 class Translator(nn.Module):
@@ -125,3 +126,115 @@ class SuperResolution(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = self.first(x)
         return self.last(self.up(x + self.body(x)))
+
+
+class TimedResidual(nn.Module):
+    """A residual block with group norms, to which the embedding of the time step is added."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.first = nn.Sequential(nn.GroupNorm(4, inputs), nn.SiLU(), nn.Conv2d(inputs, outputs, 3, padding=1))
+        self.time = nn.Sequential(nn.SiLU(), nn.Linear(32, outputs))
+        self.second = nn.Sequential(nn.GroupNorm(4, outputs), nn.SiLU(), nn.Conv2d(outputs, outputs, 3, padding=1))
+        self.shortcut = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
+
+    def forward(self, x: torch.Tensor, time: torch.Tensor) -> torch.Tensor:
+        return self.shortcut(x) + self.second(self.first(x) + self.time(time)[:, :, None, None])
+
+
+class SpatialTransformer(nn.Module):
+    """Attention among the pixels, and a feed-forward layer gated by GELU."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.enter = nn.Sequential(nn.GroupNorm(4, 32, eps=1e-6), nn.Conv2d(32, 32, 1))
+        self.norm = nn.LayerNorm(32)
+        self.projections = nn.ModuleList(nn.Linear(32, 32, bias=False) for _ in "qkv")
+        self.out = nn.Linear(32, 32)
+        self.widen = nn.Sequential(nn.LayerNorm(32), nn.Linear(32, 128))
+        self.narrow = nn.Linear(64, 32)
+        self.leave = nn.Conv2d(32, 32, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        pixels = self.enter(x).flatten(2).transpose(1, 2)
+        normed = self.norm(pixels)
+        heads = [project(normed).reshape(x.shape[0], -1, 4, 8).transpose(1, 2) for project in self.projections]
+        pixels = pixels + self.out(nn.functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2))
+        hidden, gate = self.widen(pixels).chunk(2, dim=2)
+        pixels = pixels + self.narrow(hidden * nn.functional.gelu(gate))
+        return x + self.leave(pixels.transpose(1, 2).reshape(x.shape))
+
+
+class Denoiser(nn.Module):
+    """Stable Diffusion's U-Net with one level and no text. The input's first number stands for the time step."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.time = nn.Sequential(nn.Linear(16, 32), nn.SiLU(), nn.Linear(32, 32))
+        self.first = nn.Conv2d(4, 16, 3, padding=1)
+        self.down = TimedResidual(16, 16)
+        self.shrink = nn.Conv2d(16, 16, 3, stride=2, padding=1)
+        self.middle = TimedResidual(16, 32)
+        self.attention = SpatialTransformer()
+        self.grow = nn.Sequential(nn.Upsample(scale_factor=2), nn.Conv2d(32, 32, 3, padding=1))
+        self.up = TimedResidual(48, 16)
+        self.last = nn.Sequential(nn.GroupNorm(4, 16), nn.SiLU(), nn.Conv2d(16, 4, 3, padding=1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        angles = x.flatten(1)[:, :1] * 10_000 ** (-torch.arange(8.0) / 8)
+        time = self.time(torch.cat([angles.cos(), angles.sin()], dim=1))
+        skipped = self.down(self.first(x), time)
+        x = self.grow(self.attention(self.middle(self.shrink(skipped), time)))
+        return self.last(self.up(torch.cat([x, skipped], dim=1), time))
+
+
+def time_delay(inputs: int, outputs: int, size: int = 1, dilation: int = 1) -> nn.Module:
+    conv = nn.Conv1d(inputs, outputs, size, dilation=dilation, padding=dilation * (size // 2))
+    return nn.Sequential(conv, nn.ReLU(), nn.BatchNorm1d(outputs))
+
+
+class ExcitedTimeDelay(nn.Module):
+    """Each slice of the channels also reads the slice before it. Squeeze and excitation follows."""
+
+    def __init__(self, dilation: int) -> None:
+        super().__init__()
+        self.first = time_delay(32, 32)
+        self.slices = nn.ModuleList(time_delay(8, 8, 3, dilation) for _ in range(3))
+        self.last = time_delay(32, 32)
+        self.excite = nn.Sequential(nn.Conv1d(32, 8, 1), nn.ReLU(), nn.Conv1d(8, 32, 1), nn.Sigmoid())
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = list(self.first(x).chunk(4, dim=1))
+        for n, layer in enumerate(self.slices, start=1):
+            parts[n] = layer(parts[n] if n == 1 else parts[n] + parts[n - 1])
+        hidden = self.last(torch.cat(parts, dim=1))
+        return x + hidden * self.excite(hidden.mean(dim=2, keepdim=True))
+
+
+class SpeakerEncoder(nn.Module):
+    """ECAPA-TDNN, which pools by a mean and a deviation under attention."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = time_delay(16, 32, 5)
+        self.blocks = nn.ModuleList(ExcitedTimeDelay(dilation) for dilation in (2, 3))
+        self.join = time_delay(64, 48)
+        self.attention = nn.Sequential(time_delay(48, 16), nn.Tanh(), nn.Conv1d(16, 48, 1), nn.Softmax(dim=2))
+        self.head = nn.Sequential(nn.BatchNorm1d(96), nn.Linear(96, 16))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        states = [self.first(x)]
+        for block in self.blocks:
+            states.append(block(states[-1]))
+        x = self.join(torch.cat(states[1:], dim=1))
+        shares = self.attention(x)
+        mean = (shares * x).sum(dim=2)
+        deviation = (shares * (x - mean.unsqueeze(2)) ** 2).sum(dim=2).clamp(min=1e-12).sqrt()
+        return self.head(torch.cat([mean, deviation], dim=1))
+
+
+class ShuffleNet(ShuffleNetV2):
+    """torchvision's, with fewer and narrower blocks."""
+
+    def __init__(self) -> None:
+        super().__init__([2, 2, 2], [8, 16, 32, 48, 64], num_classes=10)

@@ -1,0 +1,204 @@
+"""The batches, which have no architecture in common. A new architecture is a row.
+
+mltool was tuned on `first`, `second` and `third`. `fresh` was chosen by what people convert, without running mltool
+on it.
+"""
+
+from verdict_cases.architectures import keras, timm, torch, transformer
+
+VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 4}
+MIXER = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "num_blocks": 2}
+GMLP = {**MIXER, "mlp_ratio": 4}
+RESNET = {"layers": (1, 1, 1, 1), "channels": (8, 16, 16, 32)}
+SWIN = {"img_size": 32, "embed_dim": 16, "depths": (2, 2), "num_heads": (2, 4), "window_size": 4}
+WAVE = {
+    "conv_dim": (16, 16, 16),
+    "conv_stride": (5, 2, 2),
+    "conv_kernel": (10, 3, 3),
+    "num_conv_pos_embeddings": 8,
+    "num_conv_pos_embedding_groups": 4,
+}
+T5 = {"d_kv": 8, "d_ff": 64, "num_decoder_layers": 2}
+MOBILEBERT = {"embedding_size": 16, "intra_bottleneck_size": 16, "num_feedforward_networks": 2}
+SEGFORMER = {
+    "num_encoder_blocks": 2,
+    "depths": (1, 1),
+    "sr_ratios": (2, 1),
+    "hidden_sizes": (16, 32),
+    "patch_sizes": (7, 3),
+    "strides": (4, 2),
+    "num_attention_heads": (2, 4),
+    "decoder_hidden_size": 32,
+}
+MOBILEVIT = {"patch_size": 2, "hidden_sizes": (16, 16, 16), "neck_hidden_sizes": (8, 8, 16, 16, 24, 24, 32)}
+# Each block is its kernel size, hidden width, width, ratio of squeeze and excitation, and stride.
+GHOST_STAGES = ([(3, 16, 16, 0, 1)], [(3, 48, 24, 0, 2)], [(5, 48, 32, 0.25, 2), (5, 32, 32, 0.25, 1)])
+REPVGG_STAGES = [{"type": "rep", "d": 2, "c": width} for width in (16, 32)]
+EFFICIENTNET = {"width_coefficient": 0.25, "depth_coefficient": 0.3, "default_size": 64}
+DETR = {
+    "backbone_config": {
+        "model_type": "resnet",
+        "embedding_size": 8,
+        "hidden_sizes": [16, 32],
+        "depths": [1, 1],
+        "out_indices": [2],
+    },
+    "num_queries": 5,
+    "num_labels": 9,
+}
+DEPTH_ANYTHING = {
+    "backbone_config": {
+        "model_type": "dinov2",
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "image_size": 32,
+        "patch_size": 8,
+        "out_indices": [1, 2],
+        "reshape_hidden_states": False,
+    },
+    "reassemble_hidden_size": 32,
+    "reassemble_factors": [2, 1],
+    "neck_hidden_sizes": [8, 16],
+    "fusion_hidden_size": 16,
+    "head_hidden_size": 8,
+}
+GEMMA3 = {"head_dim": 8, "sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
+MOONSHINE = {"num_key_value_heads": 4, "num_hidden_layers": 1, "encoder_num_hidden_layers": 2}
+SWIN2SR = {"patch_size": 1, "embed_dim": 16, "depths": [2], "num_attention_heads": [2], "window_size": 4}
+# Each stage is its input width, hidden width, width, blocks, whether it downsamples, whether it is light, kernel size
+# and layers.
+HGNET = {
+    "stem_type": "v2",
+    "stem_chs": [8, 8],
+    "agg": "se",
+    "stage1": [8, 8, 16, 1, False, False, 3, 2],
+    "stage2": [16, 8, 24, 1, True, False, 3, 2],
+    "stage3": [24, 16, 32, 2, True, True, 5, 2],
+    "stage4": [32, 16, 48, 1, True, True, 5, 2],
+}
+EVA02 = {**VIT, "embed_dim": 48, "num_heads": 3}
+FASTVIT = {"layers": (1, 1, 1, 1), "embed_dims": (8, 16, 32, 32), "mlp_ratios": (2, 2, 2, 2)}
+LEVIT = {"img_size": 64, "embed_dim": (32, 48), "key_dim": 8, "depth": (1, 1), "num_heads": (2, 4)}
+
+FIRST = (
+    transformer("roberta", "RobertaModel", fusions="bert"),
+    transformer("distilbert", "DistilBertForSequenceClassification", hidden_dim=64, fusions="bert", untrained=True),
+    transformer("albert", "AlbertForMaskedLM", embedding_size=16, fusions="bert"),
+    transformer("deberta_v2", "DebertaV2Model", relative_attention=True, pos_att_type=["p2c", "c2p"]),
+    transformer("gpt_neox", "GPTNeoXForCausalLM", fusions="gpt_neox"),
+    transformer("qwen2", "Qwen2ForCausalLM", tie_word_embeddings=True),
+    transformer("opt", "OPTForCausalLM", ffn_dim=64, word_embed_proj_dim=32, fusions="gpt2"),
+    transformer("t5", "T5ForConditionalGeneration", "translation", fusions="t5", **T5),
+    transformer("bart", "BartForConditionalGeneration", "translation", fusions="bart"),
+    transformer("vit", "ViTModel", "image", fusions="vit"),
+    transformer("clip_vision", "CLIPVisionModelWithProjection", "image", projection_dim=16, fusions="clip"),
+    transformer("wav2vec2", "Wav2Vec2ForCTC", "wave", **WAVE),
+    timm("seresnet", "seresnet18", untrained=True, **RESNET),
+    timm("mobilenet_v2", "mobilenetv2_035", depth_multiplier=0.5),
+    timm("densenet", "DenseNet", growth_rate=8, block_config=(2, 2), bn_size=2),
+    timm("convnext", "ConvNeXt", depths=(1, 1, 2, 1), dims=(8, 16, 24, 32)),
+    timm("swin", "SwinTransformer", **SWIN),
+    timm("cait", "Cait", depth_token_only=1, **VIT),
+    timm("mlp_mixer", "MlpMixer", **MIXER),
+    torch("torch_transformer", "Translator", (6, 32)),
+    torch("conv_bilstm", "ConvRecurrent", (8, 12), cell="LSTM", num_layers=2, bidirectional=True),
+    keras("keras_mobilenet", "mobilenet.MobileNet", (64, 64, 3), alpha=0.125),
+    keras("keras_convnext", "convnext.ConvNeXt", depths=[1, 1, 1, 1], projection_dims=[8, 16, 24, 32]),
+    keras("keras_encoder", "encoder", (6, 32)),
+    keras("keras_stacked_lstm", "recurrent", (6, 8), cells=("LSTM", "LSTM")),
+    keras("keras_unet", "unet", (16, 16, 3), untrained=True),
+)
+
+SECOND = (
+    transformer("electra", "ElectraForPreTraining", embedding_size=16, fusions="bert"),
+    transformer("mpnet", "MPNetModel", fusions="bert"),
+    transformer("roformer", "RoFormerForMaskedLM", embedding_size=32, fusions="bert", untrained=True),
+    transformer("modernbert", "ModernBertModel", cls_token_id=1, sep_token_id=2, local_attention=4),
+    transformer("phi3", "Phi3ForCausalLM"),
+    transformer("qwen3", "Qwen3ForCausalLM", head_dim=8, fusions="qwen3"),
+    transformer("gptj", "GPTJForCausalLM", rotary_dim=4, fusions="gpt2"),
+    transformer("bloom", "BloomForCausalLM"),
+    transformer("marian", "MarianMTModel", "translation", decoder_vocab_size=96, scale_embedding=True, fusions="bart"),
+    transformer("beit", "BeitModel", "image", use_relative_position_bias=True, use_mask_token=True, fusions="vit"),
+    transformer("deit", "DeiTForImageClassification", "image", fusions="vit"),
+    transformer("wavlm", "WavLMModel", "wave", num_buckets=16, max_bucket_distance=32, **WAVE),
+    timm("res2net", "res2net50_26w_4s", **RESNET),
+    timm("rexnet", "RexNet", width_mult=0.25, depth_mult=0.3),
+    timm("convmixer", "ConvMixer", dim=32, depth=3, kernel_size=3, patch_size=4, untrained=True),
+    timm("poolformer", "MetaFormer", depths=(1, 1, 2, 1), dims=(8, 16, 24, 32), layer_scale_init_values=1e-5),
+    timm("xcit", "Xcit", cls_attn_layers=1, **VIT),
+    timm("pvt_v2", "PyramidVisionTransformerV2", depths=(1, 1), embed_dims=(16, 32), num_heads=2, sr_ratios=(2, 1)),
+    timm("gmlp", "MlpMixer", block_layer="models.mlp_mixer.SpatialGatingBlock", mlp_layer="layers.GatedMlp", **GMLP),
+    torch("wavenet", "WaveNet", (8, 24)),
+    torch("conv_gru", "ConvRecurrent", (8, 12), cell="GRU", num_layers=2, bidirectional=True),
+    keras("keras_mobilenet_v3", "mobilenet_v3.MobileNetV3Small", (64, 64, 3), alpha=0.25),
+    keras("keras_densenet", "densenet.DenseNet", blocks=[1, 1, 1, 1]),
+    keras("keras_grouped_attention", "gated_decoder", (6, 32)),
+    keras("keras_bigru_rnn", "recurrent", (6, 8), cells=("GRU", "SimpleRNN"), bidirectional=True),
+    keras("keras_separable_autoencoder", "autoencoder", (16, 8), untrained=True),
+)
+
+THIRD = (
+    transformer("xlm_roberta", "XLMRobertaForTokenClassification", num_labels=9, fusions="bert", untrained=True),
+    transformer("mobilebert", "MobileBertForQuestionAnswering", fusions="bert", **MOBILEBERT),
+    transformer("convbert", "ConvBertModel", embedding_size=32, conv_kernel_size=3, fusions="bert"),
+    transformer("mistral", "MistralForCausalLM", sliding_window=8),
+    transformer("gemma2", "Gemma2ForCausalLM", head_dim=8, query_pre_attn_scalar=8, sliding_window=8),
+    transformer("gpt_neo", "GPTNeoForCausalLM", attention_types=[[["global", "local"], 1]], fusions="gpt2"),
+    transformer("falcon", "FalconForCausalLM"),
+    transformer("m2m_100", "M2M100ForConditionalGeneration", "translation", fusions="bart"),
+    transformer("pegasus", "PegasusForConditionalGeneration", "translation", scale_embedding=True, fusions="bart"),
+    transformer("segformer", "SegformerForSemanticSegmentation", "image", num_labels=10, **SEGFORMER),
+    transformer("mobilevit", "MobileViTForImageClassification", "image", output_stride=8, **MOBILEVIT),
+    transformer("yolos", "YolosForObjectDetection", "image", image_size=(32, 48), num_detection_tokens=5),
+    transformer("siglip_vision", "SiglipVisionModel", "image", fusions="clip"),
+    transformer("hubert", "HubertForCTC", "wave", **WAVE),
+    timm("efficientnet_v2", "tf_efficientnetv2_b0", channel_multiplier=0.25, depth_multiplier=0.3),
+    timm("regnet_y", "regnety_002", depth=5, w0=8, wa=10.0, wm=1.6, stem_width=8, untrained=True),
+    timm("resnext", "resnext50_32x4d", cardinality=4, base_width=16, **RESNET),
+    timm("vgg", "VGG", size=56, cfg=(8, "M", 16, 16, "M", 32, 32, "M"), mlp_ratio=1 / 256),
+    timm("repvgg", "ByobNet", blocks=REPVGG_STAGES, stem_type="rep", stem_chs=8),
+    timm("ghostnet", "GhostNet", cfgs=GHOST_STAGES),
+    timm("davit", "DaVit", depths=(1, 1), embed_dims=(16, 32), num_heads=(2, 4), window_size=4),
+    torch("yolo", "Detector", (3, 32, 32)),
+    torch("esrgan", "SuperResolution", (3, 8, 8)),
+    keras("keras_efficientnet", "efficientnet.EfficientNet", (64, 64, 3), **EFFICIENTNET),
+    keras("keras_resnet_v2", "resnet_v2"),
+    keras("keras_xception", "xception"),
+    keras("keras_text_cnn", "text_cnn", (12,), vocabulary=96),
+    keras("keras_tabular", "tabular", (20,), untrained=True),
+)
+
+FRESH = (
+    transformer("clip_text", "CLIPTextModelWithProjection", projection_dim=16, fusions="clip"),
+    transformer("nomic_bert", "NomicBertModel", fusions="bert"),
+    transformer("esm", "EsmForMaskedLM", position_embedding_type="rotary", untrained=True),
+    transformer("gemma3", "Gemma3ForCausalLM", query_pre_attn_scalar=8, **GEMMA3),
+    transformer("phi", "PhiForCausalLM"),
+    transformer("gpt_bigcode", "GPTBigCodeForCausalLM", fusions="gpt2"),
+    transformer("lfm2", "Lfm2ForCausalLM", layer_types=["conv", "full_attention"], block_multiple_of=16),
+    transformer("mt5", "MT5ForConditionalGeneration", "translation", fusions="t5", **T5),
+    transformer("mbart", "MBartForConditionalGeneration", "translation", scale_embedding=True, fusions="bart"),
+    transformer("detr", "DetrForObjectDetection", "image", **DETR),
+    transformer("depth_anything", "DepthAnythingForDepthEstimation", "image", fusions="vit", **DEPTH_ANYTHING),
+    transformer("swin2sr", "Swin2SRForImageSuperResolution", "image", **SWIN2SR),
+    transformer("ast", "ASTForAudioClassification", "spectrogram", max_length=48, num_mel_bins=32, fusions="vit"),
+    transformer("moonshine", "MoonshineForConditionalGeneration", "transcription", **MOONSHINE),
+    timm("mobilenet_v4", "mobilenetv4_conv_small_035"),
+    timm("lcnet", "lcnet_035", untrained=True),
+    timm("hgnet_v2", "HighPerfGpuNet", cfg=HGNET, use_lab=True, head_hidden_size=32),
+    timm("fastvit", "fastvit_sa12", size=64, **FASTVIT),
+    timm("levit", "Levit", size=64, **LEVIT),
+    timm("eva02", "eva02_tiny_patch14_224", **EVA02),
+    torch("diffusion_unet", "Denoiser", (4, 8, 8)),
+    torch("ecapa_tdnn", "SpeakerEncoder", (16, 24)),
+    torch("shufflenet_v2", "ShuffleNet", (3, 32, 32)),
+    keras("keras_inception", "inception"),
+    keras("keras_deeplab", "deeplab"),
+    keras("keras_keyword_spotter", "keyword_spotter", (25, 10, 1)),
+    keras("keras_dcgan", "generator", (16,)),
+    keras("keras_recommender", "recommender", (2,), vocabulary=24, untrained=True),
+)
+
+BATCHES = {"first": FIRST, "second": SECOND, "third": THIRD, "fresh": FRESH}
