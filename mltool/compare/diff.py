@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,7 +41,7 @@ class Outcome:
 
     @cached_property
     def diff(self) -> Diff:
-        changes = _op_changes(self.plan.expected.model, self.plan.actual.model)
+        changes = _op_changes(self.plan.expected.op_counts, self.plan.actual.op_counts)
         return Diff([line.pair for line in self.lines], _warnings(self), changes)
 
 
@@ -110,7 +111,8 @@ def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> It
     extras = [weight for weight in plan.unclaimed(plan.actual) if selection.shows(weight)]
     if not unsure and not extras:
         return
-    from mltool.compare.leftovers import Losses, extra
+    from mltool.compare.leftovers.gains import extra
+    from mltool.compare.leftovers.losses import Losses
 
     losses = Losses(planner)
     for weight in (*unsure, *extras):
@@ -151,9 +153,8 @@ def _nothing_compared(plan: Plan, lines: Sequence[Line]) -> list[MltoolError]:
 
 
 def _stored_order(plan: Plan) -> Callable[[Line], tuple[int, int]]:
-    places = {weight: at for at, weight in enumerate((*plan.expected.weights, *plan.actual.weights))}
-    places[None] = len(places)  # type: ignore[index]
-    return lambda line: (places[line.expected], places[line.actual])  # type: ignore[index]
+    places = {weight: at for at, weight in enumerate((*plan.expected.weights, *plan.actual.weights, None))}
+    return lambda line: (places[line.expected], places[line.actual])
 
 
 def _name_order(line: Line) -> Any:
@@ -182,8 +183,7 @@ def _warnings(outcome: Outcome) -> list[str]:
     return warnings
 
 
-def _op_changes(expected: Model, actual: Model) -> dict[str, tuple[int, int]]:
+def _op_changes(before: Counter[str], after: Counter[str]) -> dict[str, tuple[int, int]]:
     """Largest change first. A weights file has no ops to compare."""
-    before, after = expected.op_counts(), actual.op_counts()
     changed = [op for op in before | after if before[op] != after[op]] if before and after else []
     return {op: (before[op], after[op]) for op in sorted(changed, key=lambda op: (-abs(before[op] - after[op]), op))}

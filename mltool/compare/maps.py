@@ -138,6 +138,8 @@ def _toml_error(path: str, text: str, error: tomllib.TOMLDecodeError) -> MltoolE
     cure = "; put a formula in single quotes, and the names in it in double ones" if "expected" in line else ""
     if any(quote in line for quote in "\u2018\u2019\u201c\u201d"):
         cure = "; these are typographic quotes, so use straight ones"
+    if not line[column - 1 : column].isascii() and line[column - 1 : column].isspace():
+        cure = "; this is no ordinary space, so type it again"
     excerpt = before + printable(line[column - 1 : column + 30]), " " * len(before) + "^"
     return PatternError(f"{path}: line {row} is not TOML: {cause[0].lower()}{cause[1:]}{cure}", excerpt)
 

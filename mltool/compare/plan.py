@@ -34,7 +34,7 @@ class Plan:
     @cached_property
     def has_same_ops(self) -> bool:
         """Then no converter has folded or rewritten anything."""
-        return self.expected.model.op_counts() == self.actual.model.op_counts()
+        return self.expected.op_counts == self.actual.op_counts
 
     @cached_property
     def shares_node_names(self) -> bool:

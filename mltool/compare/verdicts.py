@@ -21,8 +21,8 @@ from mltool.formulas.moves import Reshaped, Transposed
 from mltool.weights.inventory import Weight
 
 if TYPE_CHECKING:
-    from mltool.compare.diagnoses import Diagnostician
-    from mltool.compare.leftovers import Leftover
+    from mltool.compare.diagnoses.order import Diagnostician
+    from mltool.compare.leftovers.kinds import Leftover
 
 _PAIRED_BY = {"map": "name", "name": "name", "value": "value", "copy": "value"}  # All else is context.
 ORIENTED_BY_VALUE = "oriented by value alone"
@@ -55,7 +55,7 @@ class Judge:
 
     @cached_property
     def _diagnostician(self) -> Diagnostician:
-        from mltool.compare.diagnoses import Diagnostician
+        from mltool.compare.diagnoses.order import Diagnostician
 
         return Diagnostician(self._planner)
 

@@ -43,8 +43,8 @@ def advice(outcome: Outcome) -> Iterator[Line]:
 
 def _looks_reversed(outcome: Outcome, failing: Sequence[Finding]) -> bool:
     """A graph came first, and the weights file after it has more than the graph explains."""
-    before, after = (side.model.op_counts() for side in (outcome.plan.expected, outcome.plan.actual))
-    return bool(before) and not after and any(line.pair.status == "extra" and not line.is_harmless for line in failing)
+    is_graph_first = outcome.plan.expected.has_a_graph and not outcome.plan.actual.has_a_graph
+    return is_graph_first and any(line.pair.status == "extra" and not line.is_harmless for line in failing)
 
 
 def _bound_that_would_do(outcome: Outcome) -> str | None:
@@ -102,7 +102,7 @@ def verdict(outcome: Outcome) -> Line:
         strict = " (--strict allows none)" if outcome.options.strict else ""
         clauses.append(counted(len(doubted), "doubt") + strict)
     cells.append(f": {', '.join(clauses)}.")
-    if any(side.model.op_counts() for side in (outcome.plan.expected, outcome.plan.actual)):
+    if outcome.plan.expected.has_a_graph or outcome.plan.actual.has_a_graph:
         counts = "; the op counts differ" if outcome.diff.op_changes else ""
         cells.append(Span(f" Ops and wiring were not compared{counts}.", "faint"))
     return aside(*cells)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -222,6 +222,14 @@ class Inventory:
     def __init__(self, model: Model) -> None:
         self.model, self.flow = model, Flow(model)
         self.weights = [Weight(self, constant) for constant in model.constants]
+
+    @cached_property
+    def op_counts(self) -> Counter[str]:
+        return self.model.op_counts()
+
+    @property
+    def has_a_graph(self) -> bool:
+        return bool(self.op_counts)
 
     @cached_property
     def weight_of(self) -> dict[Tensor, Weight]:

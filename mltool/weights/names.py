@@ -90,3 +90,8 @@ def without_suffix(name: str) -> str:
 
 def words_of(name: str) -> Scope:
     return tuple(re.split(r"[/.]", name))[-_MOST_WORDS:]
+
+
+def without_numbers(name: str) -> str:
+    """What the same weight of every layer is called."""
+    return ".".join("" if word.isdigit() else word for word in words_of(name))

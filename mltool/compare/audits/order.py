@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mltool.compare.audits import neighbours, sequence
+from mltool.compare.audits import layer_numbers, neighbours, rivals, roles
 from mltool.compare.audits.findings import Findings
 from mltool.compare.audits.uses import audit_uses
 from mltool.compare.claims import Claim
@@ -23,11 +23,11 @@ def audit(planner: Planner) -> Findings:
     neighbours.audit_layers(planner, claims, findings)
     neighbours.audit_shared_weights(planner, claims, findings)
     for claim in claims:
-        sequence.audit_numbers(claim, findings)
-        sequence.audit_role(claim, findings)
-    sequence.audit_layer_order(planner, claims, findings)
-    sequence.audit_the_unsettled(planner, claims, findings)
-    sequence.audit_guessed_norms(planner, claims, findings)
+        layer_numbers.audit_numbers(claim, findings)
+        roles.audit_named_role(claim, findings)
+    layer_numbers.audit_layer_order(planner, claims, findings)
+    rivals.audit_the_unsettled(planner, claims, findings)
+    rivals.audit_guessed_norms(claims, findings)
     return findings
 
 

@@ -1,0 +1,120 @@
+"""Tensors of one shape that no name settles could be in each other's places, unless the flow tells them apart."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+from mltool.compare.audits import precedence
+from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.layer_numbers import confirmed_layer
+from mltool.compare.audits.roles import confirmed_role
+from mltool.compare.claims import Claim
+from mltool.compare.planner import Planner
+from mltool.model.semantics import Scope, scope_of
+from mltool.numbering import natural_key
+from mltool.weights import names
+
+_Neighbours: TypeAlias = tuple[Claim, Claim]  # In the order of ACTUAL's flow.
+
+_BY_VALUE = "placed by value alone"
+_UNCONFIRMED = "nothing shows that it is read in its own place"
+_CALL_NUMBER = re.compile(r"_[0-9]+$")
+
+
+def audit_the_unsettled(planner: Planner, claims: Sequence[Claim], findings: Findings) -> None:
+    groups: dict[Hashable, list[Claim]] = defaultdict(list)
+    for claim in (claim for claim in claims if claim not in findings.settled):
+        if claim.placed_by == "copy" and not claim.form.lead.is_table and len(claim.form.uses) < 2:
+            if not _is_called_again(planner, claim):
+                findings.doubt(claim, "it is stored again, and nothing says that it is used twice")
+        elif claim.target.uses:
+            groups[_all_that_is_known_of(claim, findings)].append(claim)
+        elif claim.placed_by != "name":
+            findings.doubt(claim, _BY_VALUE)
+    # If each comes after its neighbour as it should, no two of a group can have been exchanged.
+    for members in groups.values():
+        pairs = list(itertools.pairwise(precedence.in_flow_order(members)))
+        regular = _regular_pairs(pairs)
+        for pair in pairs:
+            _tell_apart(planner, *pair, pair in regular, findings)
+
+
+def _all_that_is_known_of(claim: Claim, findings: Findings) -> Hashable:
+    """Two claims that differ in this could not be exchanged without it being seen."""
+    target = claim.target
+    module = claim.form.scope if claim in findings.in_their_modules else confirmed_layer(claim)
+    parts = frozenset(use.part for use in target.uses)
+    return target.shape, parts, target.is_table, module, confirmed_role(claim, findings)
+
+
+def _is_called_again(planner: Planner, copy: Claim) -> bool:
+    """TorchScript numbers the further calls of a module: `query`, `query_1`."""
+
+    def modules(claim: Claim) -> set[Scope]:
+        scopes = filter(None, map(scope_of, claim.target.site_labels))
+        return {tuple(_CALL_NUMBER.sub("", word) for word in scope) for scope in scopes}
+
+    return bool(modules(planner.plan.claims_on(copy.form.lead)[0]) & modules(copy))
+
+
+def _regular_pairs(pairs: Sequence[_Neighbours]) -> set[_Neighbours]:
+    """Of tensors that kept their names: those that follow each other alike in several layers, and a last one after."""
+    named = [pair for pair in pairs if all(claim.placed_by == "name" and not claim.form.uses for claim in pair)]
+    layer_of = {claim: names.layer_numbers(claim.form.scope) for pair in named for claim in pair}
+    patterns = {
+        (first, second): tuple(names.without_numbers(each.form.lead.own_names[0]) for each in (first, second))
+        for first, second in named
+        if layer_of[first] and layer_of[first] == layer_of[second]
+    }
+    counts = Counter(patterns.values())
+    regular = {pair for pair, pattern in patterns.items() if counts[pattern] > 1 and not counts[pattern[::-1]]}
+    outside_the_layers = [claim for claim, layer in layer_of.items() if not layer]
+    if len(pairs) > 1 and outside_the_layers == [pairs[-1][1]]:
+        regular.add(pairs[-1])
+    return regular
+
+
+def _tell_apart(planner: Planner, first: Claim, second: Claim, is_regular: bool, findings: Findings) -> None:
+    is_read_once = all(len(uses) == 1 for each in (first, second) for uses in (each.form.uses, each.target.uses))
+    if first.target is second.target or (is_read_once and _are_inputs_of_one_node_as_before(first, second)):
+        return
+    is_ordered = precedence.is_read_before(first, second)
+    if is_ordered and (is_regular or precedence.should_come_before(first, second)):
+        return
+    if planner.are_alike(first, second):
+        return
+    if is_ordered and is_read_once and precedence.should_come_before(second, first):
+        precedence.report_exchange(first, second, findings)
+    for claim in (first, second):
+        findings.doubt(claim, _UNCONFIRMED if claim.placed_by == "name" else _BY_VALUE)
+
+
+def _are_inputs_of_one_node_as_before(first: Claim, second: Claim) -> bool:
+    sides = (first.form.uses[0], second.form.uses[0]), (first.target.uses[0], second.target.uses[0])
+    if any(one.node is not other.node for one, other in sides):
+        return False
+    before, after = ((one.node.op, one.position, other.position) for one, other in sides)
+    return before == after
+
+
+def audit_guessed_norms(claims: Sequence[Claim], findings: Findings) -> None:
+    """Where the values chose among the norms of a module, those must follow each other as their kernels do."""
+    groups: dict[Hashable, dict[Claim, Scope]] = defaultdict(dict)
+    for claim in claims:
+        if (norm := claim.form.norm) and norm.rivals:
+            groups[norm.rivals][claim] = norm.scope
+    for norm_of in groups.values():
+        if all(len(claim.target.uses) == 1 for claim in norm_of):
+            ordered = precedence.in_flow_order(norm_of)
+        else:
+            ordered = sorted(norm_of, key=lambda claim: natural_key(claim.form.lead.name))
+        for pair in itertools.pairwise(ordered):
+            kernels, norms = [claim.form.scope[:-1] for claim in pair], [norm_of[claim] for claim in pair]
+            each_has_its_own_module = kernels == [scope[:-1] for scope in norms] and kernels[0] != kernels[1]
+            if not each_has_its_own_module and not precedence.is_named_before(*norms):
+                for claim in pair:
+                    findings.doubt(claim, f"only the values say that {'.'.join(norm_of[claim])} is its norm")

@@ -1,0 +1,133 @@
+"""The values are in their places, but something was done to them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from mltool.compare.audits.findings import Fault
+from mltool.compare.diagnoses.case import Case
+from mltool.compare.elements.comparison import Comparison, are_identical, compare, gaps_in
+from mltool.compare.elements.pieces import Piece
+from mltool.compare.elements.ranges import every_piece, range_of
+from mltool.compare.elements.rounding import code_range, quantization_of
+from mltool.formulas.arithmetic import Clipped, combine
+from mltool.formulas.expr import Stored, dtype_of
+from mltool.lazy import np
+from mltool.tensors.statistics import extremes
+
+_SHARP = 1e-4  # The differences agree to the digits that are printed.
+
+
+def holds_nan(case: Case) -> Fault | None:
+    expected, actual = (math.isnan(value) for value in case.first[1:])
+    if expected and actual:
+        return Fault("nan", "both hold NaN, which is not counted as equal")
+    if expected or actual:
+        return Fault("nan", "it holds NaN" if actual else "the expected tensor holds NaN")
+    return None
+
+
+def overflowed(case: Case) -> Fault | None:
+    if math.isinf(case.first.actual) and math.isfinite(case.first.expected):
+        return Fault("overflow", "a value overflowed to infinity")
+    return None
+
+
+def is_all_zero(case: Case) -> Fault | None:
+    measures = case.comparison.measures
+    if measures.expected_norm and not measures.actual_norm and case.is_finite:
+        return Fault("zeros", "it is all zeros")
+    return None
+
+
+def has_other_scales(case: Case) -> Fault | None:
+    expected, actual = case.comparison.expected, case.claim.target.stored
+    if not isinstance(expected, Stored) or expected.dtype != actual.dtype or not case.comparison.rounding.is_quantized:
+        return None
+    if not are_identical(Stored(expected.tensor), case.arranged.layout.undone(Stored(actual.tensor)), True):
+        return None
+    both = expected.quantization and actual.quantization
+    cause = "the scales or zero points are not" if both else "only one side has scales"
+    return Fault("scales", f"the stored integers are the same, but {cause}")
+
+
+def has_no_known_scales(case: Case) -> Fault | None:
+    sides = case.comparison.expected, case.comparison.actual
+    codes = [dtype_of(side) for side in sides if dtype_of(side).kind == "int" and not quantization_of(side)]
+    if len(codes) == 1 and codes[0].bits <= 8:
+        return Fault(
+            "scales", f"mltool knows no scales for the {codes[0]} side, so its integers were compared as they are"
+        )
+    return None
+
+
+def was_clipped(case: Case) -> Fault | None:
+    expected, actual = case.first[1:]
+    comparison = case.comparison
+    if abs(expected) <= abs(actual) or not case.is_finite or comparison.expected.elements < 2:
+        return None
+    dtype = dtype_of(comparison.actual)
+    if quantization_of(comparison.actual) and dtype.kind == "int":
+        is_clipped = every_piece(
+            [comparison.expected, comparison.actual], lambda piece: _is_saturated(piece, comparison)
+        )
+        return Fault("clipped", f"it was clipped at the ends of {dtype}") if is_clipped else None
+    if comparison.measures.mismatches == comparison.expected.elements:
+        return None
+    low, high = range_of(comparison.actual)
+    is_largest = dtype.kind == "float" and abs(actual) == float(dtype.float_info.max)
+    if actual not in (low, high) or not (is_largest or comparison.measures.mismatches > 1 or abs(actual) == 1e4):
+        return None
+    if not case.would_hold(Clipped(comparison.expected, low, high)):
+        return None
+    return Fault(
+        "clipped", f"it was clipped to the largest {dtype}" if is_largest else f"it was clipped at {actual:.6g}"
+    )
+
+
+def _is_saturated(piece: Piece, comparison: Comparison) -> bool:
+    e, a, found = gaps_in(piece, comparison.rounding, comparison.tolerance)
+    codes = piece.sides[1].codes
+    lowest, highest = code_range(dtype_of(comparison.actual))
+    if codes is None:
+        return False
+    at_an_end = (codes.reshape(-1) <= lowest + 1) | (codes.reshape(-1) == highest)
+    return bool((at_an_end & (np.abs(e) > np.abs(a)) & (e * a > 0))[found.beyond].all())
+
+
+def is_off_by_an_offset(case: Case) -> Fault | None:
+    comparison = case.comparison
+    lowest, highest = comparison.measures.shifts
+    if comparison.expected.elements < 2 or not case.is_finite or lowest <= 0 <= highest:
+        return None
+    offset = (lowest + highest) / 2
+    # The first pass has seen every element. Only where rounding blurs the offset does it take another.
+    is_sharp = highest - lowest <= _SHARP * abs(offset)
+    if is_sharp or case.would_hold(combine("+", comparison.expected, offset), is_estimate=True):
+        return Fault("offset", f"it is off by an offset of {offset:.4g}")
+    return None
+
+
+def is_off_by_a_factor(case: Case) -> Fault | None:
+    measures = case.comparison.measures
+    if not measures.expected_norm or case.comparison.expected.elements < 2 or not case.is_finite:
+        return None
+    factor = measures.cosine * measures.actual_norm / measures.expected_norm
+    unexplained = math.sqrt(max(1 - measures.cosine**2, 1e-14)) * measures.actual_norm
+    if unexplained < measures.error_norm / 2 and case.would_hold(
+        combine("*", case.comparison.expected, factor), is_estimate=True
+    ):
+        return Fault("factor", f"it is off by a factor of {factor:.5g}")
+    return None
+
+
+def is_too_coarse(case: Case) -> Fault | None:
+    comparison = case.comparison
+    quantization = quantization_of(comparison.actual)
+    if quantization is None or quantization.codes.dtype.kind != "int" or comparison.same_scales:
+        return None
+    if not compare(replace(comparison.rounding, any_step=True, arithmetic_only=False), comparison.tolerance).passes:
+        return Fault(None, "it is more than half a step off")
+    step = extremes(quantization.scale).absmax or 0.0
+    return Fault("coarse", f"its step of {step:.3g} is far coarser than its values need")

@@ -1,0 +1,63 @@
+"""The order of the diagnoses. The first that holds is stated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+from mltool.compare.audits.findings import Fault
+from mltool.compare.claims import Claim
+from mltool.compare.diagnoses import numbers, places
+from mltool.compare.diagnoses.case import Case
+from mltool.compare.diagnoses.shapes import why_incomparable
+from mltool.compare.placement.corners import ValueIndex
+from mltool.compare.planner import Planner
+from mltool.compare.verifier import Verified
+from mltool.formulas.expr import dtype_of
+
+_LARGEST_FILL = 1 << 20
+_FROM_THE_MEASURES: tuple[Callable[[Case], Fault | None], ...] = (
+    numbers.holds_nan,
+    numbers.overflowed,
+    numbers.is_all_zero,
+)
+_FROM_THE_ELEMENTS = (
+    numbers.has_other_scales,
+    numbers.has_no_known_scales,
+    numbers.is_off_by_an_offset,
+    numbers.is_off_by_a_factor,
+    numbers.was_clipped,
+    places.has_another_layout,
+    places.was_not_reordered,
+    places.equals_another,
+    places.is_permuted,
+    numbers.is_too_coarse,
+)
+
+
+class Diagnostician:
+    """Each diagnosis first looks at the measures, so that a tensor which was merely trained is not read again."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner = planner
+
+    @cached_property
+    def _expected_values(self) -> ValueIndex:
+        plan, tolerance = self.planner.plan, self.planner.verifier.tolerance
+        weights = (weight for weight in plan.expected.weights if weight.is_distinctive)
+        return ValueIndex(plan, tolerance, weights, lambda weight: weight.elements, bool)
+
+    def why_different(self, claim: Claim, verified: Verified) -> Fault | None:
+        comparison, arranged = verified.comparison, verified.arranged
+        if comparison is None or arranged is None:
+            return why_incomparable(self.planner, claim, verified)
+        first = comparison.measures.first
+        if first is None or not dtype_of(comparison.expected).is_real or not dtype_of(comparison.actual).is_real:
+            return None
+        case = Case(
+            self.planner, lambda: self._expected_values, claim, comparison, arranged, verified.choice.why, first
+        )
+        # A fill of a few bytes was compared without being expanded, which most diagnoses would do.
+        is_a_fill = comparison.expected.elements > max(_LARGEST_FILL, 64 * claim.target.constant.storage.stored_bytes)
+        diagnoses = _FROM_THE_MEASURES if is_a_fill else _FROM_THE_MEASURES + _FROM_THE_ELEMENTS
+        return next(filter(None, (diagnosis(case) for diagnosis in diagnoses)), None)

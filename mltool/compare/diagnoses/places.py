@@ -1,0 +1,75 @@
+"""The values are right, but in other places."""
+
+from __future__ import annotations
+
+from mltool.compare.arrangement.layouts import Layout, distinct, possible_layouts, unmoved
+from mltool.compare.audits.findings import Fault
+from mltool.compare.diagnoses.case import Case
+from mltool.compare.elements.permutations import likely_order
+from mltool.compare.elements.ranges import is_uniform
+from mltool.compare.placement.corners import corners
+from mltool.compare.verifier import Arranged
+from mltool.formulas import moves
+
+_MOST_LOOKALIKES = 8
+
+
+def has_another_layout(case: Case) -> Fault | None:
+    (form, used), target = case.arranged, case.claim.target
+    if not case.is_unrelated:
+        return None
+    shapes = form.expr.shape, target.shape
+    layouts = [each for each in distinct([*possible_layouts(*shapes), unmoved(*shapes)]) if each.moves != used.moves]
+    arrangements = [Arranged(form, each) for each in layouts]
+    found = case.planner.verifier.passing(arrangements, target)
+    return found and Fault("transposed", _layout_fault(found.layout, used, case.why_so_arranged))
+
+
+def _layout_fault(found: Layout, used: Layout, why: str) -> str:
+    if found.is_reshaped and found.keeps_order and not used.is_reshaped:
+        return "it was reshaped where it should have been transposed"
+    done = "was not transposed" if found.keeps_order else f"was transposed by {list(found.order)}"
+    wanted = "no transpose" if used.keeps_order else f"the transpose {list(used.order)}"
+    return f"it {done}, but {why or 'its shape calls for'} {wanted}"
+
+
+def was_not_reordered(case: Case) -> Fault | None:
+    form, verifier = case.claim.form, case.planner.verifier
+    if not case.arranged.form.reordering:
+        return None
+    layouts = distinct(possible_layouts(form.expr.shape, case.claim.target.shape))
+    if verifier.passing([Arranged(form, each) for each in layouts], case.claim.target):
+        return Fault("permuted", f"it kept its order, but the ops call for {case.arranged.form.reordering}")
+    return None
+
+
+def equals_another(case: Case) -> Fault | None:
+    target, planner = case.claim.target, case.planner
+    if not case.is_unrelated or not target.is_distinctive or is_uniform(target.stored):
+        return None
+    others = case.expected_values().near(target.elements, corners(target.stored), target.stored)
+    for other, _ in zip(others, range(_MOST_LOOKALIKES), strict=False):
+        if other is not case.claim.form.lead and planner.verifier.holds(planner.plain(other), target):
+            return Fault("swapped", f"it holds the values of {other.own_names[0]}")
+    if case.claim.form.expr.is_computed and planner.verifier.holds(planner.plain(case.claim.form.lead), target):
+        return Fault("unconverted", "it is stored as it was")
+    return None
+
+
+def is_permuted(case: Case) -> Fault | None:
+    comparison, measures = case.comparison, case.comparison.measures
+    slack = 0.05 if comparison.rounding.explains_any else 1e-9
+    if not case.is_finite or abs(measures.actual_norm - measures.expected_norm) > slack * measures.expected_norm:
+        return None
+    if measures.error_norm < 1e-3 * measures.expected_norm:
+        return None
+    shape = comparison.expected.shape
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    for axis in long_axes:
+        order = likely_order(comparison.expected, comparison.actual, axis)
+        if order and case.would_hold(moves.take(comparison.expected, order, axis)):
+            nouns = ["elements"] if len(long_axes) == 1 else ["rows", "columns"] if len(long_axes) == 2 else []
+            noun = nouns[long_axes.index(axis)] if nouns else f"slices along axis {axis}"
+            moved = sum(at != source for at, source in enumerate(order))
+            return Fault("permuted", f"it has the right {noun} in another order; {moved:,} of {shape[axis]:,} moved")
+    return None

@@ -1,0 +1,55 @@
+"""Why two tensors cannot be compared at all."""
+
+from __future__ import annotations
+
+import math
+
+from mltool.compare.arrangement.layouts import transposes
+from mltool.compare.audits.findings import Fault
+from mltool.compare.claims import Claim
+from mltool.compare.elements.comparison import are_comparable, gaps_in
+from mltool.compare.elements.pieces import Piece, visit
+from mltool.compare.elements.rounding import Rounding
+from mltool.compare.planner import Planner
+from mltool.compare.verifier import Verified
+from mltool.formulas import moves
+from mltool.formulas.expr import dtype_of
+from mltool.lazy import np
+from mltool.wording import counted, shape_text
+
+
+def why_incomparable(planner: Planner, claim: Claim, verified: Verified) -> Fault:
+    expected, actual = claim.form.expr, claim.target.stored
+    if not are_comparable(dtype_of(expected), actual.dtype):
+        return Fault("dtype", f"the dtype {dtype_of(expected)} became {actual.dtype}")
+    reason = f"the shape {shape_text(expected.shape)} became {shape_text(actual.shape)}"
+    if expected.shape == actual.shape and verified.choice.why:
+        return Fault("shape", f"{verified.choice.why} another layout")
+    if expected.elements == actual.elements:
+        return Fault("shape", reason + (f", but {verified.choice.why} another layout" if verified.choice.why else ""))
+    for order in transposes(len(actual.shape)) if len(expected.shape) == len(actual.shape) else ():
+        turned = moves.transpose(actual, order)
+        changed = [axis for axis, size in enumerate(expected.shape) if size != turned.shape[axis]]
+        if len(changed) == 1 and expected.elements and actual.elements:
+            shared = range(min(expected.shape[changed[0]], turned.shape[changed[0]]))
+            rounding = Rounding(moves.part(expected, changed[0], shared), moves.part(turned, changed[0], shared))
+            noun = "element" if len(expected.shape) == 1 else "column" if changed[0] else "row"
+            equal = _equal_slices(planner, rounding, changed[0])
+            return Fault(
+                "resized", f"{reason}; of the {counted(len(shared), noun)} that both have, {equal:,} are equal"
+            )
+    return Fault("shape", reason)
+
+
+def _equal_slices(planner: Planner, rounding: Rounding, axis: int) -> int:
+    shape = rounding.expected.shape
+
+    def differing(piece: Piece) -> list[int]:
+        if not dtype_of(rounding.expected).bits:
+            wrong = (piece.sides[0].values != piece.sides[1].values).reshape(-1)
+        else:
+            wrong = gaps_in(piece, rounding, planner.verifier.tolerance)[2].beyond
+        found: list[int] = np.unique(piece.positions()[wrong] // math.prod(shape[axis + 1 :]) % shape[axis]).tolist()
+        return found
+
+    return shape[axis] - len({at for found in visit([rounding.expected, rounding.actual], differing) for at in found})

@@ -1,0 +1,1 @@
+"""What no claim covers. `kinds` knows what is harmless; `gains` and `losses` judge the rest."""

@@ -1,0 +1,48 @@
+"""What only ACTUAL has. A converter adds shapes, scales, masks and tables, but no layer gains a weight."""
+
+from __future__ import annotations
+
+from mltool.compare.elements.ranges import every_value, range_of
+from mltool.compare.leftovers.kinds import Leftover, belongs_to_a_layer, changes_a_kernel, known_kind
+from mltool.formulas import moves
+from mltool.weights.inventory import Weight
+from mltool.weights.uses import Use
+
+_SLACK = 0.01  # A table of sines may have been quantized.
+
+
+def extra(weight: Weight) -> Leftover:
+    if found := known_kind(weight):
+        return found
+    if weight.is_variable:
+        return Leftover(False, "a new variable")
+    if any(_is_a_kernel(weight, use) for use in weight.kernel_uses):
+        return Leftover(False, "a new kernel")
+    if weight.long_axes > 1 and changes_a_kernel(weight):
+        return Leftover(False, "a kernel is computed from it")
+    if belongs_to_a_layer(weight):
+        return Leftover(False, f"a new {weight.stated_part or 'bias'}")
+    unknown = [use.node.op for use in weight.uses if use.behaviour is None]
+    if unknown and weight.long_axes > 1:
+        return Leftover(False, f"a new matrix under {unknown[0]}, an op that mltool does not know")
+    return Leftover(True, "no variable, kernel or bias", "nothing in EXPECTED explains this new constant")
+
+
+def _is_a_kernel(weight: Weight, use: Use) -> bool:
+    """Two things stand in a kernel's place and are none: a table of sines, and rotary frequencies."""
+    assert use.linear
+    if use.linear.kind == "lookup":
+        return not _is_a_table_of_sines(weight)
+    if weight.long_axes > 1 or use.linear.kind != "matrix":
+        return True
+    # The frequencies are a vector that is multiplied by the positions, as the left operand or in an outer product.
+    summed = [size for size, (letter, _) in zip(weight.shape, use.axes or (), strict=False) if letter == "I"]
+    return use.position != 0 and summed != [1]
+
+
+def _is_a_table_of_sines(table: Weight) -> bool:
+    """At position 0, each sine is 0 and each cosine 1."""
+    if not table.shape or not table.stored.dtype.is_real or range_of(table.stored).largest > 1 + _SLACK:
+        return False
+    first = moves.part(moves.reshape(table.stored, (-1, table.shape[-1])), 0, range(1))
+    return every_value(first, lambda values: (abs(values) < _SLACK) | (abs(values - 1) < _SLACK))

@@ -1,0 +1,128 @@
+"""The constants that a converter may drop or add."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from mltool.compare.elements.ranges import every_value, is_filled_with, is_uniform
+from mltool.compare.elements.rounding import LEAST_MASK
+from mltool.formulas.expr import Expr
+from mltool.model.semantics import Arithmetic, Linear, Part, Plain
+from mltool.weights import names
+from mltool.weights.inventory import Weight
+
+_OPTIMIZER_WORDS = {"optimizer", "OPTIMIZER_SLOT", "Adam", "Adam_1", "Momentum", "RMSProp", "ExponentialMovingAverage"}
+_INDEX_WORDS = re.compile(r"(^|[._/])(ids?|ind(ex|ices)|idxs?|seed\w*|rng\w*|shapes?|steps?)($|[._/:])", re.IGNORECASE)
+# GPT-2 calls its causal mask `attn.bias`. A `weight_mask` prunes, and is no such mask.
+_MASK_WORDS = re.compile(r"(?<!weight_)(?<!kernel_)(?<!bias_)mask(ed_bias)?$|(attn|attention)\.bias$", re.IGNORECASE)
+
+
+class Leftover(NamedTuple):
+    """Why it is harmless, or why not."""
+
+    is_harmless: bool
+    reason: str | None = None
+    doubt: str | None = None
+
+
+ONES = Leftover(True, "a scale of ones")
+_NO_WEIGHT = Leftover(True, "no weight")
+_MASK = Leftover(True, "a mask")
+
+
+def known_kind(weight: Weight) -> Leftover | None:
+    """What holds on either side."""
+    if not weight.holds_reals:
+        return Leftover(False, "integers that may be packed weights") if _holds_packed_weights(weight) else _NO_WEIGHT
+    if weight.constant.storage.fault:
+        return Leftover(False)
+    if not weight.is_parameter:
+        return _NO_WEIGHT
+    if weight.is_read is False:
+        return Leftover(True, "nothing reads it")
+    if _OPTIMIZER_WORDS.intersection(word for name in weight.own_names for word in names.words_of(name)):
+        return Leftover(True, "optimizer state")
+    if not weight.stored.dtype.is_real:
+        return None
+    return _by_its_name(weight) if weight.is_variable and not weight.uses else _by_its_uses(weight)
+
+
+def without_effect(expr: Expr, part: Part | None) -> Leftover | None:
+    if part in ("scale", "variance"):
+        return ONES if is_filled_with(expr, 1) else None
+    return Leftover(True, "all zeros") if is_filled_with(expr, 0) else None
+
+
+def _by_its_name(weight: Weight) -> Leftover | None:
+    """With no consumer to say what it is, zeros or ones are known only as a bias, a state or a norm's vector."""
+    if _is_named_a_mask(weight):
+        return _MASK
+    is_a_vector_with_a_part = weight.part and len(weight.shape) < 2
+    if (
+        is_a_vector_with_a_part
+        or weight.part == "bias"
+        or re.search("state|bias", names.last_word(weight.own_names[0]))
+    ):
+        return without_effect(weight.stored, weight.part)
+    return None
+
+
+def _by_its_uses(weight: Weight) -> Leftover | None:
+    if any(not use.is_inner for use in weight.kernel_uses):
+        return None
+    parts = {use.part for use in weight.uses}  # A state of zeros may be read in several ways.
+    part: Part | None = "scale" if parts & {"scale", "variance"} else None
+    if found := without_effect(weight.stored, part):
+        return found
+    if weight.kernel_uses or belongs_to_a_layer(weight) or changes_a_kernel(weight):
+        return None
+    if part is None and _is_additive_mask(weight.stored):
+        return _MASK
+    if weight.long_axes > 1 and _is_binary(weight.stored) and not (part and is_uniform(weight.stored)):
+        return _MASK
+    return None
+
+
+def _holds_packed_weights(weight: Weight) -> bool:
+    """Of integers with no known scales. Nobody packs into 64 bits, and a graph shows what it takes as an index."""
+    dtype = weight.constant.dtype
+    if dtype.kind != "int" or dtype.bits > 32 or weight.elements < 2 or weight.is_scale:
+        return False
+    if weight.uses:
+        has_a_part = any(isinstance(use.behaviour, Linear | Plain) and use.part for use in weight.uses)
+        is_multiplied = any(use.linear and use.linear.kind != "lookup" for use in weight.uses)
+        return has_a_part or is_multiplied or (dtype.bits < 32 and not _is_binary(weight.stored))
+    return weight.is_variable and not _INDEX_WORDS.search(weight.own_names[0]) and not _is_named_a_mask(weight)
+
+
+def _is_binary(expr: Expr) -> bool:
+    return every_value(expr, lambda values: (values == 0) | (values == 1))
+
+
+def _is_additive_mask(expr: Expr) -> bool:
+    return every_value(expr, lambda values: (values == 0) | (values <= -LEAST_MASK))
+
+
+def _is_named_a_mask(weight: Weight) -> bool:
+    if not _MASK_WORDS.search(weight.own_names[0]):
+        return False
+    return _is_binary(weight.stored) or _is_additive_mask(weight.stored)
+
+
+def changes_a_kernel(weight: Weight) -> bool:
+    """As a pruning mask does: the graph computes a kernel from it."""
+    flow = weight.inventory.flow
+    readings = (each for use in weight.uses if use.is_inner for each in flow.readings.get(use.node, ()))
+    return any(isinstance(op := flow.behaviour(node), Linear) and at and at in op.kernels for node, at, _ in readings)
+
+
+def belongs_to_a_layer(weight: Weight) -> bool:
+    """As a norm's vector, or the bias of a kernel. What is added to a product of two activations is no bias."""
+    flow, ops = weight.inventory.flow, list(weight.bias_of)
+    for use in weight.uses:
+        if use.is_in_a_norm or (isinstance(use.behaviour, Linear) and use.part == "bias"):
+            return True
+        if use.behaviour == Arithmetic("-") and use.position == 1 and weight.long_axes < 2:
+            ops += filter(None, [flow.linear_behind(use.node.input(0))])
+    return any(op in weight.inventory.kernels for op in ops)
