@@ -1,6 +1,7 @@
 """Models made of Keras layers. Each function takes the input and returns the output."""
 
-from keras import layers
+from keras import layers, ops
+from keras.src.applications.nasnet import _normal_a_cell, _reduction_a_cell
 from keras.src.applications.resnet import stack_residual_blocks_v2
 
 
@@ -170,3 +171,71 @@ def recommender(x, vocabulary):
     for width in (32, 16):
         hidden = layers.Dense(width, activation="relu")(hidden)
     return layers.Dense(1)(layers.Concatenate()([layers.Multiply()(embed(16)), hidden]))
+
+
+def blazeface(x):
+    """MediaPipe's face detector. Its shortcuts are padded with channels, and it has SSD's heads at two scales."""
+
+    def block(x, width, stride=1):
+        hidden = layers.Conv2D(width, 1)(layers.DepthwiseConv2D(5, strides=stride, padding="same")(x))
+        if stride > 1:
+            x = layers.MaxPooling2D(stride)(x)
+        return layers.ReLU()(hidden + ops.pad(x, [(0, 0), (0, 0), (0, 0), (0, width - x.shape[3])]))
+
+    x = layers.Conv2D(8, 5, strides=2, padding="same", activation="relu")(x)
+    fine = block(block(block(x, 12), 16, 2), 24)
+    coarse = block(block(fine, 32, 2), 32)
+
+    def head(width):
+        scales = [layers.Conv2D(anchors * width, 1)(x) for x, anchors in ((fine, 2), (coarse, 6))]
+        return layers.Concatenate(axis=1)([layers.Reshape((-1, width))(each) for each in scales])
+
+    return layers.Concatenate()([head(16), head(1)])
+
+
+def movenet(x):
+    """MoveNet without its decoding: inverted residuals, a feature pyramid, and CenterNet's four heads."""
+
+    def depthwise(x, stride=1):
+        x = layers.DepthwiseConv2D(3, strides=stride, padding="same", use_bias=False)(x)
+        return layers.ReLU(6)(layers.BatchNormalization()(x))
+
+    x = conv_block(x, 8, 3, strides=2)
+    levels = []
+    for width in (16, 24):
+        x = layers.ReLU(6)(layers.BatchNormalization()(layers.Conv2D(2 * width, 1, use_bias=False)(x)))
+        x = layers.BatchNormalization()(layers.Conv2D(width, 1, use_bias=False)(depthwise(x, 2)))
+        levels.append(x)
+    fine, coarse = (layers.Conv2D(16, 1)(level) for level in levels)
+    x = conv_block(depthwise(fine + layers.UpSampling2D(interpolation="bilinear")(coarse)), 16)
+    heads = ((1, "sigmoid"), (17, "sigmoid"), (34, None), (34, None))
+    return layers.Concatenate()([layers.SeparableConv2D(n, 3, padding="same", activation=kind)(x) for n, kind in heads])
+
+
+def nasnet(x):
+    """A reduction cell and a normal cell of Keras's NASNetMobile, which has no setting for fewer than four."""
+    x = layers.BatchNormalization()(layers.Conv2D(8, 3, strides=2, use_bias=False)(x))
+    x, previous = _reduction_a_cell(x, None, 8, block_id="reduction")
+    x, _ = _normal_a_cell(x, previous, 8, block_id="normal")
+    return layers.Dense(10)(layers.GlobalAveragePooling2D()(layers.ReLU()(x)))
+
+
+def pix2pix(x):
+    """The generator of TensorFlow's CycleGAN tutorial, which is pix2pix's with instance norms."""
+    skipped = [layers.LeakyReLU()(layers.Conv2D(8, 4, strides=2, padding="same", use_bias=False)(x))]
+    for width in (16, 32):
+        x = layers.Conv2D(width, 4, strides=2, padding="same", use_bias=False)(skipped[-1])
+        skipped.append(layers.LeakyReLU()(layers.GroupNormalization(groups=-1)(x)))
+    x = skipped.pop()
+    for width in (16, 8):
+        x = layers.Conv2DTranspose(width, 4, strides=2, padding="same", use_bias=False)(x)
+        x = layers.Concatenate()([layers.ReLU()(layers.GroupNormalization(groups=-1)(x)), skipped.pop()])
+    return layers.Conv2DTranspose(3, 4, strides=2, padding="same", activation="tanh")(x)
+
+
+def anomaly_detector(x):
+    """The dense autoencoder of MLPerf Tiny."""
+    features = x.shape[1]
+    for width in (32, 32, 32, 8, 32, 32, 32):
+        x = layers.ReLU()(layers.BatchNormalization()(layers.Dense(width)(x)))
+    return layers.Dense(features)(x)

@@ -51,6 +51,9 @@ INPUTS = {
     "wave": lambda batch: {"input_values": torch.randn(batch, 240)},
     "spectrogram": lambda batch: {"input_values": torch.randn(batch, 48, 32)},
     "transcription": lambda batch: {"input_values": torch.randn(batch, 4000), "decoder_input_ids": tokens(batch, 7)},
+    "features": lambda batch: {"input_features": torch.randn(batch, 48, 32)},
+    "reading": lambda batch: {"pixel_values": torch.randn(batch, 3, 32, 32), "decoder_input_ids": tokens(batch, 7)},
+    "captioning": lambda batch: {"pixel_values": torch.randn(batch, 3, 32, 32), **text(batch)},
 }
 
 
@@ -91,7 +94,8 @@ def make_model(architecture: Architecture) -> nn.Module:
 
 def make_transformer(architecture: Architecture) -> nn.Module:
     model_class = getattr(transformers, architecture.maker)
-    defaults = model_class.config_class()
+    # A config that joins an encoder and a decoder of any kind cannot be made without them.
+    defaults = None if model_class is transformers.VisionEncoderDecoderModel else model_class.config_class()
     small = {key: value for key, value in SMALL_CONFIG.items() if hasattr(defaults, key)}
     model = model_class(model_class.config_class(**{**small, **architecture.settings}))
     names = list(make_inputs(architecture, 1))

@@ -238,3 +238,131 @@ class ShuffleNet(ShuffleNetV2):
 
     def __init__(self) -> None:
         super().__init__([2, 2, 2], [8, 16, 32, 48, 64], num_classes=10)
+
+
+def dilated_block(inputs: int, outputs: int, dilation: int = 1) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+def resize_like(x: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    return nn.functional.interpolate(x, size=target.shape[2:], mode="bilinear")
+
+
+class ResidualU(nn.Module):
+    """A small U-Net with a dilated bottom, added to its own input."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.enter = dilated_block(inputs, 16)
+        self.fine = dilated_block(16, 8)
+        self.coarse = nn.Sequential(nn.MaxPool2d(2, ceil_mode=True), dilated_block(8, 8))
+        self.bottom = dilated_block(8, 8, 2)
+        self.coarse_up = dilated_block(16, 8)
+        self.fine_up = dilated_block(16, 16)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.enter(x)
+        fine = self.fine(x)
+        coarse = self.coarse(fine)
+        coarse = self.coarse_up(torch.cat([self.bottom(coarse), coarse], dim=1))
+        return x + self.fine_up(torch.cat([resize_like(coarse, fine), fine], dim=1))
+
+
+class SalientObjects(nn.Module):
+    """U2-Net, which removes backgrounds: a U-Net of U-Nets, with a mask from each level."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = ResidualU(3)
+        self.middle = nn.Sequential(nn.MaxPool2d(2, ceil_mode=True), ResidualU(16))
+        self.up = ResidualU(32)
+        self.sides = nn.ModuleList(nn.Conv2d(16, 1, 3, padding=1) for _ in range(2))
+        self.fuse = nn.Conv2d(2, 1, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        fine = self.down(x)
+        coarse = self.middle(fine)
+        fine = self.up(torch.cat([resize_like(coarse, fine), fine], dim=1))
+        masks = [self.sides[0](fine), resize_like(self.sides[1](coarse), fine)]
+        return self.fuse(torch.cat(masks, dim=1)).sigmoid()
+
+
+class ImprovedResidual(nn.Module):
+    """A batch norm before, between and after the convolutions, and no activation after the sum."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.BatchNorm2d(inputs),
+            nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+            nn.BatchNorm2d(outputs),
+            nn.PReLU(outputs),
+            nn.Conv2d(outputs, outputs, 3, stride, padding=1, bias=False),
+            nn.BatchNorm2d(outputs),
+        )
+        self.shortcut = nn.Identity()
+        if stride > 1:
+            self.shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.body(x) + self.shortcut(x)
+
+
+class FaceEncoder(nn.Module):
+    """InsightFace's IResNet, as trained with ArcFace. The scale of its last norm is fixed at one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, padding=1, bias=False), nn.BatchNorm2d(8), nn.PReLU(8))
+        self.blocks = nn.Sequential(*(ImprovedResidual(*each) for each in ((8, 8, 2), (8, 8, 1), (8, 16, 2))))
+        self.head = nn.Sequential(nn.BatchNorm2d(16), nn.Flatten(), nn.Linear(16 * 4 * 4, 32), nn.BatchNorm1d(32))
+        self.head[-1].weight.requires_grad_(False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.blocks(self.stem(x)))
+
+
+def reflected_block(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, size, stride)
+    return nn.Sequential(nn.ReflectionPad2d(size // 2), conv, nn.InstanceNorm2d(outputs, affine=True))
+
+
+class StyleTransfer(nn.Module):
+    """Fast neural style, as in PyTorch's examples and the ONNX model zoo."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.Sequential(reflected_block(3, 8, 9), nn.ReLU(), reflected_block(8, 16, stride=2), nn.ReLU())
+        self.residuals = nn.ModuleList(
+            nn.Sequential(reflected_block(16, 16), nn.ReLU(), reflected_block(16, 16)) for _ in range(2)
+        )
+        self.up = nn.Sequential(nn.Upsample(scale_factor=2), reflected_block(16, 8), nn.ReLU())
+        self.last = nn.Sequential(nn.ReflectionPad2d(4), nn.Conv2d(8, 3, 9))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.down(x)
+        for residual in self.residuals:
+            x = x + residual(x)
+        return self.last(self.up(x))
+
+
+class VoiceDetector(nn.Module):
+    """Silero VAD: a Fourier transform by convolution, an encoder, and an LSTM cell that runs for two steps here."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        basis = torch.fft.fft(torch.eye(32))[:17]
+        self.register_buffer("basis", (torch.cat([basis.real, basis.imag]) * torch.hann_window(32)).unsqueeze(1))
+        self.encoder = nn.Sequential()
+        for inputs, outputs, stride in ((17, 16, 1), (16, 8, 2), (8, 8, 2), (8, 16, 1)):
+            self.encoder.extend([nn.Conv1d(inputs, outputs, 3, stride, padding=1), nn.ReLU()])
+        self.cell = nn.LSTMCell(16, 16)
+        self.head = nn.Sequential(nn.ReLU(), nn.Conv1d(16, 1, 1), nn.Sigmoid())
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        real, imaginary = nn.functional.conv1d(x, self.basis, stride=16).chunk(2, dim=1)
+        frames = self.encoder((real**2 + imaginary**2).sqrt())
+        first = self.cell(frames[:, :, 0])
+        second = self.cell(frames[:, :, 1], first)
+        return self.head(torch.stack([first[0], second[0]], dim=2))
