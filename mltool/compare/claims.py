@@ -11,6 +11,7 @@ from mltool.formulas.expr import Expr
 from mltool.model.semantics import Linear, Part, Scope
 from mltool.weights.evaluation import Place
 from mltool.weights.inventory import Weight
+from mltool.weights.names import last_word
 from mltool.weights.uses import Axes, Use, agreed
 
 # What says that a form belongs to its target. With `choice`, names left several targets, and the values chose.
@@ -108,7 +109,12 @@ class Form:
 
     @property
     def is_kernel(self) -> bool:
-        return sum(size > 1 for size in self.expr.shape) > 1 or bool(self.kernel_uses) or len(self.expr.shape) > 2
+        is_named_so = last_word(self.lead.own_names[0]).endswith(("weight", "weights", "kernel"))
+        return (
+            sum(size > 1 for size in self.expr.shape) > 1
+            or bool(self.kernel_uses)
+            or (len(self.expr.shape) > 1 and is_named_so)
+        )
 
 
 @dataclass(frozen=True, eq=False, slots=True)

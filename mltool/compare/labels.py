@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from mltool.arrays.boxes import Shape
 from mltool.compare.arrangement.reorderings import is_blocked
 from mltool.compare.claims import Form
 from mltool.compare.plan import Plan
@@ -26,16 +27,20 @@ class Match(NamedTuple):
     left_out: Scope = ()  # The start of the form's scope, which the label lacks.
 
 
+def _padded_key(shape: Shape) -> Hashable:
+    return min(shape[1], 2), *shape[2:]
+
+
 def size_keys(form: Form) -> list[Hashable]:
-    """A kernel in blocks is padded, and keeps only its spatial sizes."""
+    """In blocks, a kernel keeps only its spatial sizes and whether it is depthwise. A scale may become such a one."""
     shape = form.expr.shape
-    if len(shape) == 4:
-        return [form.expr.elements, shape[2:]]
-    return [form.expr.elements, (1, 1)] if form.part == "scale" and not form.is_kernel else [form.expr.elements]
+    if len(shape) == 4 and form.is_kernel:
+        return [form.expr.elements, _padded_key(shape)]
+    return [form.expr.elements, (1, 1, 1)] if form.part == "scale" and not form.is_kernel else [form.expr.elements]
 
 
 def size_key(target: Weight) -> Hashable:
-    return target.shape[2:] if len(target.shape) == 4 and is_blocked(target) else target.elements
+    return _padded_key(target.shape) if len(target.shape) == 4 and is_blocked(target) else target.elements
 
 
 def parts_conflict(form: Form, target: Weight) -> bool:

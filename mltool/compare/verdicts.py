@@ -134,11 +134,14 @@ class Judge:
         options, is_missing = self._options, weight.inventory is self._planner.plan.expected
         doubt = found.doubt if options.allow_converted and not options.common else None
         ok = options.common or (options.allow_converted and found.is_harmless and not (doubt and options.strict))
+        fails_by_doubt = bool(doubt) and not ok
         if is_missing:
-            pair = Pair(weight.name, None, "missing", ok, weight.elements, found.reason, alias=_alias(weight))
-            return Line(pair, weight, None, is_harmless=found.is_harmless)
+            pair = Pair(
+                weight.name, None, "missing", ok, weight.elements, found.reason, doubt=doubt, alias=_alias(weight)
+            )
+            return Line(pair, weight, None, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
         pair = Pair(None, weight.name, "extra", ok, weight.elements, found.reason, doubt=doubt)
-        return Line(pair, None, weight, is_harmless=found.is_harmless, fails_by_doubt=bool(doubt) and not ok)
+        return Line(pair, None, weight, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
 
 
 def _require_readable(claim: Claim) -> None:

@@ -80,6 +80,7 @@ class Plain:
     biases: tuple[int, ...] = ()  # Inputs that are the bias of the product before it.
     tables: tuple[int, ...] = ()  # Inputs whose rows it picks.
     settings: tuple[int, ...] = ()  # Inputs that are sizes, or of which it reads only the shape.
+    moves_pixels: bool = False  # It does nothing else, so a scale or a shift may change places with it.
     pads: bool = False  # So a scale before it does what one after it would, and a shift does not.
 
 

@@ -98,7 +98,7 @@ def verdict(outcome: Outcome) -> Line:
     failing = {line.claim or line[1:3] for line in outcome.lines if not line.pair.ok and not line.fails_by_doubt}
     if failing and clauses[0].startswith(("all ", "the one ")):
         clauses.append(f"but {counted(len(failing), 'other constant does', 'other constants do')} not pass")
-    if doubted := {line.claim or line.actual for line in outcome.lines if line.pair.doubt}:
+    if doubted := {line.claim or line[1:3] for line in outcome.lines if line.pair.doubt}:
         strict = " (--strict allows none)" if outcome.options.strict else ""
         clauses.append(counted(len(doubted), "doubt") + strict)
     cells.append(f": {', '.join(clauses)}.")

@@ -14,7 +14,7 @@ from mltool.weights.flow import Flow
 Place: TypeAlias = tuple[Node, int]  # A node, and the position of one of its inputs.
 
 _MOST_STEPS = 400
-_DEEPEST = 40
+_DEEPEST = 60
 _LARGEST_RESULT = 1 << 32
 # What a computation raises where a node's inputs or attributes are not what its op calls for.
 _MALFORMED = (FormulaError, ModelError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError)

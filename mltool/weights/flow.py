@@ -184,6 +184,8 @@ class Flow:
         behaviour = self.behaviour(node)
         if isinstance(behaviour, Linear):
             return node if behaviour.kind != "lookup" else None
+        if behaviour == Plain(moves_pixels=True):
+            return self.linear_behind(node.input(0), steps - 1)
         if isinstance(behaviour, Arithmetic) and behaviour.symbol == "*":
             operands = [node.input(at) for at in behaviour.operands]
             op = next(filter(None, (self.linear_behind(each, steps - 1) for each in operands)), None)

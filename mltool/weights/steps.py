@@ -171,6 +171,8 @@ def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) ->
         behaviour = flow.behaviour(node)
         if (step := _step_at(inventory, node, position)) and channels.suit(step):
             steps.append(step)
+        elif behaviour == Plain(moves_pixels=True) and not position:
+            continue  # TensorFlow does a dilated convolution as a plain one on rearranged pixels.
         elif not (past_scales and isinstance(behaviour, Arithmetic) and behaviour.symbol == "*"):
             break
     return [step for step in steps if not _changes_nothing(step)]

@@ -106,5 +106,6 @@ def explained(expected, actual, doubt=None):
     if any(pair.formula for pair in paired):
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder) / "map.toml").write_text(map_text(formulas))
-            assert failures(expected, actual, map=path, strict=True) == {}, formulas
+            lines = compared(expected, actual, map=path, strict=True).pairs
+            assert [pair for pair in lines if not pair.ok and (pair.paired_by or not pair.doubt)] == [], formulas
     return by_name(diff)

@@ -48,13 +48,28 @@ ONNX_CASES = [
     "Split a [1,3] axis=-1 >first,second; Neg second",
     "Split n num_outputs=2 >first,second; Sub second first",
     "Resize m [3,4]",
+    "Clip a -0.5 0.25",
+    "GatherND a [[1],[0],[1]]",
+    "LayerNormalization a v v",
+    "LayerNormalization a m axis=1 epsilon=0.5",
+    *(f"{op} [1,2,3] [2]; Cast _ to=1" for op in ("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")),
+    *(f"{op} [1,5,3] [2] [4,4,0]; Cast _ to=1" for op in ("Min", "Max")),
+    *(f"{op} -2.5; Cast _ to=7; Cast _ to=1" for op in ("Floor", "Ceil")),
+    *(f"Cast [0,2,0] to=9 >p; Cast [1,1,0] to=9 >q; {op} p q; Not _; Cast _ to=1" for op in ("And", "Or")),
+    "Equal [3,-1] [-1]; Where _ [1] [3,-1]; Expand v _",
+    "Shape m; ConstantOfShape _; Add _ v",
+    "Range 3 0 -2; Gather v _",
+    "Pow 16.0 0.5; Cast _ to=7; Unsqueeze _ [0]; Concat _ [3] axis=0; Reshape m _",
+    "Div [7,-7] [2,2]; Cast _ to=1",
+    "Cast [7] to=1; Div _ 2.0",
 ]
 # These may be left alone, but never worked out wrongly.
 ONNX_RARITIES = [
     "Gemm m n v alpha=2.0",
     "Gemm m n v beta=2.0",
     "Cast a to=6; Cast _ to=1",
-    "Div [7,-7] [2,2]; Cast _ to=1",
+    "Max m var",
+    "GatherND a [[1,2]]",
     "Resize m [6,4]",
     "Split m num_outputs=2 >first,second; Neg second",
     "MatMul n v",
@@ -146,5 +161,5 @@ def test_tensorflow(op, build):
 
 
 def test_each_op_that_is_worked_out_has_a_case():
-    assert onnx_computations.COMPUTATIONS.keys() <= {text.split()[0] for text in ONNX_CASES}
+    assert onnx_computations.COMPUTATIONS.keys() <= {step.split()[0] for text in ONNX_CASES for step in text.split(";")}
     assert tf_computations.COMPUTATIONS.keys() - {"ResourceGather"} <= dict(TF_CASES).keys()  # It needs a variable.

@@ -40,7 +40,7 @@ def _in_blocks(form: Form, target: Weight) -> list[Form] | None:
         return [
             replace(form, expr=moves.pad(moves.reshape(expr, (-1,)), target.shape), reordering="padding with zeros")
         ]
-    if len(expr.shape) != 4 and sum(size > 1 for size in expr.shape) == 1:
+    if not form.is_kernel and sum(size > 1 for size in expr.shape) == 1:
         expr = moves.reshape(expr, (-1, 1, 1, 1))  # A scale became a depthwise convolution.
     if len(expr.shape) != 4 or expr.shape[2:] != target.shape[2:] or form.output_axes not in ((), (0,)):
         return []

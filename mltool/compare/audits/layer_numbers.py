@@ -29,14 +29,12 @@ def _has_its_numbers(claim: Claim) -> bool:
     return _numbers_in(claim.form.scope) in {_numbers_in(scope_of(label)) for label in labels_around(claim.target)}
 
 
-def confirmed_layer(claim: Claim) -> Hashable:
-    """Its numbers, if the names around its target bear them out."""
+def possible_layers(claim: Claim) -> list[Hashable]:
+    """Its numbers. Unless the names around its target bear them out, also None, for any layer."""
     own = names.layer_numbers(claim.form.scope)
-    if own and _has_its_numbers(claim):
-        return _numbers_in(claim.form.scope)
-    if _layers_around(claim) == {own}:
-        return own
-    return None
+    if not own:
+        return [None]
+    return [own] if _has_its_numbers(claim) or _layers_around(claim) == {own} else [own, None]
 
 
 def audit_numbers(claim: Claim, findings: Findings) -> None:
@@ -44,9 +42,12 @@ def audit_numbers(claim: Claim, findings: Findings) -> None:
     own = names.layer_numbers(claim.form.scope)
     if not own or claim.placed_by not in ("value", "choice", "context") or not claim.form.is_kernel:
         return
+    if claim.form.lead.is_table:
+        return  # All layers may look up the first one's.
     found = _layers_around(claim)
     is_in_another = found and all(len(each) == len(own) and each != own for each in found)
-    if is_in_another and not _has_its_numbers(claim) and not is_uniform(claim.form.expr):
+    serves = {names.layer_numbers(scope_of(label)) for label in claim.form.labels}  # Layers may share a weight.
+    if is_in_another and serves.isdisjoint(found) and not _has_its_numbers(claim) and not is_uniform(claim.form.expr):
         wanted, actual = (".".join(map(str, numbers)) for numbers in (own, min(found)))
         findings.fault(claim, "swapped", f"it belongs to layer {wanted}, but is in layer {actual}")
 

@@ -13,6 +13,14 @@ from mltool.weights import names
 
 _FIRST_MODULES = {"stem", "embeddings", "patch_embed", "conv_stem"}  # They come before any numbered one.
 _LAST_MODULES = {"head", "lm_head", "cls", "classifier", "pooler", "conv_head"}
+_ATTENTIONS = {"attn", "attention", "self_attn", "self_attention"}
+_CROSS_ATTENTIONS = {"encoder_attn", "cross_attn", "crossattention", "multihead_attn"}
+_FEED_FORWARDS = {"mlp", "ffn", "feed_forward", "intermediate", "output", "fc1", "fc2"}
+_USUAL_ORDERS = (
+    ({"encoder"}, {"decoder"}),
+    (_ATTENTIONS, _CROSS_ATTENTIONS),
+    (_ATTENTIONS | _CROSS_ATTENTIONS, _FEED_FORWARDS),
+)
 _MOST_INNER_STEPS = 8
 
 
@@ -39,8 +47,14 @@ def should_come_before(first: Claim, second: Claim) -> bool:
     before, after = first.form.uses, second.form.uses
     if before and after:
         return first.form.lead.inventory.flow.precedes(before[0].node, after[0].node)
+    if _is_a_tied_output_layer(first) or _is_a_tied_output_layer(second):
+        return not _is_a_tied_output_layer(first)
     early, late = ((*each.form.scope, names.last_word(each.form.lead.own_names[0])) for each in (first, second))
     return is_named_before(early, late)
+
+
+def _is_a_tied_output_layer(claim: Claim) -> bool:
+    return claim.form.lead.is_table and not claim.target.is_table and bool(claim.target.kernel_uses)
 
 
 def first_difference(one: Scope, other: Scope) -> int | None:
@@ -52,7 +66,7 @@ def is_named_before(early: Scope, late: Scope) -> bool:
     at = first_difference(early, late)
     if at is None:
         return False
-    if (early[at], late[at]) == ("encoder", "decoder"):
+    if any(early[at] in before and late[at] in after for before, after in _USUAL_ORDERS):
         return True
     if early[at] in _FIRST_MODULES:
         return any(word.isdigit() for word in late[at:])

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from mltool.compare.audits import precedence
 from mltool.compare.audits.findings import Findings
-from mltool.compare.audits.layer_numbers import confirmed_layer
+from mltool.compare.audits.layer_numbers import possible_layers
 from mltool.compare.audits.roles import confirmed_role
 from mltool.compare.claims import Claim
 from mltool.compare.planner import Planner
@@ -32,23 +32,24 @@ def audit_the_unsettled(planner: Planner, claims: Sequence[Claim], findings: Fin
             if not _is_called_again(planner, claim):
                 findings.doubt(claim, "it is stored again, and nothing says that it is used twice")
         elif claim.target.uses:
-            groups[_all_that_is_known_of(claim, findings)].append(claim)
+            for key in _groups_of(claim, findings):
+                groups[key].append(claim)
         elif claim.placed_by != "name":
             findings.doubt(claim, _BY_VALUE)
     # If each comes after its neighbour as it should, no two of a group can have been exchanged.
-    for members in groups.values():
-        pairs = list(itertools.pairwise(precedence.in_flow_order(members)))
-        regular = _regular_pairs(pairs)
-        for pair in pairs:
-            _tell_apart(planner, *pair, pair in regular, findings)
+    chains = [list(itertools.pairwise(precedence.in_flow_order(members))) for members in groups.values()]
+    pairs = list(dict.fromkeys(itertools.chain(*chains)))
+    regular = _alike_in_several_layers(pairs) | {chain[-1] for chain in chains if _ends_outside_the_layers(chain)}
+    for pair in pairs:
+        _tell_apart(planner, *pair, pair in regular and all(map(_has_only_its_name, pair)), findings)
 
 
-def _all_that_is_known_of(claim: Claim, findings: Findings) -> Hashable:
-    """Two claims that differ in this could not be exchanged without it being seen."""
-    target = claim.target
-    module = claim.form.scope if claim in findings.in_their_modules else confirmed_layer(claim)
+def _groups_of(claim: Claim, findings: Findings) -> list[Hashable]:
+    """Two claims that share no group could not be exchanged without it being seen."""
+    target, role = claim.target, confirmed_role(claim, findings)
+    modules = [claim.form.scope] if claim in findings.in_their_modules else possible_layers(claim)
     parts = frozenset(use.part for use in target.uses)
-    return target.shape, parts, target.is_table, module, confirmed_role(claim, findings)
+    return [(target.shape, parts, target.is_table, module, role) for module in modules]
 
 
 def _is_called_again(planner: Planner, copy: Claim) -> bool:
@@ -61,26 +62,36 @@ def _is_called_again(planner: Planner, copy: Claim) -> bool:
     return bool(modules(planner.plan.claims_on(copy.form.lead)[0]) & modules(copy))
 
 
-def _regular_pairs(pairs: Sequence[_Neighbours]) -> set[_Neighbours]:
-    """Of tensors that kept their names: those that follow each other alike in several layers, and a last one after."""
-    named = [pair for pair in pairs if all(claim.placed_by == "name" and not claim.form.uses for claim in pair)]
-    layer_of = {claim: names.layer_numbers(claim.form.scope) for pair in named for claim in pair}
+def _has_only_its_name(claim: Claim) -> bool:
+    """It has kept it, and EXPECTED has no graph to give an order."""
+    return claim.placed_by == "name" and not claim.form.uses
+
+
+def _layer_of(claim: Claim) -> tuple[int, ...]:
+    return names.layer_numbers(claim.form.scope)
+
+
+def _alike_in_several_layers(pairs: Sequence[_Neighbours]) -> set[_Neighbours]:
+    """Those within a layer that follow each other in the same way in another layer, and in none the other way."""
     patterns = {
         (first, second): tuple(names.without_numbers(each.form.lead.own_names[0]) for each in (first, second))
-        for first, second in named
-        if layer_of[first] and layer_of[first] == layer_of[second]
+        for first, second in pairs
+        if _layer_of(first) and _layer_of(first) == _layer_of(second)
     }
     counts = Counter(patterns.values())
-    regular = {pair for pair, pattern in patterns.items() if counts[pattern] > 1 and not counts[pattern[::-1]]}
-    outside_the_layers = [claim for claim, layer in layer_of.items() if not layer]
-    if len(pairs) > 1 and outside_the_layers == [pairs[-1][1]]:
-        regular.add(pairs[-1])
-    return regular
+    return {pair for pair, pattern in patterns.items() if counts[pattern] > 1 and not counts[pattern[::-1]]}
+
+
+def _ends_outside_the_layers(chain: Sequence[_Neighbours]) -> bool:
+    """As with the final norm: it is the only one without a layer, and it comes last."""
+    return len(chain) > 1 and all(_layer_of(first) for first, _ in chain) and not _layer_of(chain[-1][1])
 
 
 def _tell_apart(planner: Planner, first: Claim, second: Claim, is_regular: bool, findings: Findings) -> None:
     is_read_once = all(len(uses) == 1 for each in (first, second) for uses in (each.form.uses, each.target.uses))
     if first.target is second.target or (is_read_once and _are_inputs_of_one_node_as_before(first, second)):
+        return
+    if not first.form.uses and (_is_the_class_token_before(first, second) or _is_the_class_token_before(second, first)):
         return
     is_ordered = precedence.is_read_before(first, second)
     if is_ordered and (is_regular or precedence.should_come_before(first, second)):
@@ -91,6 +102,17 @@ def _tell_apart(planner: Planner, first: Claim, second: Claim, is_regular: bool,
         precedence.report_exchange(first, second, findings)
     for claim in (first, second):
         findings.doubt(claim, _UNCONFIRMED if claim.placed_by == "name" else _BY_VALUE)
+
+
+def _is_the_class_token_before(token: Claim, other: Claim) -> bool:
+    """It comes first where the tokens are joined, perhaps after each was repeated for the batch."""
+    words = [names.last_word(each.form.lead.own_names[0]) for each in (token, other)]
+    if words[0] != "cls_token" or not words[1].endswith(("_token", "_tokens")):
+        return False
+    readings, positions = token.target.inventory.flow.readings, []
+    for use in (token.target.uses[0], other.target.uses[0]):
+        positions.append({each.node: each.position for each in readings.get(use.node, ())} | {use.node: use.position})
+    return any(at < positions[1].get(node, -1) for node, at in positions[0].items())
 
 
 def _are_inputs_of_one_node_as_before(first: Claim, second: Claim) -> bool:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from mltool.compare.elements.ranges import every_value, range_of
-from mltool.compare.leftovers.kinds import Leftover, belongs_to_a_layer, changes_a_kernel, known_kind
+from mltool.compare.leftovers.kinds import ZEROS, Leftover, belongs_to_a_layer, changes_a_kernel, known_kind
 from mltool.formulas import moves
+from mltool.model.graph import Node
+from mltool.model.semantics import Arithmetic
+from mltool.weights.flow import Flow
 from mltool.weights.inventory import Weight
 from mltool.weights.uses import Use
 
+_UNEXPLAINED = Leftover(True, "no variable, kernel or bias", "nothing in EXPECTED explains this new constant")
+_MOST_STEPS = 3
 _SLACK = 0.01  # A table of sines may have been quantized.
 
 
 def extra(weight: Weight) -> Leftover:
     if found := known_kind(weight):
-        return found
+        return _UNEXPLAINED if found is ZEROS and _may_be_a_lost_table(weight) else found
     if weight.is_variable:
         return Leftover(False, "a new variable")
     if any(_is_a_kernel(weight, use) for use in weight.kernel_uses):
@@ -25,14 +30,36 @@ def extra(weight: Weight) -> Leftover:
     unknown = [use.node.op for use in weight.uses if use.behaviour is None]
     if unknown and weight.long_axes > 1:
         return Leftover(False, f"a new matrix under {unknown[0]}, an op that mltool does not know")
-    return Leftover(True, "no variable, kernel or bias", "nothing in EXPECTED explains this new constant")
+    return _UNEXPLAINED
+
+
+def _may_be_a_lost_table(zeros: Weight) -> bool:
+    """A matrix of zeros is known as a mask only where it is added to the scores of an attention."""
+    flow = zeros.inventory.flow
+    for use in zeros.uses if zeros.long_axes > 1 else ():
+        if use.linear:
+            return True
+        if isinstance(use.behaviour, Arithmetic) and not use.is_inner and not _leads_to_a_softmax(flow, use.node):
+            return True
+    return False
+
+
+def _leads_to_a_softmax(flow: Flow, node: Node) -> bool:
+    following = [node]
+    for _ in range(_MOST_STEPS):
+        following = [each.node for step in following[:_MOST_STEPS] for each in flow.readings.get(step, ())]
+        if any("softmax" in each.op.lower() for each in following):
+            return True
+    return False
 
 
 def _is_a_kernel(weight: Weight, use: Use) -> bool:
-    """Two things stand in a kernel's place and are none: a table of sines, and rotary frequencies."""
+    """Some things stand in a kernel's place and are none."""
     assert use.linear
     if use.linear.kind == "lookup":
         return not _is_a_table_of_sines(weight)
+    if use.is_inner and use.position == use.linear.data:
+        return False  # It is the constant input of a layer, such as a grid of positions.
     if weight.long_axes > 1 or use.linear.kind != "matrix":
         return True
     # The frequencies are a vector that is multiplied by the positions, as the left operand or in an outer product.

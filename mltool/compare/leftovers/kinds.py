@@ -26,6 +26,7 @@ class Leftover(NamedTuple):
     doubt: str | None = None
 
 
+ZEROS = Leftover(True, "all zeros")
 ONES = Leftover(True, "a scale of ones")
 _NO_WEIGHT = Leftover(True, "no weight")
 _MASK = Leftover(True, "a mask")
@@ -51,7 +52,7 @@ def known_kind(weight: Weight) -> Leftover | None:
 def without_effect(expr: Expr, part: Part | None) -> Leftover | None:
     if part in ("scale", "variance"):
         return ONES if is_filled_with(expr, 1) else None
-    return Leftover(True, "all zeros") if is_filled_with(expr, 0) else None
+    return ZEROS if is_filled_with(expr, 0) else None
 
 
 def _by_its_name(weight: Weight) -> Leftover | None:
@@ -71,8 +72,10 @@ def _by_its_name(weight: Weight) -> Leftover | None:
 def _by_its_uses(weight: Weight) -> Leftover | None:
     if any(not use.is_inner for use in weight.kernel_uses):
         return None
-    parts = {use.part for use in weight.uses}  # A state of zeros may be read in several ways.
-    part: Part | None = "scale" if parts & {"scale", "variance"} else None
+    # A recurrent cell multiplies by its state, which is no scale for all that.
+    is_a_state = re.search("zeros|state", names.last_word(weight.own_names[0]))
+    is_a_scale = not is_a_state and any(use.part in ("scale", "variance") for use in weight.uses)
+    part: Part | None = "scale" if is_a_scale else None
     if found := without_effect(weight.stored, part):
         return found
     if weight.kernel_uses or belongs_to_a_layer(weight) or changes_a_kernel(weight):

@@ -10,8 +10,8 @@ from mltool.compare.elements.ranges import is_filled_with, is_uniform
 from mltool.compare.leftovers.kinds import ONES, Leftover, known_kind, without_effect
 from mltool.compare.placement.corners import ValueIndex, corners
 from mltool.compare.planner import Planner
+from mltool.weights import names
 from mltool.weights.inventory import Weight
-from mltool.weights.names import without_numbers
 
 
 def _has_an_effect(form: Form) -> bool:
@@ -34,10 +34,16 @@ class Losses:
     def missing(self, weight: Weight) -> Leftover:
         """Of a weight with no claim."""
         found = known_kind(weight)
-        if found is ONES and without_numbers(weight.own_names[0]) in self._kept_with_ones:
+        if found is ONES and names.without_numbers(weight.own_names[0]) in self._kept_with_ones:
             return Leftover(False, "a scale of ones, but ACTUAL has kept the others of its kind")
         if found:
             return found
+        if (
+            names.last_word(weight.own_names[0]) == "inv_freq"
+            and len(weight.shape) == 1
+            and self._plan.actual.has_a_graph
+        ):
+            return Leftover(True, "rotary frequencies", "exporters turn it into tables, which were not held against it")
         if original := self._tied_to(weight):
             return Leftover(True, f"a copy of {original.own_names[0]}")
         if weight.uses and all(use.is_inner for use in weight.uses):
@@ -73,7 +79,7 @@ class Losses:
         """A converter that drops a scale of ones drops them all. If it does not, a lost one is a lost norm."""
         kept = (each for each in self._plan.claims if each.form.is_plain and each.form.lead.is_parameter)
         in_norms = (each.form.lead for each in kept if any(use.is_in_a_norm for use in each.target.uses))
-        return {without_numbers(weight.own_names[0]) for weight in in_norms if is_filled_with(weight.stored, 1)}
+        return {names.without_numbers(weight.own_names[0]) for weight in in_norms if is_filled_with(weight.stored, 1)}
 
     @cached_property
     def _claimed(self) -> ValueIndex:

@@ -12,10 +12,11 @@ from collections.abc import Iterator
 
 from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
+from mltool.compare.elements.rounding import MASKING
 from mltool.compare.placement.corners import corners
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
-from mltool.formulas.expr import Expr
+from mltool.formulas.expr import Expr, Number
 from mltool.lazy import Array, np
 from mltool.weights.inventory import Weight
 
@@ -102,16 +103,17 @@ def _by_rows(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
 
 
 def _by_elements(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
-    """Rounded values would fit by chance, so this is only for exact ones."""
-    if table.stored.dtype == target.stored.dtype == "float32" and not is_uniform(target.stored):
-        known, wanted = (each.stored.array().reshape(-1) for each in (table, target))
-        order = np.argsort(known, kind="stable")
-        indices = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
-        if (known[indices] == wanted).all():
-            yield (
-                moves.reshape(moves.take(moves.reshape(table.stored, (-1,)), indices.tolist(), 0), target.shape),
-                False,
-            )
+    """Rounded values would fit by chance, so this is only for exact ones. A decoder's mask may have been added."""
+    if not table.stored.dtype == target.stored.dtype == "float32" or is_uniform(target.stored):
+        return
+    source, wanted = moves.reshape(table.stored, (-1,)), target.stored.array().reshape(-1)
+    if wanted.min() <= -MASKING and wanted.max() > -MASKING:
+        source = moves.concat([source, moves.reshape(Number(float(wanted.min())), (1,))], 0)
+    known = source.array()
+    order = np.argsort(known, kind="stable")
+    indices = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
+    if (known[indices] == wanted).all():
+        yield moves.reshape(moves.take(source, indices.tolist(), 0), target.shape), False
 
 
 def _are_usual(table: Weight, indices: list[int]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from mltool.compare.claims import Form
@@ -11,6 +12,7 @@ from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.weights.inventory import Weight
 
+_HOLDS_QKV = re.compile(r"in_proj_|qkv|c_attn", re.IGNORECASE)
 _FEWEST_ELEMENTS = 4  # Fewer agree by chance.
 
 
@@ -22,8 +24,8 @@ class _Part(NamedTuple):
 
 def _part_of(weight: Weight, axis: int, extent: range) -> Form:
     third, role = weight.shape[axis] / 3, None
-    if "in_proj_" in weight.name and len(extent) == third and extent.start % third == 0:
-        role = ("query", "key", "value")[extent.start // len(extent)]  # As PyTorch's MultiheadAttention has them.
+    if _HOLDS_QKV.search(weight.name) and len(extent) == third and extent.start % third == 0:
+        role = ("query", "key", "value")[extent.start // len(extent)]
     expr = moves.part(weight.stored, axis, extent)
     return Form(expr, weight, note=f"its {role or 'part'}", stated_axes=weight.axes, role=role)
 

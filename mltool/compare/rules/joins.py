@@ -27,6 +27,23 @@ def forms(plan: Plan) -> Iterator[Form]:
             kernels = [by_role[role] for role in roles if role in by_role]
             if len(kernels) == len(roles):
                 yield from _joined(plan, kernels, roles, scope)
+    yield from _biases_of_a_joined_kernel(plan)
+
+
+def _biases_of_a_joined_kernel(plan: Plan) -> Iterator[Form]:
+    """BEiT and its kin have one kernel for all three, and a bias each for the query and the value."""
+    for module in plan.expected.modules.values():
+        query, key, value = (module.get(f"{letter}_bias") for letter in "qkv")
+        if (
+            query
+            and value
+            and not query.uses
+            and len({each.shape for each in (query, key or query, value)}) == 1
+            and query.shape
+        ):
+            expr = moves.concat([query.stored, key.stored if key else Number(0, query.shape), value.stored], 0)
+            others = (key, value) if key else (value,)
+            yield Form(expr, query, others, "query, key and value joined", stated_part="bias", role="joined")
 
 
 def outputs_first(kernel: Weight) -> Expr:

@@ -20,33 +20,28 @@ _MOST_NORMS = 64
 
 
 def folds(plan: Plan, form: Form) -> Iterator[Form]:
-    shape = form.expr.shape
-    if (
-        form.uses
-        or len(shape) < 2
-        or not form.expr.elements
-        or not form.lead.stored.dtype.is_real
-        or form.lead.is_table
-    ):
+    if form.uses or not form.is_kernel or not form.expr.elements or form.lead.is_table:
         return
-    norms = _nearest(plan, form)
-    for norm in norms:
+    if not form.lead.stored.dtype.is_real:
+        return
+    for are_batch_norms in (True, False):
+        norms = _nearest(plan, form, are_batch_norms)
         # What another kernel has taken meanwhile is still a rival, but no longer worth a formula.
-        if not any(map(plan.is_kept, norm.weights)):
-            for epsilon in plan.epsilons if norm.has_variance else plan.epsilons[:1]:
+        for norm in (norm for norm in norms if not any(map(plan.is_kept, norm.weights))):
+            for epsilon in plan.epsilons if are_batch_norms else plan.epsilons[:1]:
                 yield from _folded(plan, form, norm, epsilon, norms)
 
 
-def _nearest(plan: Plan, form: Form) -> list[NamedNorm]:
-    """The norms that fit and that have not kept their names, from the kernel's own module outwards."""
+def _nearest(plan: Plan, form: Form, are_batch_norms: bool) -> list[NamedNorm]:
+    """Those that fit and that have not kept their names, from the kernel's own module outwards."""
     scope = form.scope
     for length in range(len(scope), -1, -1):
-        within = plan.named_norms.within(scope[:length])
+        within = [norm for norm in plan.named_norms.within(scope[:length]) if norm.has_variance == are_batch_norms]
         sizes = {size for size in {norm.channels for norm in within} if channel_axes(form.expr.shape, size, None)}
-        found = [
-            norm for norm in within if norm.channels in sizes and not norm.precedes(scope) and not _is_named(plan, norm)
-        ]
-        found.sort(key=lambda norm: norm.distance_from(scope))
+        fitting = (norm for norm in within if norm.channels in sizes and not norm.precedes(scope))
+        found = sorted(
+            (norm for norm in fitting if not _is_named(plan, norm)), key=lambda norm: norm.distance_from(scope)
+        )
         if found:
             # In a sequence, a kernel can only hold the next norm.
             return found[: 1 if found[0].is_in_a_sequence_with(scope) else _MOST_NORMS]

@@ -7,16 +7,63 @@ import math
 from mltool.arrays.tensor import tensor_of
 from mltool.formats import computations as shared
 from mltool.formats.computations import Computation, Inputs, given, integers, setting
+from mltool.formats.onnx import index_arithmetic
 from mltool.formulas import arithmetic, moves
-from mltool.formulas.expr import Expr, FormulaError, Stored, dtype_of
+from mltool.formulas.expr import Expr, FormulaError, Stored, axis_in, dtype_of
 from mltool.model.graph import Value
+
+_MOST_INDICES = 1 << 20
 
 
 def _cast(value: Value, inputs: Inputs) -> Expr:
     data: Expr = inputs[0]
-    if dtype_of(data).is_inexact and "float" not in str(setting(value, "to", "float")):
-        raise FormulaError("it is rounded")
+    target = str(setting(value, "to", "float"))
+    if "float" not in target and (dtype_of(data).is_inexact or data.is_computed or target == "bool"):
+        return index_arithmetic.at_once(index_arithmetic.cast)(value, inputs)
+    if (
+        "float" in target
+        and dtype_of(data).kind != "float"
+        and index_arithmetic.holds_no_weight(data)
+        and data.elements <= _MOST_INDICES
+    ):
+        return Stored(tensor_of(value.name, data.array().astype("float32")))
     return data
+
+
+def _divide(value: Value, inputs: Inputs) -> Expr:
+    if all(leaf.dtype.kind == "int" and not leaf.quantization for leaf in inputs[0].leaves()):
+        return index_arithmetic.at_once(index_arithmetic.quotient)(value, inputs)
+    return arithmetic.combine("/", inputs[0], inputs[1])
+
+
+def _clip(value: Value, inputs: Inputs) -> Expr:
+    ends = [setting(value, "min", -math.inf), setting(value, "max", math.inf)]
+    for at, given_end in enumerate(inputs[1:3]):
+        if given_end is not None:
+            ends[at] = given_end.array().item()
+    return arithmetic.Clipped(inputs[0], *map(float, ends))
+
+
+def _gather_nd(value: Value, inputs: Inputs) -> Expr:
+    data, indices = inputs
+    if setting(value, "batch_dims") or indices.shape[-1] != 1:
+        raise FormulaError("not followed")
+    return shared.gather(data, moves.reshape(indices, indices.shape[:-1]), 0)
+
+
+def _layer_norm(value: Value, inputs: Inputs) -> Expr:
+    data = inputs[0]
+    if shared.slot_number(value):
+        raise FormulaError("not followed")
+    axes = range(axis_in(data.shape, setting(value, "axis")), len(data.shape))
+
+    def mean(expr: Expr) -> Expr:
+        return arithmetic.combine("/", arithmetic.Summed(expr, axes), math.prod(data.shape[axes.start :]))
+
+    centred = arithmetic.combine("-", data, mean(data))
+    variance = arithmetic.combine("+", mean(arithmetic.combine("**", centred, 2)), setting(value, "epsilon"))
+    scaled = arithmetic.combine("*", arithmetic.combine("/", centred, arithmetic.Applied("sqrt", variance)), inputs[1])
+    return arithmetic.combine("+", scaled, inputs[2]) if len(inputs) > 2 else scaled
 
 
 def _slice(value: Value, inputs: Inputs) -> Expr:
@@ -65,10 +112,7 @@ def _gemm(value: Value, inputs: Inputs) -> Expr:
 
 
 COMPUTATIONS: dict[str, Computation] = {
-    **{
-        op: shared.binary(symbol)
-        for op, symbol in {"Add": "+", "Sub": "-", "Mul": "*", "Div": "/", "Pow": "**"}.items()
-    },
+    **{op: shared.binary(symbol) for op, symbol in {"Add": "+", "Sub": "-", "Mul": "*", "Pow": "**"}.items()},
     **{op: shared.unary(op.lower()) for op in ("Abs", "Exp", "Log", "Sqrt", "Relu", "Sigmoid", "Tanh", "Sin", "Cos")},
     "Neg": shared.unary("-"),
     "Reciprocal": shared.reciprocal,
@@ -80,6 +124,11 @@ COMPUTATIONS: dict[str, Computation] = {
     "ReduceMean": shared.reduction("mean", "keepdims"),
     "ReduceL2": shared.reduction("l2", "keepdims"),
     "MatMul": lambda _, inputs: arithmetic.matmul(inputs[0], inputs[1]),
+    **index_arithmetic.INDEX_ARITHMETIC,
+    "Div": _divide,
+    "Clip": _clip,
+    "GatherND": _gather_nd,
+    "LayerNormalization": _layer_norm,
     "Gemm": _gemm,
     "Resize": _resize,
     "Cast": _cast,

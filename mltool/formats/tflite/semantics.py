@@ -27,7 +27,8 @@ _FIXED: dict[str, Behaviour] = {
     **each_of(
         "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", Linear(dict.fromkeys(range(1, 9), "OI"), (12, 13, 14, 15), "recurrent")
     ),
-    **each_of("PAD MIRROR_PAD", Plain(pads=True)),
+    **each_of("PAD MIRROR_PAD SPACE_TO_BATCH_ND", Plain(pads=True)),
+    "BATCH_TO_SPACE_ND": Plain(moves_pixels=True),
     "PRELU": Plain({1: "scale"}),
     **each_of("SLICE STRIDED_SLICE GATHER_ND", Plain(tables=(0,))),
     **each_of("SHAPE RANK", Plain(settings=(0,))),
