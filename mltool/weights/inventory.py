@@ -14,6 +14,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.formulas.expr import Expr, Stored
 from mltool.model.graph import Constant, Node
+from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
 from mltool.model.semantics import (
     Arithmetic,
@@ -242,6 +243,15 @@ class Inventory:
     @cached_property
     def variables_in_graphs(self) -> set[Node]:
         return {value.node for value in self.flow.variables.values()}
+
+    def settings_named(self, *words: str) -> list[MetadataValue]:
+        """Those of config.json, also of a model within it, such as the decoder."""
+        return [value for key, value in self._config.items() if key.rpartition(".")[2] in words]
+
+    @cached_property
+    def _config(self) -> dict[str, MetadataValue]:
+        metadata = self.model.metadata
+        return {key: metadata[key] for key in metadata if key.startswith("config.") and key.count(".") < 3}
 
     def named(self, name: str) -> Weight | None:
         """The one that has this name or alias."""

@@ -155,3 +155,44 @@ def test_what_is_computed_from_a_shared_weight_belongs_to_the_layer_that_reads_i
     explained(
         expected, net(f"{first.replace('_', 'p')}; {second.replace('_', 'q')}", {"p": -table, "q": np.tanh(table)})
     )
+
+
+@pytest.mark.parametrize(
+    ("steps", "stored", "passes"),
+    [
+        ("Mul x neg", lambda logs: -np.exp(logs), True),
+        ("Mul x neg", np.exp, False),
+        ("Neg neg; Mul x _", np.exp, True),
+        ("Mul x neg", lambda logs: logs, False),
+        ("Exp neg; Neg _; Mul x _", lambda logs: logs, True),
+    ],
+)
+def test_rates_of_decay_are_stored_as_logarithms(steps, stored, passes):
+    source = FC | drawn({"mixer.A_log": (6,)})
+    actual = net(f"{steps} @/mixer/Mul; Gemm _ fc.weight transB=1", FC | {"neg": stored(source["mixer.A_log"])})
+    assert (failures(source, actual) == {}) == passes
+
+
+@pytest.mark.parametrize(("value", "lost"), [(1, {}), (2, {"layer_scalar": "missing"})])
+def test_a_layer_scale_of_one_may_vanish(value, lost):
+    assert failures(FC | {"layer_scalar": np.float32([value])}, net("Gemm x fc.weight transB=1", FC)) == lost
+
+
+def test_as_many_rows_may_be_looked_up_as_the_table_has():
+    source = FC | drawn({"x_embeddings.weight": (6, 5)})
+    rows = source["x_embeddings.weight"][[[0, 0, 4], [1, 1, 1]]]
+    name = "/x_embeddings/Gather_output_0"
+    explained(source, net(f"Gemm x fc.weight transB=1; Add _ {name}", FC | {name: rows}), LOOKED_UP)
+
+
+@pytest.mark.parametrize(("name", "passes"), [("attn.rel_pos_h", True), ("embed.weight", False)])
+def test_only_relative_positions_may_be_looked_up_into_a_kernel(name, passes):
+    source = FC | drawn({name: (7, 5)})
+    actual = net("Gemm x fc.weight transB=1; Gemm _ index transB=1", FC | {"index": source[name][[0, 2, 1]]})
+    assert (failures(source, actual) == {}) == passes
+
+
+def test_one_named_node_does_not_settle_two_weights_of_its_module():
+    source = drawn({"cell.a": (4,), "cell.b": (4,)})
+    actual = net("Mul x cell.a @/cell/Mul; Mul x cell.b @/other/Mul", source)
+    explained(source, actual, "nothing shows that it is read in its own place")

@@ -234,3 +234,10 @@ def test_attentions_scale_may_be_in_the_query(with_config, role, heads, more, pa
         explained(expected, actual, "only the values say that attention's scale was folded in")
     else:
         assert failures(expected, actual) == dict.fromkeys(source, "factor")
+
+
+def test_equal_norms_need_no_order():
+    twins = BLOCK | {name.replace("bn1", "bn2"): values for name, values in BLOCK.items() if "bn1" in name}
+    scale, shift = scale_and_shift(twins, "bn1")
+    folded = {f"val_{n}": twins[f"conv{n}.weight"] * scale.reshape(-1, 1, 1, 1) for n in (1, 2)} | {"val_3": shift}
+    explained(twins, net("Conv x val_2 val_3 @/conv2/Conv; Relu _; Conv _ val_1 val_3 @/conv1/Conv", folded))

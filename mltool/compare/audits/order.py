@@ -27,7 +27,7 @@ def audit(planner: Planner) -> Findings:
         roles.audit_named_role(claim, findings)
     layer_numbers.audit_layer_order(planner, claims, findings)
     rivals.audit_the_unsettled(planner, claims, findings)
-    rivals.audit_guessed_norms(claims, findings)
+    rivals.audit_guessed_norms(planner, claims, findings)
     return findings
 
 

@@ -47,7 +47,9 @@ def audit_the_unsettled(planner: Planner, claims: Sequence[Claim], findings: Fin
 def _groups_of(claim: Claim, findings: Findings) -> list[Hashable]:
     """Two claims that share no group could not be exchanged without it being seen."""
     target, role = claim.target, confirmed_role(claim, findings)
-    modules = [claim.form.scope] if claim in findings.in_their_modules else possible_layers(claim)
+    modules: list[Hashable] = [claim.form.scope] if claim.form.scope else []
+    if claim not in findings.in_their_modules or not modules:
+        modules += possible_layers(claim)
     parts = frozenset(use.part for use in target.uses)
     return [(target.shape, parts, target.is_table, module, role) for module in modules]
 
@@ -123,7 +125,7 @@ def _are_inputs_of_one_node_as_before(first: Claim, second: Claim) -> bool:
     return before == after
 
 
-def audit_guessed_norms(claims: Sequence[Claim], findings: Findings) -> None:
+def audit_guessed_norms(planner: Planner, claims: Sequence[Claim], findings: Findings) -> None:
     """Where the values chose among the norms of a module, those must follow each other as their kernels do."""
     groups: dict[Hashable, dict[Claim, Scope]] = defaultdict(dict)
     for claim in claims:
@@ -137,6 +139,14 @@ def audit_guessed_norms(claims: Sequence[Claim], findings: Findings) -> None:
         for pair in itertools.pairwise(ordered):
             kernels, norms = [claim.form.scope[:-1] for claim in pair], [norm_of[claim] for claim in pair]
             each_has_its_own_module = kernels == [scope[:-1] for scope in norms] and kernels[0] != kernels[1]
-            if not each_has_its_own_module and not precedence.is_named_before(*norms):
+            if not (each_has_its_own_module or precedence.is_named_before(*norms) or _are_equal(planner, *norms)):
                 for claim in pair:
                     findings.doubt(claim, f"only the values say that {'.'.join(norm_of[claim])} is its norm")
+
+
+def _are_equal(planner: Planner, *scopes: Scope) -> bool:
+    """As norms are before training."""
+    first, second = (planner.plan.named_norms.within(scope)[0].vectors for scope in scopes)
+    if first.keys() != second.keys():
+        return False
+    return all(planner.verifier.holds(planner.plain(first[part]), second[part]) for part in first)

@@ -3,7 +3,14 @@
 from __future__ import annotations
 
 from mltool.compare.elements.ranges import every_value, range_of
-from mltool.compare.leftovers.kinds import ZEROS, Leftover, belongs_to_a_layer, changes_a_kernel, known_kind
+from mltool.compare.leftovers.kinds import (
+    ZEROS,
+    Leftover,
+    belongs_to_a_layer,
+    changes_a_kernel,
+    is_named_a_state,
+    known_kind,
+)
 from mltool.formulas import moves
 from mltool.model.graph import Node
 from mltool.model.semantics import Arithmetic
@@ -36,7 +43,7 @@ def extra(weight: Weight) -> Leftover:
 def _may_be_a_lost_table(zeros: Weight) -> bool:
     """A matrix of zeros is known as a mask only where it is added to the scores of an attention."""
     flow = zeros.inventory.flow
-    for use in zeros.uses if zeros.long_axes > 1 else ():
+    for use in zeros.uses if zeros.long_axes > 1 and not is_named_a_state(zeros) else ():
         if use.linear:
             return True
         if isinstance(use.behaviour, Arithmetic) and not use.is_inner and not _leads_to_a_softmax(flow, use.node):

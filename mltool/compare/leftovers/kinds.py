@@ -66,14 +66,20 @@ def _by_its_name(weight: Weight) -> Leftover | None:
         or re.search("state|bias", names.last_word(weight.own_names[0]))
     ):
         return without_effect(weight.stored, weight.part)
+    if weight.long_axes < 2 and re.search("scal[ea]|gamma|lambda", names.last_word(weight.own_names[0])):
+        return without_effect(weight.stored, "scale")
     return None
 
 
+def is_named_a_state(weight: Weight) -> bool:
+    """A recurrent layer multiplies by its state, which is no scale or kernel for all that."""
+    return not weight.is_variable and bool(re.search("zeros|state", names.last_word(weight.own_names[0])))
+
+
 def _by_its_uses(weight: Weight) -> Leftover | None:
-    if any(not use.is_inner for use in weight.kernel_uses):
+    is_a_state = is_named_a_state(weight)
+    if any(not use.is_inner for use in weight.kernel_uses) and not is_a_state:
         return None
-    # A recurrent cell multiplies by its state, which is no scale for all that.
-    is_a_state = re.search("zeros|state", names.last_word(weight.own_names[0]))
     is_a_scale = not is_a_state and any(use.part in ("scale", "variance") for use in weight.uses)
     part: Part | None = "scale" if is_a_scale else None
     if found := without_effect(weight.stored, part):

@@ -60,7 +60,8 @@ def _settle(planner: Planner, candidates: list[_Candidate]) -> None:
     for each in sorted(failed, key=lambda each: each.form.is_plain):
         form, target, match = each
         is_alike = (form.part is not None and form.part == target.part) or (form.is_kernel and target.is_kernel)
-        is_alike = is_alike and bool(planner.verifier.arrangements(form, target))
+        may_be_looked_up = form.lead.is_table and not target.is_table and form.expr.shape != target.shape
+        is_alike = is_alike and not may_be_looked_up and bool(planner.verifier.arrangements(form, target))
         if each in sole and match.is_firm and is_alike and not plan.claims_on(target) and plan.is_open(form):
             _insist(planner, form, target)
         else:

@@ -50,7 +50,7 @@ def place_lookups(planner: Planner) -> None:
     # One that is still looked up at run time needs all its rows.
     left = [each for each in plan.unclaimed(plan.actual) if tables and each.is_distinctive and not each.is_table]
     sizes, ends = Counter(each.elements for each in left), {}
-    for target in (each for each in left if _is_usable(each) and each.uses and not each.kernel_uses):
+    for target in (each for each in left if _is_usable(each) and each.uses):
         with plan.reading(target):
             ends[target] = corners(target.stored)
     targets, numbers = list(ends), np.array(list(ends.values()))
@@ -60,7 +60,9 @@ def place_lookups(planner: Planner) -> None:
                 rest = table.elements - target.elements
                 # Another leftover of the size of the rest is that rest, gone wrong.
                 is_free = not plan.claims_on(target) and sizes[rest] <= (rest == target.elements)
-                if is_free and (form := _looked_up(planner, table, target)):
+                # Relative positions may be multiplied with. An output layer with fewer rows is a smaller vocabulary.
+                suits = not target.kernel_uses or "rel" in table.own_names[0]
+                if is_free and suits and (form := _looked_up(planner, table, target)):
                     planner.accept(form, target, "value")
 
 
@@ -121,8 +123,7 @@ def _are_usual(table: Weight, indices: list[int]) -> bool:
     name = table.own_names[0].lower()
     if "token_type" in name:
         return not any(indices)
-    model_type = table.inventory.model.metadata.get("config.model_type")
-    first = _FIRST_POSITION.get(model_type, 0) if isinstance(model_type, str) else 0
+    first = max((_FIRST_POSITION.get(str(each), 0) for each in table.inventory.settings_named("model_type")), default=0)
     run = list(range(first, max(indices) + 1))
     is_absolute = ("pos" in name or "wpe" in name) and "rel" not in name
     return is_absolute and len(run) > 1 and indices == run * (len(indices) // len(run))

@@ -16,6 +16,7 @@ from mltool.compare.rules import (
     experts,
     inverses,
     joins,
+    logarithms,
     named_norms,
     norm_as_arithmetic,
     plus_one,
@@ -26,6 +27,7 @@ from mltool.compare.rules import (
 FORMS: tuple[Callable[[Plan], Iterable[Form]], ...] = (
     computed.forms,
     plus_one.forms,
+    logarithms.forms,
     recurrent.forms,
     reparametrized.forms,
     experts.forms,

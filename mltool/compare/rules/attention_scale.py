@@ -20,7 +20,7 @@ _DOUBT = "only the values say that attention's scale was folded in"
 def folds(plan: Plan, form: Form) -> Iterator[Form]:
     if not form.is_plain or form.uses or len(form.expr.shape) != 2 or role_in(form.scope) != "query":
         return
-    stated = (plan.expected.model.metadata.get(f"config.{key}") for key in _HEADS)
+    stated = plan.expected.settings_named(*_HEADS)
     outputs, bias = form.expr.shape[0], plan.expected.bias_for(form.lead)
     for heads in dict.fromkeys(each for each in stated if isinstance(each, int) and 0 < each < outputs):
         layer = Layer(form, form.expr, None)

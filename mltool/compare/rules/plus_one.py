@@ -10,8 +10,12 @@ from mltool.formulas.arithmetic import combine
 from mltool.weights.inventory import Weight
 
 _GEMMAS = "gemma gemma2 gemma3 gemma3_text paligemma recurrent_gemma t5gemma vaultgemma"
+_QWENS = "qwen3_next qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text"
 # By `model_type` in config.json: the end of the names of those norms that are plain all the same.
-_PLAIN_NORMS = dict.fromkeys([*_GEMMAS.split(), "nemotron"], ()) | {"qwen3_next": ("linear_attn.norm.weight",)}
+_PLAIN_NORMS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys([*_GEMMAS.split(), "nemotron"], ()),
+    **dict.fromkeys(_QWENS.split(), ("linear_attn.norm.weight",)),
+}
 
 
 def forms(plan: Plan) -> Iterator[Form]:
