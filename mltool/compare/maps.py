@@ -99,7 +99,8 @@ class Map:
                 known = (name for weight in plan.actual.weights for name in weight.own_names)
                 hint = did_you_mean(entry.actual, known, 1) or "; `actual` names a tensor of the second model"
                 raise MltoolError(f"{entry.place}: no constant of ACTUAL fits {entry.actual}{hint}")
-            free = [(target, words) for target, words in targets if not plan.claims_on(target)]
+            # A tensor that is stored once for several weights may be named once for each.
+            free = [(target, words) for target, words in targets if not words or not plan.claims_on(target)]
             if not free:
                 raise MltoolError(f"{entry.place}: an earlier entry has claimed all that fits {entry.actual}")
             # If nothing fits on both sides, building the first says which name is wrong.

@@ -121,7 +121,7 @@ class Plan:
         counted, taken = self._taken.get(target, (0, 0))
         taken += sum(max(1, len(claim.form.uses)) for claim in claims[counted:])
         self._taken[target] = len(claims), taken
-        return 0 if claims[0].placed_by == "map" else max(0, len(target.uses) - taken)
+        return max(0, len(target.uses) - taken)
 
     @contextmanager
     def reading(self, weight: Weight) -> Iterator[None]:

@@ -199,7 +199,7 @@ class Planner:
             return
         placed_by: Evidence = "sibling"
         for claim in list(self.plan.claims_on(bias_target)):
-            if claim.placed_by == "map":
+            if claim.placed_by == "map" and not set(claim.form.weights).isdisjoint(bias.weights):
                 return
             if claim.form.is_plain and claim.form.lead in bias.weights:
                 placed_by = claim.placed_by

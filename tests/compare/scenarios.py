@@ -90,7 +90,9 @@ def failures(expected, actual, **options):
 
 
 def map_text(formulas):
-    entries = (f"[[map]]\nactual = {json.dumps(a)}\nexpected = {json.dumps(e)}\n" for a, e in formulas.items())
+    """They are a dict by actual name, or pairs where a name repeats."""
+    pairs = formulas.items() if isinstance(formulas, dict) else formulas
+    entries = (f"[[map]]\nactual = {json.dumps(a)}\nexpected = {json.dumps(e)}\n" for a, e in pairs)
     return "\n".join(entries)
 
 
@@ -102,7 +104,7 @@ def explained(expected, actual, doubt=None):
     assert doubts == {doubt} - {None}, doubts
     assert compared(expected, actual, strict=True).ok == (doubt is None)
     paired = [pair for pair in diff.pairs if pair.paired_by]
-    formulas = {pair.actual: pair.formula or json.dumps(pair.expected) for pair in paired}
+    formulas = sorted({(pair.actual, pair.formula or json.dumps(pair.expected)) for pair in paired})
     if any(pair.formula for pair in paired):
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder) / "map.toml").write_text(map_text(formulas))

@@ -106,3 +106,10 @@ def test_the_formulas_of_a_real_conversion_pass_as_a_map_with_no_doubt(mapped, n
     formulas = {pair.actual: pair.formula for pair in compared(*paths).pairs if pair.formula}
     assert formulas
     assert failures(*paths, map=mapped(formulas), strict=True) == {}
+
+
+def test_a_map_may_name_only_the_output_layer_of_a_tied_embedding(write):
+    table = drawn({"embed.weight": (6, 4)})
+    actual = net("Gather val_1 x; MatMul _ val_2", {"val_1": table["embed.weight"], "val_2": table["embed.weight"].T})
+    path = write("map.toml", map_text({"val_2": '"embed.weight".T'}))
+    assert failures(table, actual, map=path, strict=True) == {}

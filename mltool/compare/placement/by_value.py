@@ -52,7 +52,7 @@ def place_copies(planner: Planner) -> None:
     """What is left in ACTUAL may be a weight that is stored again, as a tied embedding is for the output layer."""
     plan = planner.plan
     index = _index(planner, lambda target: not plan.claims_on(target))
-    claimed = [claim.form for claim in plan.claims if claim.placed_by != "map"]
+    claimed = [planner.plain(claim.form.lead) if claim.placed_by == "map" else claim.form for claim in plan.claims]
     computed = [form for form in planner.derived if form.stated_uses and plan.is_kept(form.lead)]
     for form in dict.fromkeys([*claimed, *computed]):
         if form.expr.elements > 1 and form.lead.is_parameter and any(key in index for key in size_keys(form)):
