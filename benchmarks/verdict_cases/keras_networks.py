@@ -239,3 +239,88 @@ def anomaly_detector(x):
     for width in (32, 32, 32, 8, 32, 32, 32):
         x = layers.ReLU()(layers.BatchNormalization()(layers.Dense(width)(x)))
     return layers.Dense(features)(x)
+
+
+def efficientdet(x):
+    """EfficientDet-Lite: a pyramid summed in both directions, and heads whose levels share all but the batch norms."""
+
+    def fuse(*maps):
+        x = layers.SeparableConv2D(16, 3, padding="same")(layers.ReLU(6)(layers.Add()(list(maps))))
+        return layers.BatchNormalization()(x)
+
+    x = conv_block(x, 8, 3, strides=2)
+    levels = []
+    for width in (16, 24, 32):
+        x = layers.SeparableConv2D(width, 3, strides=2, padding="same", use_bias=False)(x)
+        x = layers.ReLU(6)(layers.BatchNormalization()(x))
+        levels.append(layers.BatchNormalization()(layers.Conv2D(16, 1)(x)))
+    fine, middle, coarse = levels
+    between = fuse(middle, layers.UpSampling2D()(coarse))
+    fine = fuse(fine, layers.UpSampling2D()(between))
+    middle = fuse(middle, between, layers.MaxPooling2D(3, 2, "same")(fine))
+    coarse = fuse(coarse, layers.MaxPooling2D(3, 2, "same")(middle))
+
+    def head(width):
+        hidden, last = (layers.SeparableConv2D(n, 3, padding="same") for n in (16, 3 * width))
+        maps = [last(layers.ReLU(6)(layers.BatchNormalization()(hidden(each)))) for each in (fine, middle, coarse)]
+        return layers.Concatenate(axis=1)([layers.Reshape((-1, width))(each) for each in maps])
+
+    return layers.Concatenate()([head(4), head(5)])
+
+
+def facenet(x):
+    """Inception-ResNet blocks, whose residuals are scaled down, and an embedding of unit length."""
+
+    def branch(x, sizes):
+        for size in sizes:
+            x = conv_block(x, 8, size, scale=False)
+        return x
+
+    for width, factor, branches in ((16, 0.17, ([1], [1, 3], [1, 3, 3])), (32, 0.1, ([1], [1, (1, 7), (7, 1)]))):
+        x = conv_block(x, width, 3, strides=2, scale=False)
+        mixed = layers.Concatenate()([branch(x, sizes) for sizes in branches])
+        x = layers.ReLU()(x + factor * layers.Conv2D(width, 1)(mixed))
+    x = layers.Dense(16, use_bias=False)(layers.GlobalAveragePooling2D()(x))
+    return layers.UnitNormalization()(layers.BatchNormalization(scale=False)(x))
+
+
+def yolov4_tiny(x):
+    """Darknet's blocks that route half of their channels, and a head at each of two scales."""
+
+    def conv(x, width, size=3, stride=1):
+        if stride > 1:
+            x = layers.ZeroPadding2D(((1, 0), (1, 0)))(x)
+        x = layers.Conv2D(width, size, stride, "valid" if stride > 1 else "same", use_bias=False)(x)
+        return layers.LeakyReLU(0.1)(layers.BatchNormalization()(x))
+
+    x = conv(conv(x, 8, stride=2), 16, stride=2)
+    x = conv(x, 16)
+    first = conv(ops.split(x, 2, axis=-1)[1], 8)
+    fine = conv(layers.Concatenate()([conv(first, 8), first]), 16, 1)
+    coarse = conv(conv(layers.MaxPooling2D()(layers.Concatenate()([x, fine])), 32), 16, 1)
+    fine = layers.Concatenate()([layers.UpSampling2D()(conv(coarse, 8, 1)), fine])
+    heads = [layers.Conv2D(3 * 7, 1)(conv(level, width)) for level, width in ((fine, 16), (coarse, 32))]
+    return layers.Concatenate(axis=1)([layers.Reshape((-1, 7))(each) for each in heads])
+
+
+def noise_suppressor(x):
+    """DTLN without its Fourier transforms: LSTMs mask the frames, and then a learned encoding of them."""
+
+    def mask(x):
+        hidden = layers.LSTM(16, return_sequences=True)(layers.LSTM(16, return_sequences=True)(x))
+        return layers.Dense(x.shape[2], activation="sigmoid")(hidden)
+
+    encoded = layers.Conv1D(24, 1, use_bias=False)(x * mask(x))
+    masked = encoded * mask(layers.LayerNormalization(epsilon=1e-7)(encoded))
+    return layers.Conv1D(x.shape[2], 1, padding="causal", use_bias=False)(masked)
+
+
+def resnet8(x):
+    """The image classifier of MLPerf Tiny."""
+    x = layers.ReLU()(layers.BatchNormalization()(layers.Conv2D(8, 3, padding="same")(x)))
+    for width, stride in ((8, 1), (16, 2), (32, 2)):
+        hidden = layers.ReLU()(layers.BatchNormalization()(layers.Conv2D(width, 3, stride, "same")(x)))
+        hidden = layers.BatchNormalization()(layers.Conv2D(width, 3, padding="same")(hidden))
+        x = layers.ReLU()(hidden + (layers.Conv2D(width, 1, stride)(x) if stride > 1 else x))
+    x = layers.Flatten()(layers.AveragePooling2D(x.shape[1:3])(x))
+    return layers.Dense(10, activation="softmax")(x)

@@ -54,6 +54,7 @@ INPUTS = {
     "features": lambda batch: {"input_features": torch.randn(batch, 48, 32)},
     "reading": lambda batch: {"pixel_values": torch.randn(batch, 3, 32, 32), "decoder_input_ids": tokens(batch, 7)},
     "captioning": lambda batch: {"pixel_values": torch.randn(batch, 3, 32, 32), **text(batch)},
+    "mel_image": lambda batch: {"input_features": torch.randn(batch, 1, 64, 16)},
 }
 
 

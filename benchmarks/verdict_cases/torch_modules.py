@@ -4,6 +4,8 @@ import torch
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 from torchvision.models import ShuffleNetV2
+from torchvision.models.squeezenet import Fire
+from torchvision.ops import Conv2dNormActivation, SqueezeExcitation
 
 
 class Translator(nn.Module):
@@ -366,3 +368,105 @@ class VoiceDetector(nn.Module):
         first = self.cell(frames[:, :, 0])
         second = self.cell(frames[:, :, 1], first)
         return self.head(torch.stack([first[0], second[0]], dim=2))
+
+
+class SqueezeNet(nn.Sequential):
+    """torchvision's SqueezeNet 1.1, which has no setting for its widths."""
+
+    def __init__(self) -> None:
+        super().__init__(nn.Conv2d(3, 16, 3, 2), nn.ReLU())
+        for inputs, width in ((16, 16), (32, 24)):
+            self.append(nn.MaxPool2d(3, 2, ceil_mode=True))
+            self.extend([Fire(inputs, 8, width, width), Fire(2 * width, 8, width, width)])
+        self.extend([nn.Dropout(), nn.Conv2d(48, 10, 1), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()])
+
+
+class TextDetector(nn.Module):
+    """DBNet, as in PaddleOCR and docTR: a feature pyramid, joined at its finest level, and a map of probabilities."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = Conv2dNormActivation(3, 8, stride=2, activation_layer=nn.Hardswish)
+        self.stages = nn.ModuleList(
+            nn.Sequential(
+                Conv2dNormActivation(width, width, stride=2, groups=width, activation_layer=nn.Hardswish),
+                SqueezeExcitation(width, 4, scale_activation=nn.Hardsigmoid),
+                Conv2dNormActivation(width, width + 8, 1, activation_layer=nn.Hardswish),
+            )
+            for width in (8, 16, 24)
+        )
+        self.laterals = nn.ModuleList(nn.Conv2d(width, 24, 1, bias=False) for width in (16, 24, 32))
+        self.smooth = nn.ModuleList(nn.Conv2d(24, 8, 3, padding=1, bias=False) for _ in self.stages)
+        self.head = nn.Sequential(Conv2dNormActivation(24, 8), nn.ConvTranspose2d(8, 8, 2, 2), nn.BatchNorm2d(8))
+        self.head.extend([nn.ReLU(), nn.ConvTranspose2d(8, 1, 2, 2), nn.Sigmoid()])
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.stem(x)
+        levels = []
+        for stage, lateral in zip(self.stages, self.laterals, strict=True):
+            x = stage(x)
+            levels.append(lateral(x))
+        for n in (1, 0):
+            levels[n] = levels[n] + nn.functional.interpolate(levels[n + 1], scale_factor=2)
+        maps = [nn.functional.interpolate(conv(levels[n]), scale_factor=2**n) for n, conv in enumerate(self.smooth)]
+        return self.head(torch.cat(maps, dim=1))
+
+
+def normed_conv(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.GroupNorm(4, inputs, eps=1e-6), nn.SiLU(), nn.Conv2d(inputs, outputs, 3, padding=1))
+
+
+class NormedResidual(nn.Module):
+    """Two convolutions, each after a group norm."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(normed_conv(inputs, outputs), normed_conv(outputs, outputs))
+        self.shortcut = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.shortcut(x) + self.body(x)
+
+
+class LatentDecoder(nn.Module):
+    """The decoder of Stable Diffusion's autoencoder, with one head of attention in its middle."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.enter = nn.Sequential(nn.Conv2d(4, 4, 1), nn.Conv2d(4, 32, 3, padding=1), NormedResidual(32, 32))
+        self.norm = nn.GroupNorm(4, 32, eps=1e-6)
+        self.projections = nn.ModuleList(nn.Linear(32, 32) for _ in "qkv")
+        self.out = nn.Linear(32, 32)
+        self.up = nn.Sequential(NormedResidual(32, 32), nn.Upsample(scale_factor=2), nn.Conv2d(32, 32, 3, padding=1))
+        self.last = nn.Sequential(NormedResidual(32, 16), normed_conv(16, 3))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.enter(x / 0.18215)
+        pixels = self.norm(x).flatten(2).transpose(1, 2).unsqueeze(1)
+        attended = nn.functional.scaled_dot_product_attention(*(project(pixels) for project in self.projections))
+        x = x + self.out(attended[:, 0]).transpose(1, 2).reshape(x.shape)
+        return self.last(self.up(x))
+
+
+def point_block(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Conv1d(inputs, outputs, 1), nn.BatchNorm1d(outputs), nn.ReLU())
+
+
+def pooled_points(inputs: int, outputs: int) -> nn.Module:
+    points = (point_block(inputs, 16), point_block(16, 48), nn.AdaptiveMaxPool1d(1), nn.Flatten())
+    return nn.Sequential(*points, nn.Linear(48, 24), nn.BatchNorm1d(24), nn.ReLU(), nn.Linear(24, outputs))
+
+
+class PointNet(nn.Module):
+    """A classifier of point clouds, which predicts a matrix to align the points and one to align their features."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.align_points = pooled_points(3, 3 * 3)
+        self.features = point_block(3, 8)
+        self.align_features = pooled_points(8, 8 * 8)
+        self.head = pooled_points(8, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.features((self.align_points(x).view(-1, 3, 3) + torch.eye(3)) @ x)
+        return self.head((self.align_features(x).view(-1, 8, 8) + torch.eye(8)) @ x)

@@ -66,6 +66,12 @@ def float_weights(model: nn.Module) -> list[torch.Tensor]:
     return [tensor for tensor in weights.values() if tensor.is_floating_point()]
 
 
+def clear_caches(model: nn.Module) -> None:
+    """In eval mode, LeViT and its kin keep what they derive from their attention biases, until the mode changes."""
+    model.train()
+    model.eval()
+
+
 @torch.no_grad()
 def dropped_weights(model: nn.Module, inputs: Sequence[torch.Tensor]) -> list[str]:
     """Globs for the saved weights that can be NaN without changing the output.
@@ -77,6 +83,7 @@ def dropped_weights(model: nn.Module, inputs: Sequence[torch.Tensor]) -> list[st
     for weight in float_weights(model):
         values = weight.clone()
         weight.fill_(torch.nan)
+        clear_caches(model)
         if torch.equal(model(*inputs), output):
             dropped.append((weight, values))
         else:
@@ -88,4 +95,5 @@ def dropped_weights(model: nn.Module, inputs: Sequence[torch.Tensor]) -> list[st
         names = [name for name, tensor in saved.items() if tensor.isnan().all()]
     for weight, values in dropped:
         weight.copy_(values)
+    clear_caches(model)
     return sorted(map(glob.escape, names))
