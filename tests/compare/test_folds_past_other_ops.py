@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.compare.scenarios import batch_norm, drawn, explained, failures, net, scale_and_shift
+from tests.compare.scenarios import batch_norm, changed, drawn, explained, failures, net, scale_and_shift
 from tests.files import const, graph
 
 W = drawn({"k": (4, 3, 3, 3), "mean": (3, 1, 1), "w": (5, 4), "b": (4,), "gain": (4,), "beta": (4,)})
@@ -74,3 +74,11 @@ def test_a_shift_of_one_number_needs_a_bias_too():
     folded = {"w": W["w"] * 2, "b": -W["w"].sum(axis=0)}
     assert failures(expected, net("Gemm x w b", folded)) == {}
     assert failures(expected, net("MatMul x w", folded)) == {"w": "unconverted"}
+
+
+def test_a_fold_magnifies_what_a_tiny_weight_lost_in_the_cast():
+    weights = {"w": changed(W["w"], (0, 0), 2e-8), "gain": np.float32([50, 1, 1, 1])}
+    halves = weights["w"].astype(np.float16) * weights["gain"].astype(np.float16)
+    assert halves[0, 0] == 0
+    assert failures(net("MatMul x w; Mul _ gain", weights), net("MatMul x w", {"w": halves})) == {}
+    assert failures(net("MatMul x w; Mul _ gain", weights), net("MatMul x w", {"w": changed(halves, (0, 0), 1e-5)}))

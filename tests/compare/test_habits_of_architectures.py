@@ -196,3 +196,14 @@ def test_one_named_node_does_not_settle_two_weights_of_its_module():
     source = drawn({"cell.a": (4,), "cell.b": (4,)})
     actual = net("Mul x cell.a @/cell/Mul; Mul x cell.b @/other/Mul", source)
     explained(source, actual, "nothing shows that it is read in its own place")
+
+
+def test_a_model_has_no_doubt_about_itself():
+    weights = drawn({"a": (4,), "b": (4,)})
+    model = net("Sum x a b @both; Sum _ b a @again", weights)
+    explained(model, model)
+
+
+def test_a_norm_may_have_vectors_that_the_graph_makes_up():
+    made_up = "ConstantOfShape [5] >c; Gemm x fc.weight transB=1; BatchNormalization _ c c c c"
+    assert failures(net(made_up, FC), FC) == {}

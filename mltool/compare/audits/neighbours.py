@@ -21,7 +21,17 @@ def labels_around(target: Weight) -> Sequence[str]:
     return target.site_labels if target.uses else target.own_names
 
 
+def _is_read_as_before(claim: Claim) -> bool:
+    before, after = (
+        {(use.node.name, use.node.op, use.position) for use in uses} for uses in (claim.form.uses, claim.target.uses)
+    )
+    return bool(before) and before == after
+
+
 def audit_labels(planner: Planner, claims: Sequence[Claim], findings: Findings) -> None:
+    findings.settled.update(claim for claim in claims if _is_read_as_before(claim) and planner.plan.shares_node_names)
+    if len(findings.settled) == len(claims):
+        return
     by_form: dict[Form, list[Claim]] = {}
     for claim in claims:
         by_form.setdefault(claim.form, []).append(claim)

@@ -15,6 +15,7 @@ from mltool.lazy import Array, np
 
 FLOAT32_ERROR = 8 * 2.0**-23  # What a few float32 operations add, relative to the size of their terms.
 FLOAT16_FLOOR = 2 * 2.0**-24  # onnxconverter-common raises smaller sizes to 1e-7, which is stored as this.
+_SCALED_UNDERFLOW = 64 * 2.0**-24  # Half of float16's smallest step, times the largest scale that norms usually have.
 MASKING = 1e9  # No weight is this large. It only has to stay huge.
 LEAST_MASK = 1e4  # onnxconverter-common lowers larger sizes to this.
 
@@ -64,7 +65,7 @@ class Rounding:
 
     def prepare(self) -> None:
         """Makes the pass that the bounds need, so that not every thread does."""
-        if self.is_quantized and not self.any_step:
+        if (self.is_quantized and not self.any_step) or self._may_have_underflowed:
             range_of(self.expected)
 
     def __call__(self, e: Numbers, a: Numbers) -> Array:
@@ -73,11 +74,18 @@ class Rounding:
         if e.terms is not None:
             # By the sizes of the terms, not of the result: in a bias they cancel.
             bound = bound + self._arithmetic_error * e.terms
+        if self._may_have_underflowed:
+            bound = bound + min(_SCALED_UNDERFLOW, np.inf if self.any_step else range_of(self.expected).largest / 1024)
         if self.cast_type:
             bound = bound + _cast(self.cast_type, sizes, e, a)
         if self.is_quantized and not self.arithmetic_only:
             bound = bound + self._quantization(sizes, e, a)
         return bound if self.times == 1 else bound * self.times
+
+    @property
+    def _may_have_underflowed(self) -> bool:
+        """A tiny weight that was cast before the fold lost its last digits, and the fold then magnified that."""
+        return self.expected.is_computed and self.cast_type is dtypes.FLOAT16
 
     @cached_property
     def _arithmetic_error(self) -> float:

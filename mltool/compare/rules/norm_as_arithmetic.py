@@ -16,7 +16,8 @@ def forms(plan: Plan) -> Iterator[Form]:
     inventory = plan.expected
     for node in inventory.flow.order:
         behaviour = inventory.flow.behaviour(node)
-        if isinstance(behaviour, BatchNorm) and (step := norm_step(inventory, node, behaviour)):
+        step = norm_step(inventory, node, behaviour) if isinstance(behaviour, BatchNorm) else None
+        if step and all(term.weights for term in step.terms):  # A graph may also make up a norm's vectors.
             scale, shift = _scale_and_shift(step.terms, step.note)
             labels = [*inventory.labels_of([node]), *scale.lead.own_names]
             yield replace(scale, places=step.terms[1].places, stated_labels=labels)
