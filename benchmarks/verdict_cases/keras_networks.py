@@ -1,6 +1,7 @@
 """Models made of Keras layers. Each function takes the input and returns the output."""
 
 from keras import layers, ops
+from keras.src.applications.mobilenet_v2 import _inverted_res_block
 from keras.src.applications.nasnet import _normal_a_cell, _reduction_a_cell
 from keras.src.applications.resnet import stack_residual_blocks_v2
 
@@ -324,3 +325,91 @@ def resnet8(x):
         x = layers.ReLU()(hidden + (layers.Conv2D(width, 1, stride)(x) if stride > 1 else x))
     x = layers.Flatten()(layers.AveragePooling2D(x.shape[1:3])(x))
     return layers.Dense(10, activation="softmax")(x)
+
+
+def ssd_mobilenet(x):
+    """SSDLite without its decoding: MobileNetV2's blocks, an extra level, and separable heads on each level."""
+
+    def depthwise(x, stride=1):
+        x = layers.DepthwiseConv2D(3, stride, "same", use_bias=False)(x)
+        return layers.ReLU(6)(layers.BatchNormalization()(x))
+
+    x = conv_block(x, 8, 3, strides=2)
+    levels = []
+    for n, (width, stride) in enumerate(((8, 2), (16, 2), (16, 1), (24, 2)), start=1):
+        x = _inverted_res_block(x, expansion=3, stride=stride, alpha=1, filters=width, block_id=n)
+        levels.append(x)
+    levels = [*levels[2:], conv_block(depthwise(conv_block(x, 16), 2), 32)]
+
+    def head(width):
+        maps = [layers.Conv2D(3 * width, 1)(depthwise(level)) for level in levels]
+        return layers.Concatenate(axis=1)([layers.Reshape((-1, width))(each) for each in maps])
+
+    return layers.Concatenate()([head(4), layers.Activation("sigmoid")(head(5))])
+
+
+def selfie_segmenter(x):
+    """MediaPipe's: MobileNetV3's blocks, and a decoder that weighs each skipped map by attention to its channels."""
+
+    def normed(x, activation=None):
+        return layers.Activation(activation)(layers.BatchNormalization()(x))
+
+    def gate(x, hidden):
+        pooled = layers.Conv2D(hidden, 1, activation="relu")(layers.AveragePooling2D(x.shape[1:3])(x))
+        return layers.Conv2D(x.shape[3], 1, activation="sigmoid")(pooled)
+
+    x = normed(layers.Conv2D(16, 3, 2, "same", use_bias=False)(x), "hard_swish")
+    skipped = []
+    for width, size, activation in ((16, 3, "relu"), (24, 5, "hard_swish")):
+        skipped.append(x)
+        x = normed(layers.Conv2D(2 * width, 1, use_bias=False)(x), activation)
+        x = normed(layers.DepthwiseConv2D(size, 2, "same", use_bias=False)(x), activation)
+        x = normed(layers.Conv2D(width, 1, use_bias=False)(x * gate(x, 8)))
+    for skip in reversed(skipped):
+        x = layers.Conv2D(16, 1)(layers.UpSampling2D(interpolation="bilinear")(x))
+        x = conv_block(x + skip * gate(x + skip, 16), 16)
+        x = x + normed(layers.DepthwiseConv2D(3, padding="same", use_bias=False)(x), "relu")
+    return layers.Conv2DTranspose(1, 2, 2, activation="sigmoid")(x)
+
+
+def midas(x):
+    """MiDaS small, which estimates depth: a mobile encoder, and RefineNet's fusion of its levels."""
+
+    def refine(x):
+        hidden = layers.Conv2D(x.shape[3], 3, padding="same", activation="relu")(layers.ReLU()(x))
+        return x + layers.Conv2D(x.shape[3], 3, padding="same")(hidden)
+
+    def grow(x, width):
+        return layers.Conv2D(width, 1)(layers.UpSampling2D(interpolation="bilinear")(refine(x)))
+
+    x = conv_block(layers.Rescaling(1 / 127.5, -1)(x), 8, 3, strides=2)
+    levels = []
+    for n, width in enumerate((16, 24), start=1):
+        x = _inverted_res_block(x, expansion=3, stride=2, alpha=1, filters=width, block_id=n)
+        levels.append(layers.Conv2D(8 * n, 3, padding="same", use_bias=False)(x))
+    fine, coarse = levels
+    x = layers.Conv2D(4, 3, padding="same")(grow(grow(coarse, 8) + refine(fine), 8))
+    x = layers.Conv2D(16, 3, padding="same", activation="relu")(layers.UpSampling2D(interpolation="bilinear")(x))
+    return layers.Conv2D(1, 1, activation="relu")(x)
+
+
+def zero_dce(x):
+    """Zero-DCE, as in Keras's examples. It brightens an image by curves that it predicts for each pixel."""
+    image = x = layers.Rescaling(1 / 255)(x)
+    skipped = []
+    for _ in range(4):
+        x = layers.Conv2D(16, 3, padding="same", activation="relu")(x)
+        skipped.append(x)
+    skipped.pop()
+    for width, activation in ((16, "relu"), (16, "relu"), (8 * 3, "tanh")):
+        x = layers.Conv2D(width, 3, padding="same", activation=activation)(layers.Concatenate()([x, skipped.pop()]))
+    for curve in ops.split(x, 8, axis=-1):
+        image = image + curve * (ops.square(image) - image)
+    return image
+
+
+def mnist(x):
+    """The classifier of digits in Keras's examples."""
+    for width in (16, 32):
+        x = layers.MaxPooling2D()(layers.Conv2D(width, 3, activation="relu")(x))
+    return layers.Dense(10, activation="softmax")(layers.Dropout(0.5)(layers.Flatten()(x)))

@@ -44,6 +44,13 @@ def text(batch: int) -> dict[str, torch.Tensor]:
     return {"input_ids": tokens(batch, 12), "attention_mask": mask}
 
 
+def document(batch: int) -> dict[str, torch.Tensor]:
+    """Each token has a box, given by its upper left and lower right corners."""
+    corners = torch.randint(12, (batch, 12, 2))
+    boxes = torch.cat([corners, corners + torch.randint_like(corners, 12)], dim=2)
+    return {**text(batch), "bbox": boxes, "pixel_values": torch.randn(batch, 3, 32, 32)}
+
+
 INPUTS = {
     "text": text,
     "translation": lambda batch: {**text(batch), "decoder_input_ids": tokens(batch, 7)},
@@ -55,6 +62,11 @@ INPUTS = {
     "reading": lambda batch: {"pixel_values": torch.randn(batch, 3, 32, 32), "decoder_input_ids": tokens(batch, 7)},
     "captioning": lambda batch: {"pixel_values": torch.randn(batch, 3, 32, 32), **text(batch)},
     "mel_image": lambda batch: {"input_features": torch.randn(batch, 1, 64, 16)},
+    "document": document,
+    "dictation": lambda batch: {"input_features": torch.randn(batch, 48, 32), "decoder_input_ids": tokens(batch, 7)},
+    "matting": lambda batch: {"pixel_values": torch.randn(batch, 4, 64, 64)},
+    "video": lambda batch: {"pixel_values": torch.randn(batch, 4, 3, 32, 32)},
+    "series": lambda batch: {"past_values": torch.randn(batch, 48, 3)},
 }
 
 

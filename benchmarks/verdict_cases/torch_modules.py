@@ -1,6 +1,7 @@
 """Models made of plain torch modules."""
 
 import torch
+from timm.models.hrnet import HighResolutionNet
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 from torchvision.models import ShuffleNetV2
@@ -470,3 +471,168 @@ class PointNet(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = self.features((self.align_points(x).view(-1, 3, 3) + torch.eye(3)) @ x)
         return self.head((self.align_features(x).view(-1, 8, 8) + torch.eye(8)) @ x)
+
+
+def leaky_conv(inputs: int, outputs: int, size: int, dilation: int = 1) -> nn.Module:
+    conv = nn.Conv1d(inputs, outputs, size, dilation=dilation, padding=dilation * (size // 2))
+    return nn.Sequential(nn.LeakyReLU(0.1), conv)
+
+
+class ReceptiveFields(nn.Module):
+    """The mean of residual stacks that differ in their kernel size."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.stacks = nn.ModuleList(
+            nn.ModuleList(leaky_conv(width, width, size, dilation) for dilation in (1, 3)) for size in (3, 5, 7)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        results = []
+        for first, second in self.stacks:
+            hidden = x + first(x)
+            results.append(hidden + second(hidden))
+        return sum(results[1:], results[0]) / len(results)
+
+
+class Vocoder(nn.Sequential):
+    """HiFi-GAN's generator, as in Piper and VITS. Its weight norm is removed, as it is before an export."""
+
+    def __init__(self) -> None:
+        super().__init__(nn.Conv1d(16, 32, 7, padding=3))
+        for width, rate in ((16, 4), (8, 2)):
+            up = nn.ConvTranspose1d(2 * width, width, 2 * rate, rate, rate // 2)
+            self.extend([nn.LeakyReLU(0.1), up, ReceptiveFields(width)])
+        self.extend([nn.LeakyReLU(), nn.Conv1d(8, 1, 7, padding=3, bias=False), nn.Tanh()])
+
+
+class GlobalMixer(nn.Module):
+    """SVTR's transformer block, with one matrix for queries, keys and values."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.qkv = nn.Sequential(nn.LayerNorm(24), nn.Linear(24, 3 * 24))
+        self.out = nn.Linear(24, 24)
+        self.mlp = nn.Sequential(nn.LayerNorm(24), nn.Linear(24, 48), nn.SiLU(), nn.Linear(48, 24))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        query, key, value = self.qkv(x).reshape(x.shape[0], -1, 3, 4, 6).permute(2, 0, 3, 1, 4)
+        shares = (query * 6**-0.5 @ key.transpose(2, 3)).softmax(dim=3)
+        x = x + self.out((shares @ value).transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class TextRecognizer(nn.Module):
+    """PaddleOCR's recognizer: separable convolutions that flatten the line, an SVTR neck, and a head for CTC."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.backbone = nn.Sequential(Conv2dNormActivation(3, 8, stride=2, activation_layer=nn.Hardswish))
+        for width in (8, 16):
+            depthwise = Conv2dNormActivation(width, width, stride=(2, 1), groups=width, activation_layer=nn.Hardswish)
+            self.backbone.extend([depthwise, Conv2dNormActivation(width, 2 * width, 1, activation_layer=nn.Hardswish)])
+        self.backbone.append(nn.AvgPool2d(2))
+        self.enter = nn.Sequential(conv_block(32, 8, 3), conv_block(8, 24))
+        self.mixers = nn.Sequential(GlobalMixer(), GlobalMixer(), nn.LayerNorm(24, eps=1e-6))
+        self.leave = conv_block(24, 32)
+        self.join = nn.Sequential(conv_block(64, 8, 3), conv_block(8, 16))
+        self.head = nn.Linear(16, 37)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.backbone(x)
+        mixed = self.mixers(self.enter(x).flatten(2).transpose(1, 2)).transpose(1, 2).unsqueeze(2)
+        x = self.join(torch.cat([x, self.leave(mixed)], dim=1))
+        return self.head(x.flatten(2).transpose(1, 2)).softmax(dim=2)
+
+
+class SourceSeparator(nn.Module):
+    """Demucs: a U-Net over the waveform with gated linear units, and a bidirectional LSTM at its bottom."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.ModuleList(
+            nn.Sequential(nn.Conv1d(inputs, width, 8, 4), nn.ReLU(), nn.Conv1d(width, 2 * width, 1), nn.GLU(1))
+            for inputs, width in ((2, 8), (8, 16))
+        )
+        self.lstm = nn.LSTM(16, 16, 2, bidirectional=True)
+        self.narrow = nn.Linear(32, 16)
+        self.decoder = nn.ModuleList(
+            nn.Sequential(nn.Conv1d(width, 2 * width, 3, padding=1), nn.GLU(1), nn.ConvTranspose1d(width, 8, 8, 4))
+            for width in (16, 8)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        fine = self.encoder[0](x)
+        coarse = self.encoder[1](fine)
+        x = self.narrow(self.lstm(coarse.permute(2, 0, 1))[0]).permute(1, 2, 0)
+        x = self.decoder[0](x + coarse).relu()
+        return self.decoder[1](x + fine).unflatten(1, (4, 2))
+
+
+class ChannelNorm(nn.LayerNorm):
+    """A layer norm over the channels of an image, written out as NAFNet does."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = x - x.mean(dim=1, keepdim=True)
+        x = x / (x.pow(2).mean(dim=1, keepdim=True) + self.eps).sqrt()
+        return self.weight.view(1, -1, 1, 1) * x + self.bias.view(1, -1, 1, 1)
+
+
+class ActivationFree(nn.Module):
+    """Products of one half of the channels with the other take the place of activations."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        depthwise = nn.Conv2d(2 * width, 2 * width, 3, padding=1, groups=2 * width)
+        self.spatial = nn.Sequential(ChannelNorm(width, 1e-6), nn.Conv2d(width, 2 * width, 1), depthwise)
+        self.attention = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(width, width, 1))
+        self.out = nn.Conv2d(width, width, 1)
+        self.widen = nn.Sequential(ChannelNorm(width, 1e-6), nn.Conv2d(width, 2 * width, 1))
+        self.narrow = nn.Conv2d(width, width, 1)
+        self.beta = nn.Parameter(torch.zeros(1, width, 1, 1))
+        self.gamma = nn.Parameter(torch.zeros(1, width, 1, 1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        hidden = torch.mul(*self.spatial(x).chunk(2, dim=1))
+        x = x + self.out(hidden * self.attention(hidden)) * self.beta
+        return x + self.narrow(torch.mul(*self.widen(x).chunk(2, dim=1))) * self.gamma
+
+
+class ImageRestorer(nn.Module):
+    """NAFNet with one level, which removes blur and noise."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.Sequential(nn.Conv2d(3, 8, 3, padding=1), ActivationFree(8))
+        self.middle = nn.Sequential(nn.Conv2d(8, 16, 2, 2), ActivationFree(16))
+        self.grow = nn.Sequential(nn.Conv2d(16, 32, 1, bias=False), nn.PixelShuffle(2))
+        self.up = nn.Sequential(ActivationFree(8), nn.Conv2d(8, 3, 3, padding=1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        fine = self.down(x)
+        return x + self.up(fine + self.grow(self.middle(fine)))
+
+
+class HighResolution(nn.Module):
+    """timm's HRNet with a head for segmentation or landmarks. Its own classifier has no setting for its widths."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = (8, 16, 24, 32)
+        stages = {
+            f"stage{n}": {
+                "num_modules": 1,
+                "num_branches": n,
+                "block_type": "BASIC" if n > 1 else "BOTTLENECK",
+                "num_blocks": (1,) * n,
+                "num_channels": widths[:n],
+                "fuse_method": "SUM",
+            }
+            for n in (1, 2, 3, 4)
+        }
+        self.backbone = HighResolutionNet({"stem_width": 8, **stages}, head="")
+        self.head = nn.Sequential(Conv2dNormActivation(sum(widths), 32, 1), nn.Conv2d(32, 10, 1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        finest, *others = self.backbone.forward_features(x)
+        return self.head(torch.cat([finest, *(resize_like(each, finest) for each in others)], dim=1))
