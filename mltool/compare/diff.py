@@ -118,7 +118,7 @@ def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> It
     for weight in (*unsure, *extras):
         with plan.reading(weight), progress.unreported():
             if weight.inventory is plan.actual:
-                found = extra(weight)
+                found = extra(weight, losses.rotary_base)
             elif not plan.claims_on(weight):
                 found = losses.missing(weight)
             elif partly := losses.partly_missing(weight):

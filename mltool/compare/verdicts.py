@@ -12,6 +12,7 @@ from mltool.compare.arrangement.transposes import Orienter
 from mltool.compare.audits.findings import Fault, Findings
 from mltool.compare.claims import Claim
 from mltool.compare.elements.comparison import Comparison
+from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.options import Options
 from mltool.compare.planner import Planner
 from mltool.compare.results import FirstMismatch, Pair, Status
@@ -125,7 +126,7 @@ class Judge:
             return doubt
         if verified.comparison and verified.comparison.rounding.backwards:
             return _BACKWARDS
-        is_ambiguous = verified.choice.is_ambiguous and claim.form.lead.is_parameter
+        is_ambiguous = verified.choice.is_ambiguous and claim.form.lead.is_parameter and not is_uniform(claim.form.expr)
         if (is_ambiguous or claim.placed_by == "value") and self._orienter.is_disputed(claim.form, claim.target):
             return _DISPUTED
         return ORIENTED_BY_VALUE if is_ambiguous else None

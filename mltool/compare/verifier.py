@@ -65,6 +65,8 @@ class Verifier:
     def arrangements(self, form: Form, target: Weight) -> list[Arranged]:
         if not are_comparable(dtype_of(form.expr), target.stored.dtype):
             return []
+        if form.is_laid_out:
+            return [Arranged(form, unmoved(target.shape, target.shape))] * (form.expr.shape == target.shape)
         forms = self._reordered(form, target)
         return [Arranged(each, layout) for each in forms for layout in distinct(fitting_layouts(each, target))]
 
@@ -93,7 +95,7 @@ class Verifier:
                 raise weight.fault
         if not are_comparable(dtype_of(form.expr), target.stored.dtype):
             return Verified(Choice([]))
-        if claim.placed_by == "map":
+        if claim.placed_by == "map" or form.is_laid_out:
             stated = [unmoved(target.shape, target.shape)] if form.expr.shape == target.shape else []
             return self._best([Arranged(form, each) for each in stated], target, Choice(stated))
         choice, found = Choice([]), []

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.compare.scenarios import drawn, explained, failures, net
+from tests.compare.scenarios import batch_norm, drawn, explained, failures, net, scale_and_shift
 from tests.files import normal
 
 LOOKED_UP = "only its values say which rows of the table were looked up"
@@ -207,3 +207,18 @@ def test_a_model_has_no_doubt_about_itself():
 def test_a_norm_may_have_vectors_that_the_graph_makes_up():
     made_up = "ConstantOfShape [5] >c; Gemm x fc.weight transB=1; BatchNormalization _ c c c c"
     assert failures(net(made_up, FC), FC) == {}
+
+
+def test_a_kernel_may_hold_a_norm_and_then_a_layer_scale():
+    source = drawn({"block.mlp.fc.weight": (4, 3, 1, 1), "block.ls.gamma": (4,)}) | batch_norm("block.mlp.norm", 4)
+    (scale, shift), gamma = scale_and_shift(source, "block.mlp.norm"), source["block.ls.gamma"]
+    kernel = source["block.mlp.fc.weight"] * (scale * gamma)[:, None, None, None]
+    text = "Conv x val_1 val_2 @/block/mlp/fc/Conv"
+    explained(source, net(text, {"val_1": kernel, "val_2": shift * gamma}))
+    assert failures(source, net(text, {"val_1": kernel, "val_2": shift}))
+
+
+def test_a_tensor_of_one_value_has_no_orientation_to_doubt():
+    explained(
+        {"fc.weight": np.full((4, 4), 0.5, "f")}, net("MatMul x fc.weight", {"fc.weight": np.full((4, 4), 0.5, "f")})
+    )

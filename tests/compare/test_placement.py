@@ -198,3 +198,14 @@ def test_an_index_with_a_name_of_its_own_may_not_change():
     text = "MatMul x anchor; Reshape _ shape"
     expected = net(text, ANCHOR | {"shape": np.int64([1, 7])})
     assert failures(expected, net(f"{text}; Relu _", ANCHOR | {"shape": np.int64([7, 1])})).keys() == {"shape"}
+
+
+@pytest.mark.parametrize(("lying", "shape"), [((1, 1, 5), (3, 1, 5)), ((1, 5, 1, 1), (2, 5, 3, 1))])
+def test_a_vector_may_be_repeated_along_any_axes(lying, shape):
+    source = drawn({"class_embedding": (5,)}) | ANCHOR
+    text, batch = (
+        "Concat val_1 x axis=1; MatMul _ anchor",
+        source["class_embedding"].reshape(lying) + np.zeros(shape, "f"),
+    )
+    explained(source, net(text, ANCHOR | {"val_1": batch}))
+    assert "class_embedding" in failures(source, net(text, ANCHOR | {"val_1": changed(batch, (1, 0, 2), 9)}))

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from mltool.compare.elements.ranges import every_value, range_of
 from mltool.compare.leftovers.kinds import (
+    MASK,
     ZEROS,
     Leftover,
     belongs_to_a_layer,
     changes_a_kernel,
+    is_binary,
     is_named_a_state,
     known_kind,
 )
+from mltool.compare.leftovers.position_tables import encodes_positions
 from mltool.formulas import moves
 from mltool.model.graph import Node
 from mltool.model.semantics import Arithmetic
@@ -20,12 +23,15 @@ from mltool.weights.uses import Use
 
 _UNEXPLAINED = Leftover(True, "no variable, kernel or bias", "nothing in EXPECTED explains this new constant")
 _MOST_STEPS = 3
+_WINDOW_MASK = -100
 _SLACK = 0.01  # A table of sines may have been quantized.
 
 
-def extra(weight: Weight) -> Leftover:
+def extra(weight: Weight, rotary_base: float | None) -> Leftover:
     if found := known_kind(weight):
         return _UNEXPLAINED if found is ZEROS and _may_be_a_lost_table(weight) else found
+    if weight.uses and not belongs_to_a_layer(weight) and encodes_positions(weight, rotary_base):
+        return Leftover(True, f"it encodes positions, with the base {rotary_base:.10g}")
     if weight.is_variable:
         return Leftover(False, "a new variable")
     if any(_is_a_kernel(weight, use) for use in weight.kernel_uses):
@@ -37,6 +43,8 @@ def extra(weight: Weight) -> Leftover:
     unknown = [use.node.op for use in weight.uses if use.behaviour is None]
     if unknown and weight.long_axes > 1:
         return Leftover(False, f"a new matrix under {unknown[0]}, an op that mltool does not know")
+    if _is_a_window_mask(weight):
+        return MASK
     return _UNEXPLAINED
 
 
@@ -49,6 +57,13 @@ def _may_be_a_lost_table(zeros: Weight) -> bool:
         if isinstance(use.behaviour, Arithmetic) and not use.is_inner and not _leads_to_a_softmax(flow, use.node):
             return True
     return False
+
+
+def _is_a_window_mask(weight: Weight) -> bool:
+    """Swin's is only -100, which is a mask where a softmax follows."""
+    flow = weight.inventory.flow
+    is_added = all(use.part == "bias" and _leads_to_a_softmax(flow, use.node) for use in weight.uses)
+    return is_added and every_value(weight.stored, lambda values: (values == 0) | (values <= _WINDOW_MASK))
 
 
 def _leads_to_a_softmax(flow: Flow, node: Node) -> bool:
@@ -67,6 +82,8 @@ def _is_a_kernel(weight: Weight, use: Use) -> bool:
         return not _is_a_table_of_sines(weight)
     if use.is_inner and use.position == use.linear.data:
         return False  # It is the constant input of a layer, such as a grid of positions.
+    if use.is_inner and is_binary(weight.stored):
+        return False  # It picks elements of a table.
     if weight.long_axes > 1 or use.linear.kind != "matrix":
         return True
     # The frequencies are a vector that is multiplied by the positions, as the left operand or in an outer product.

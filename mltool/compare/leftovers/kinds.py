@@ -29,7 +29,7 @@ class Leftover(NamedTuple):
 ZEROS = Leftover(True, "all zeros")
 ONES = Leftover(True, "a scale of ones")
 _NO_WEIGHT = Leftover(True, "no weight")
-_MASK = Leftover(True, "a mask")
+MASK = Leftover(True, "a mask")
 
 
 def known_kind(weight: Weight) -> Leftover | None:
@@ -58,7 +58,7 @@ def without_effect(expr: Expr, part: Part | None) -> Leftover | None:
 def _by_its_name(weight: Weight) -> Leftover | None:
     """With no consumer to say what it is, zeros or ones are known only as a bias, a state or a norm's vector."""
     if _is_named_a_mask(weight):
-        return _MASK
+        return MASK
     is_a_vector_with_a_part = weight.part and len(weight.shape) < 2
     if (
         is_a_vector_with_a_part
@@ -87,9 +87,9 @@ def _by_its_uses(weight: Weight) -> Leftover | None:
     if weight.kernel_uses or belongs_to_a_layer(weight) or changes_a_kernel(weight):
         return None
     if part is None and _is_additive_mask(weight.stored):
-        return _MASK
-    if weight.long_axes > 1 and _is_binary(weight.stored) and not (part and is_uniform(weight.stored)):
-        return _MASK
+        return MASK
+    if weight.long_axes > 1 and is_binary(weight.stored) and not (part and is_uniform(weight.stored)):
+        return MASK
     return None
 
 
@@ -101,11 +101,11 @@ def _holds_packed_weights(weight: Weight) -> bool:
     if weight.uses:
         has_a_part = any(isinstance(use.behaviour, Linear | Plain) and use.part for use in weight.uses)
         is_multiplied = any(use.linear and use.linear.kind != "lookup" for use in weight.uses)
-        return has_a_part or is_multiplied or (dtype.bits < 32 and not _is_binary(weight.stored))
+        return has_a_part or is_multiplied or (dtype.bits < 32 and not is_binary(weight.stored))
     return weight.is_variable and not _INDEX_WORDS.search(weight.own_names[0]) and not _is_named_a_mask(weight)
 
 
-def _is_binary(expr: Expr) -> bool:
+def is_binary(expr: Expr) -> bool:
     return every_value(expr, lambda values: (values == 0) | (values == 1))
 
 
@@ -116,7 +116,7 @@ def _is_additive_mask(expr: Expr) -> bool:
 def _is_named_a_mask(weight: Weight) -> bool:
     if not _MASK_WORDS.search(weight.own_names[0]):
         return False
-    return _is_binary(weight.stored) or _is_additive_mask(weight.stored)
+    return is_binary(weight.stored) or _is_additive_mask(weight.stored)
 
 
 def changes_a_kernel(weight: Weight) -> bool:

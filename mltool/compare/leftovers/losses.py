@@ -8,10 +8,13 @@ from mltool.compare.claims import Form
 from mltool.compare.coverage import covered_elements
 from mltool.compare.elements.ranges import is_filled_with, is_uniform
 from mltool.compare.leftovers.kinds import ONES, Leftover, known_kind, without_effect
+from mltool.compare.leftovers.position_tables import encodes_positions, stated_base
 from mltool.compare.placement.corners import ValueIndex, corners
 from mltool.compare.planner import Planner
 from mltool.weights import names
 from mltool.weights.inventory import Weight
+
+_NOT_HELD_AGAINST_TABLES = "exporters turn it into tables, which were not held against it"
 
 
 def _has_an_effect(form: Form) -> bool:
@@ -30,6 +33,7 @@ class Losses:
 
     def __init__(self, planner: Planner) -> None:
         self._planner, self._plan = planner, planner.plan
+        self.rotary_base = stated_base(planner.plan.expected)
 
     def missing(self, weight: Weight) -> Leftover:
         """Of a weight with no claim."""
@@ -43,7 +47,8 @@ class Losses:
             and len(weight.shape) == 1
             and self._plan.actual.has_a_graph
         ):
-            return Leftover(True, "rotary frequencies", "exporters turn it into tables, which were not held against it")
+            is_as_stated = encodes_positions(weight, self.rotary_base)
+            return Leftover(True, "rotary frequencies", None if is_as_stated else _NOT_HELD_AGAINST_TABLES)
         if original := self._tied_to(weight):
             return Leftover(True, f"a copy of {original.own_names[0]}")
         if weight.uses and all(use.is_inner for use in weight.uses):

@@ -1,19 +1,21 @@
 """Rows of a table that were looked up ahead, and a token that was repeated for a batch, when an export has fixed sizes.
 
-The positions of a sequence are known. Of any other rows only the values say which they are, and that is a doubt.
+The usual positions are known. Of any other rows only the values say which they are, and that is a doubt.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
+from mltool.arrays.boxes import Shape
 from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.elements.rounding import MASKING
-from mltool.compare.placement.corners import corners
+from mltool.compare.placement.corners import ValueIndex, corners
+from mltool.compare.placement.usual_rows import are_usual
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.formulas.expr import Expr, Number
@@ -22,31 +24,45 @@ from mltool.weights.inventory import Weight
 
 _LARGEST = 1 << 22  # Of a table and of what was taken from it, which are both read whole.
 _MOST_PRODUCTS = 1 << 34
-# By `model_type` in config.json: the row of the first position, where that is not row 0.
-_FIRST_POSITION = dict.fromkeys(
-    ("bart", "mbart", "plbart", "biogpt", "opt", "trocr", "roberta", "xlm-roberta", "mpnet"), 2
-)
 _DOUBT = "only its values say which rows of the table were looked up"
 
 
 def place_repeats(planner: Planner) -> None:
     plan = planner.plan
-    tokens = [each for each in plan.unclaimed(plan.expected) if each.is_distinctive and each.shape[0] == 1]
-    targets = defaultdict(list)
-    for target in (
-        each for each in plan.unclaimed(plan.actual) if tokens and each.is_distinctive and not each.kernel_uses
-    ):
-        targets[target.shape[1:]].append(target)
+    tokens = [each for each in plan.unclaimed(plan.expected) if _is_usable(each) and _may_be_a_token(each)]
+    left = [each for each in plan.unclaimed(plan.actual) if tokens and each.is_distinctive and not each.kernel_uses]
+    index = ValueIndex(plan, planner.verifier.tolerance, left, lambda _: None, plan.unclaimed_uses)
     for token in tokens:
-        for target in targets[token.shape[1:]]:
-            if 1 < target.shape[0] <= _LARGEST and not plan.claims_on(target):
-                repeated = moves.take(token.stored, [0] * target.shape[0], 0)
-                planner.offer(Form(repeated, token, note="repeated for a batch"), target, "value")
+        with plan.reading(token):
+            for target in list(index.near(None, corners(token.stored))):
+                for repeated in _broadcasts(token.stored, target.shape):
+                    if not plan.claims_on(target):
+                        form = Form(repeated, token, note="repeated for a batch", is_laid_out=True)
+                        planner.offer(form, target, "value")
+
+
+def _may_be_a_token(weight: Weight) -> bool:
+    return weight.shape[0] == 1 or weight.long_axes == 1
+
+
+def _broadcasts(token: Expr, shape: Shape) -> Iterator[Expr]:
+    """Its long axes stay together, and the others of `shape` repeat it."""
+    own = tuple(size for size in token.shape if size > 1)
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
+    if len(long_axes) <= len(own) or math.prod(shape) // token.elements > _LARGEST:
+        return
+    for start in reversed(range(len(long_axes) - len(own) + 1)):
+        kept = long_axes[start : start + len(own)]
+        if tuple(shape[axis] for axis in kept) == own:
+            repeated = moves.reshape(token, [size if axis in kept else 1 for axis, size in enumerate(shape)])
+            for axis in (axis for axis in long_axes if axis not in kept):
+                repeated = moves.take(repeated, [0] * shape[axis], axis)
+            yield repeated
 
 
 def place_lookups(planner: Planner) -> None:
     plan = planner.plan
-    tables = [each for each in plan.unclaimed(plan.expected) if _is_usable(each) and each.is_table]
+    tables = [each for each in plan.unclaimed(plan.expected) if _is_usable(each) and _has_rows(each)]
     # One that is still looked up at run time needs all its rows.
     left = [each for each in plan.unclaimed(plan.actual) if tables and each.is_distinctive and not each.is_table]
     sizes, ends = Counter(each.elements for each in left), {}
@@ -66,6 +82,10 @@ def place_lookups(planner: Planner) -> None:
                     planner.accept(form, target, "value")
 
 
+def _has_rows(weight: Weight) -> bool:
+    return weight.is_table or (not weight.uses and len(weight.shape) == 3 and "bias_table" in weight.own_names[0])
+
+
 def _is_usable(weight: Weight) -> bool:
     return weight.is_distinctive and weight.elements <= _LARGEST and weight.stored.dtype.is_real
 
@@ -80,11 +100,14 @@ def _may_come_from(table: Weight, numbers: Array) -> Array:
 
 
 def _looked_up(planner: Planner, table: Weight, target: Weight) -> Form | None:
-    if table.elements * (target.elements // table.shape[-1]) > _MOST_PRODUCTS:
+    if table.elements * (target.elements // min(rows.shape[1] for rows in _as_rows(table))) > _MOST_PRODUCTS:
         return None
-    guesses = itertools.chain(_by_rows(table, target), _by_elements(table, target))
+    by_rows = sorted(_by_rows(table, target), key=lambda guess: not guess[1])
+    guesses = itertools.chain(by_rows, _by_elements(table, target))
     for expr, is_usual in guesses:
-        form = Form(expr, table, note="looked up ahead", doubt=None if is_usual else _DOUBT, may_drop=True)
+        form = Form(
+            expr, table, note="looked up ahead", doubt=None if is_usual else _DOUBT, may_drop=True, is_laid_out=True
+        )
         if planner.verifier.holds(form, target):
             return form
     return None
@@ -92,16 +115,30 @@ def _looked_up(planner: Planner, table: Weight, target: Weight) -> Form | None:
 
 def _by_rows(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
     """A row may lie along any axis, which may hold a batch too."""
-    width, shape = table.shape[-1], target.shape
-    rows = moves.reshape(table.stored, (-1, width))
-    for axis in (axis for axis in reversed(range(len(shape))) if shape[axis] % width == 0):
-        outer, inner = math.prod(shape[:axis]) * shape[axis] // width, math.prod(shape[axis + 1 :])
-        wanted = moves.transpose(moves.reshape(target.stored, (outer, width, inner)), (0, 2, 1))
-        indices = _nearest_rows(rows, moves.reshape(wanted, (-1, width)))
-        taken = moves.take(rows, indices, 0)
-        if inner > 1:
-            taken = moves.transpose(moves.reshape(taken, wanted.shape), (0, 2, 1))
-        yield moves.reshape(taken, shape), inner == 1 and _are_usual(table, indices)
+    shape = target.shape
+    for rows in _as_rows(table):
+        width = rows.shape[1]
+        for axis in (axis for axis in reversed(range(len(shape))) if shape[axis] % width == 0):
+            outer, inner = math.prod(shape[:axis]) * shape[axis] // width, math.prod(shape[axis + 1 :])
+            wanted = moves.transpose(moves.reshape(target.stored, (outer, width, inner)), (0, 2, 1))
+            indices = _nearest_rows(rows, moves.reshape(wanted, (-1, width)))
+            taken = moves.take(rows, indices, 0)
+            if inner > 1:
+                taken = moves.transpose(moves.reshape(taken, wanted.shape), (0, 2, 1))
+            # An attention's bias has its heads before the queries and keys. Any other row lies along the last axis.
+            is_upright = shape[axis] == width if inner == 1 else _is_relative(table)
+            yield moves.reshape(taken, shape), is_upright and are_usual(table, rows.shape[0], indices)
+
+
+def _is_relative(table: Weight) -> bool:
+    return "rel" in table.own_names[0] or "attention_bias" in table.own_names[0]
+
+
+def _as_rows(table: Weight) -> Iterator[Expr]:
+    """A table of attention biases may have its heads first."""
+    yield moves.reshape(table.stored, (-1, table.shape[-1]))
+    if _is_relative(table):
+        yield moves.transpose(moves.reshape(table.stored, (table.shape[0], -1)))
 
 
 def _by_elements(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
@@ -116,17 +153,6 @@ def _by_elements(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
     indices = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
     if (known[indices] == wanted).all():
         yield moves.reshape(moves.take(source, indices.tolist(), 0), target.shape), False
-
-
-def _are_usual(table: Weight, indices: list[int]) -> bool:
-    """The positions from the first on, for each example of a batch; or the first type of token throughout."""
-    name = table.own_names[0].lower()
-    if "token_type" in name:
-        return not any(indices)
-    first = max((_FIRST_POSITION.get(str(each), 0) for each in table.inventory.settings_named("model_type")), default=0)
-    run = list(range(first, max(indices) + 1))
-    is_absolute = ("pos" in name or "wpe" in name) and "rel" not in name
-    return is_absolute and len(run) > 1 and indices == run * (len(indices) // len(run))
 
 
 def _nearest_rows(table: Expr, wanted: Expr) -> list[int]:

@@ -1,10 +1,12 @@
 """k * s and (b - mean) * s + beta, with s = gamma / sqrt(variance + epsilon), where EXPECTED has only names.
 
-No graph says which norm follows a kernel, so those of the nearest module are proposed. A layer scale is folded alike.
+No graph says which norm follows a kernel, so those of the nearest module are proposed. A layer scale is folded alike,
+also after a norm.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -24,12 +26,20 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
         return
     if not form.lead.stored.dtype.is_real:
         return
-    for are_batch_norms in (True, False):
-        norms = _nearest(plan, form, are_batch_norms)
-        # What another kernel has taken meanwhile is still a rival, but no longer worth a formula.
-        for norm in (norm for norm in norms if not any(map(plan.is_kept, norm.weights))):
-            for epsilon in plan.epsilons if are_batch_norms else plan.epsilons[:1]:
-                yield from _folded(plan, form, norm, epsilon, norms)
+    batch_norms, scales = (_nearest(plan, form, are_batch_norms) for are_batch_norms in (True, False))
+    for norm in _untaken(plan, batch_norms):
+        for epsilon in plan.epsilons:
+            yield from _folded(plan, form, norm, epsilon, batch_norms)
+    for scale in _untaken(plan, scales):
+        yield from _folded(plan, form, scale, plan.epsilons[0], scales)
+    for scale, norm in itertools.product(_untaken(plan, scales[:2]), _untaken(plan, batch_norms[:2])):
+        for epsilon in plan.epsilons if scale.channels == norm.channels else ():
+            yield from _folded(plan, form, norm, epsilon, batch_norms, scale)
+
+
+def _untaken(plan: Plan, norms: list[NamedNorm]) -> Iterator[NamedNorm]:
+    """What another kernel has taken meanwhile is still a rival, but no longer worth a formula."""
+    return (norm for norm in norms if not any(map(plan.is_kept, norm.weights)))
 
 
 def _nearest(plan: Plan, form: Form, are_batch_norms: bool) -> list[NamedNorm]:
@@ -54,7 +64,9 @@ def _is_named(plan: Plan, norm: NamedNorm) -> bool:
     return any(claim.form.is_plain for weight in norm.weights for claim in plan.claims_on(weight))
 
 
-def _folded(plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: list[NamedNorm]) -> Iterator[Form]:
+def _folded(
+    plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: list[NamedNorm], scale: NamedNorm | None = None
+) -> Iterator[Form]:
     bias = plan.expected.bias_for(form.lead) if form.is_plain else plan.expected.bias_in(form.scope)
     has_rivals = sum(each.channels == norm.channels for each in all_norms) > 1
     module = min(each.scope for each in all_norms if each.channels == norm.channels)
@@ -62,6 +74,9 @@ def _folded(plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: 
         norm.scope, epsilon if norm.has_variance else None, (module, norm.channels) if has_rivals else None
     )
     note = f"folded with {norm.name}" + (f" (epsilon {epsilon:.6g})" if norm.has_variance else "")
+    terms = norm.terms(epsilon)
+    if scale:
+        note, terms = f"{note} and {scale.name}", (*terms, *scale.terms(epsilon))
     rivals = {each.scope for each in all_norms} - {norm.scope}
 
     def suits(target: Weight) -> bool:
@@ -75,7 +90,7 @@ def _folded(plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: 
         layer = Layer(form, form.expr, None)
         if bias and bias.elements == norm.channels and bias.stored.dtype.is_real:
             layer = layer.after(Term("+", bias.stored, (bias,)), ())
-        for term in norm.terms(epsilon):
+        for term in terms:
             layer = layer.after(term, [axes])
         # An exporter may name the folded op after the norm.
         labels = form.stated_labels if has_rivals else [*form.labels, norm.weights[0].own_names[0]]
