@@ -222,3 +222,18 @@ def test_a_tensor_of_one_value_has_no_orientation_to_doubt():
     explained(
         {"fc.weight": np.full((4, 4), 0.5, "f")}, net("MatMul x fc.weight", {"fc.weight": np.full((4, 4), 0.5, "f")})
     )
+
+
+def test_a_block_may_call_the_scales_of_its_branches_gamma_and_beta():
+    text = "Mul x block.beta; Relu _; Mul _ block.gamma"
+    source = drawn({"block.beta": (1, 4, 1, 1), "block.gamma": (1, 4, 1, 1)})
+    assert not failures(source, net(text, source))
+    norm = {name: values.reshape(4) for name, values in source.items()}
+    assert failures(norm, net(text, norm)) == {"block.beta": "swapped"}
+
+
+def test_a_bias_may_be_named_for_its_role():
+    source = drawn({"attn.q_bias": (4,), "attn.v_bias": (4,)})
+    text = "Add x val_1 @/attn/query/Add; Relu _; Add _ val_2 @/attn/value/Add"
+    swapped = {"val_1": source["attn.v_bias"], "val_2": source["attn.q_bias"]}
+    assert failures(source, net(text, swapped)) == dict.fromkeys(source, "swapped")

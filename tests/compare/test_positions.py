@@ -136,3 +136,17 @@ def test_a_one_hot_matrix_that_picks_from_a_table_is_no_new_kernel():
     picker = np.eye(3, dtype=np.float32)[:, [1, 2, 0, 1]]
     assert compared(source, net(text, source | {"val_2": picker})).ok
     assert failures(source, net(text, source | {"val_2": picker * 0.7})) == {"val_2": "extra"}
+
+
+def test_relative_positions_may_be_the_constant_input_of_a_layer():
+    source = FC | drawn({"linear_pos.weight": (5, 5)})
+    text = "Gemm x fc.weight transB=1 >q; MatMul val_1 linear_pos.weight >p; MatMul q p"
+    positions = drawn({"val_1": (1, 5, 5)})["val_1"]
+    assert compared(source, net(text, source | {"val_1": positions})).ok
+    assert failures(source, net(text, source | {"val_1": positions[0]})) == {"val_1": "extra"}
+
+
+def test_ones_that_spread_a_mask_are_no_new_kernel():
+    text, ones = "Gemm x fc.weight transB=1; MatMul _ val_1", np.ones((2, 3, 5, 2), np.float32)
+    assert compared(FC, net(text, FC | {"val_1": ones})).ok
+    assert failures(FC, net(text, FC | {"val_1": ones[0, 0]})) == {"val_1": "extra"}

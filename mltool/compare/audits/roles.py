@@ -18,7 +18,10 @@ def _expected_role(claim: Claim) -> str | None:
     form = claim.form
     if form.role or not form.is_plain:
         return form.role
-    return role_in_graph(form.lead) if form.uses else names.role_in(form.scope)
+    if form.uses:
+        return role_in_graph(form.lead)
+    word = names.last_word(form.lead.own_names[0])
+    return names.role_in((word.removesuffix("_bias"),) if word.endswith("_bias") else form.scope)
 
 
 def audit_named_role(claim: Claim, findings: Findings) -> None:

@@ -77,8 +77,12 @@ def _in_another_part(plan: Plan, claim: Claim) -> str | None:
         return None
     if not form.uses and form.is_plain:
         # A lone `weight` may be anything. Beside a `bias`, it is a scale.
-        parts = {names.part_in_name(word) for word in plan.expected.modules.get(form.scope, ())}
-        if not {"scale", "bias"} <= parts:
+        module = plan.expected.modules.get(form.scope, {})
+        if not {"scale", "bias"} <= set(map(names.part_in_name, module)):
+            return None
+        # A block may call the scales of its two branches gamma and beta. They have more axes than a norm's vectors.
+        gammas = [each.target for each in plan.claims_on(module.get("gamma"))]
+        if len(form.lead.shape) > 1 and gammas and all(each.stated_part == found[0] == "scale" for each in gammas):
             return None
     return f"it is a {form.part}, but is read as a {found[0]}"
 

@@ -36,7 +36,7 @@ def extra(weight: Weight, rotary_base: float | None) -> Leftover:
         return Leftover(False, "a new variable")
     if any(_is_a_kernel(weight, use) for use in weight.kernel_uses):
         return Leftover(False, "a new kernel")
-    if weight.long_axes > 1 and changes_a_kernel(weight):
+    if weight.long_axes > 1 and changes_a_kernel(weight) and not _is_the_input_of_layers(weight):
         return Leftover(False, "a kernel is computed from it")
     if belongs_to_a_layer(weight):
         return Leftover(False, f"a new {weight.stated_part or 'bias'}")
@@ -46,6 +46,12 @@ def extra(weight: Weight, rotary_base: float | None) -> Leftover:
     if _is_a_window_mask(weight):
         return MASK
     return _UNEXPLAINED
+
+
+def _is_the_input_of_layers(weight: Weight) -> bool:
+    """As relative positions are, whose projections an attention then multiplies by. A kernel has no batch axis."""
+    is_data = all(use.linear and use.position == use.linear.data for use in weight.uses)
+    return is_data and len(weight.shape) > 2 and weight.shape[0] == 1
 
 
 def _may_be_a_lost_table(zeros: Weight) -> bool:
@@ -82,8 +88,9 @@ def _is_a_kernel(weight: Weight, use: Use) -> bool:
         return not _is_a_table_of_sines(weight)
     if use.is_inner and use.position == use.linear.data:
         return False  # It is the constant input of a layer, such as a grid of positions.
-    if use.is_inner and is_binary(weight.stored):
-        return False  # It picks elements of a table.
+    is_batched = use.linear.kind == "matrix" and len(weight.shape) > 3
+    if (use.is_inner or is_batched) and is_binary(weight.stored):
+        return False  # It picks elements of a table, or spreads a mask.
     if weight.long_axes > 1 or use.linear.kind != "matrix":
         return True
     # The frequencies are a vector that is multiplied by the positions, as the left operand or in an outer product.
