@@ -14,8 +14,6 @@ _GROUP = 1 << 16
 
 def digest(tensor: Tensor) -> str:
     """Of the values and, for a constant, their scales."""
-    if tensor.storage.fault and tensor.storage.encoded:
-        return digest(tensor.encoded_bytes())
     total = hashlib.sha256(_values_digest(tensor))
     if isinstance(tensor, Constant) and (quantization := tensor.find_quantization()):
         total.update(repr(quantization.blocks).encode())

@@ -99,11 +99,10 @@ def test_gguf_blocks_explain_no_rounding():
     assert verdict(codes * np.float32(0.5) + 0.125, blocks, atol=0.125).status == "converted"
 
 
-def test_blocks_that_cannot_be_decoded_compare_by_their_bytes():
+def test_blocks_of_a_look_up_type_compare_by_their_values():
     one, other = (gguf_file([("w", (32,), 20, bytes([byte] * 18))]) for byte in (1, 2))
     assert mltool.diff(one, one).ok
-    with pytest.raises(mltool.MltoolError, match="cannot decode"):
-        mltool.diff(one, other)
+    assert not mltool.diff(one, other).ok
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ WRONG = {
     "negative.pbtxt": (text_const("c", "dtype: DT_FLOAT tensor_shape { dim { size: -3 } }"), "negative dimension"),
     "short.pbtxt": (text_const("c", 'dtype: DT_INT32 tensor_content: "ab"'), "need 4 bytes, but 2"),
     "counts.gguf": (b"GGUF" + struct.pack("<IQQ", 3, 1 << 60, 0), "count"),
-    "rare.gguf": (gguf_file([("w", (32,), 20, bytes(18))]), "cannot decode iq4_nl"),
+    "rare.gguf": (gguf_file([("w", (32,), 99, bytes(18))]), "unknown(99)"),
     "header.safetensors": (struct.pack("<Q", 1 << 60) + b'{"a": 1}', "header"),
     "twice.safetensors": (with_header('{"a": 1, "a": 2}'), "key a twice"),
     "deep.safetensors": (with_header('{"a":' + "[" * 100_000), "nested"),

@@ -8,12 +8,16 @@ import safetensors.numpy
 from hypothesis import given, settings
 
 import mltool
-from mltool.formats.gguf.blocks import BLOCK_TYPES
 from tests.commands import run
 from tests.files import normal
 from tests.oracles.values import SEEDS, SHAPES, assert_holds, random_values
 
 Kind = gguf.GGMLQuantizationType
+DECODED_BY_GGUF = [
+    kind.value
+    for kind, (elements, _) in gguf.GGML_QUANT_SIZES.items()
+    if elements > 1 and kind.name not in ("Q8_1", "Q8_K", "Q1_0", "Q2_0")
+]
 DTYPES = [*"?BbHhIiLlefdF", ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
 
@@ -63,14 +67,12 @@ def test_plain_gguf_types(tmp_path, dtype, order):
     assert_holds(gguf_model(tmp_path / "m.gguf", values.copy(), endianess=order).constant("t"), values)
 
 
-@pytest.mark.parametrize("code", BLOCK_TYPES)
+@pytest.mark.parametrize("code", DECODED_BY_GGUF)
 def test_gguf_blocks_equal_the_reference_bit_for_bit(tmp_path, code):
     elements, size = gguf.GGML_QUANT_SIZES[Kind(code)]
     data = random_values(np.uint8, (30, 2 * size), code)
     tensor = gguf_model(tmp_path / "m.gguf", data, Kind(code)).constant("t")
     assert (tensor.dtype, tensor.shape, tensor.dense_bytes) == (Kind(code).name.lower(), (30, 2 * elements), data.size)
-    if BLOCK_TYPES[code].decode:
-        with np.errstate(all="ignore"):
-            np.testing.assert_array_equal(
-                tensor.read(5, tensor.elements - 7), gguf.dequantize(data, Kind(code)).reshape(-1)[5:-7]
-            )
+    with np.errstate(all="ignore"):
+        expected = gguf.dequantize(data, Kind(code)).reshape(-1)
+    np.testing.assert_array_equal(tensor.read(5, tensor.elements - 7), expected[5:-7])

@@ -26,6 +26,7 @@ PLAIN_TYPES = {
     27: dtypes.INT64,
     28: dtypes.FLOAT64,
     30: dtypes.BFLOAT16,
+    43: dtypes.FLOAT8_E4M3FN,
 }
 _MAIN_KEYS = re.compile(r"general\.(architecture|size_label|file_type)|tokenizer\.ggml\.(model|pre|[be]os_token_id)")
 
@@ -65,13 +66,12 @@ def _tensor(header: Header, listing: Listing, data_start: int) -> Tensor:
         if not shape or shape[-1] % kind.elements:
             raise ModelError(f"its rows are no whole number of {kind.dtype} blocks of {kind.elements}")
         data = Raw(header.source, offset, count // kind.elements * kind.size, dtypes.UINT8)
-        if kind.decode and not big_endian:
-            return Blocks(data, kind, kind.decode)
-        what = f"big-endian {kind.dtype}" if kind.decode else kind.dtype
+        if not big_endian:
+            return Blocks(data, kind)
         unreadable = Unreadable(
-            data.fault or f"mltool cannot decode {what} values; inspect-tensor --max-values 0 lists such tensors"
+            f"mltool cannot decode big-endian {kind.dtype} values; inspect-tensor --max-values 0 lists such tensors"
         )
-        unreadable.stored_bytes, unreadable.encoded = data.stored_bytes, None if big_endian else data
+        unreadable.stored_bytes = data.stored_bytes
         return unreadable
 
     return stored_tensor(name, kind.dtype, shape, locate)
