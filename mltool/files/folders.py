@@ -23,6 +23,14 @@ class Folder(ABC):
     def names(self) -> list[str]:
         """The files that lie directly in the folder, sorted."""
 
+    def names_below(self) -> list[str]:
+        """The files that lie directly in its subfolders, or the first of very many. Hidden ones are left out."""
+        return []
+
+    def uses(self, name: str) -> bool:
+        """Whether the file of this name was opened as one of the model's."""
+        return False
+
     def glance(self, name: str) -> Source:
         """Open a file only to see what it is. It does not become one of the model's files."""
         return self.open(name)

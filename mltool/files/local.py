@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import stat
 import weakref
@@ -11,6 +12,7 @@ from mltool.files.folders import Folder
 from mltool.files.sources import Source
 
 _KEPT_OPEN = 64
+_MOST_LISTED = 2000  # A subfolder may hold a whole data set.
 
 
 class File(Source):
@@ -114,6 +116,17 @@ class LocalFolder(Folder):
             raise ModelError(error.strerror or str(error)) from None
         return sorted(name for name in names if os.path.isfile(os.path.join(self._path, name)))
 
+    def names_below(self) -> list[str]:
+        names = []
+        for subfolder in _visible_entries(self._path or os.curdir):
+            for entry in _visible_entries(subfolder.path):
+                if os.path.isfile(entry.path):
+                    names.append(f"{subfolder.name}/{entry.name}")
+        return sorted(names)
+
+    def uses(self, name: str) -> bool:
+        return self._path_of(name) in self._files
+
     def glance(self, name: str) -> File:
         return File(self._path_of(name), name)
 
@@ -123,3 +136,12 @@ class LocalFolder(Folder):
     def close(self) -> None:
         for file in self._files.values():
             file.close()
+
+
+def _visible_entries(path: str) -> list[os.DirEntry[str]]:
+    """Nothing for a file, or for a folder that may not be read."""
+    try:
+        with os.scandir(path) as entries:
+            return [entry for entry in itertools.islice(entries, _MOST_LISTED) if not entry.name.startswith(".")]
+    except OSError:
+        return []

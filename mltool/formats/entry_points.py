@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from mltool.errors import ModelError
 from mltool.files.folders import Folder
+from mltool.formats import transformers_folders
 from mltool.formats.detection import FORMATS, imported, recognise
+from mltool.formats.gguf.part_names import split_model_of
 from mltool.formats.origin import Origin
 from mltool.formats.sample import Sample
 from mltool.wording import listed
@@ -12,7 +14,8 @@ from mltool.wording import listed
 _THE_FILE = "the file"
 _ENTRY_NAMES = [name for row in sorted(FORMATS.values(), key=lambda row: row.entry_rank) for name in row.entry_names]
 _ENTRY_ENDINGS = tuple(ending for row in FORMATS.values() for ending in row.entry_endings)
-_MOST_FILES_SNIFFED = 2000
+_USUAL_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin")
+MOST_FILES_SNIFFED = 2000
 
 
 def find_entry(path: str, folder: Folder, name: str | None) -> Origin:
@@ -24,7 +27,8 @@ def find_entry(path: str, folder: Folder, name: str | None) -> Origin:
         name = f"{name}.index"
         if not folder.exists(name):
             raise ModelError("no such file or folder")
-    origin = Origin(path, folder, name, folder.open(name, _THE_FILE), is_whole_folder)
+    label = name if is_whole_folder else _THE_FILE
+    origin = Origin(path, folder, name, folder.open(name, label), is_whole_folder)
     for part in (part for row in FORMATS.values() for part in row.parts):
         if part.recognises(origin) and (entry := imported(part.entry)(origin)):
             origin.source.label = name  # It is no longer the file that messages are about.
@@ -37,18 +41,41 @@ def _model_in(folder: Folder) -> str:
     for name in _ENTRY_NAMES:
         if name in names:
             return name
+    if loaded := _as_transformers_loads(folder):
+        return loaded
     leaders = [name for name in names if name.endswith(_ENTRY_ENDINGS)]
     stems = tuple(name.removesuffix(ending) for name in leaders for ending in _ENTRY_ENDINGS if name.endswith(ending))
-    others = [name for name in names[:_MOST_FILES_SNIFFED] if not name.startswith(stems)]
-    candidates = leaders + [name for name in others if _is_model(folder, name)]
-    if not candidates:
-        raise ModelError("no model in this folder; give the model's file, or the folder that holds it directly")
+    others = [name for name in names[:MOST_FILES_SNIFFED] if not name.startswith(stems)]
+    candidates = _one_for_each_model(leaders + [name for name in others if is_model(folder, name)])
     if len(candidates) > 1:
         raise ModelError(f"this folder holds several models; give one of {listed(candidates)}")
-    return candidates[0]
+    if candidates:
+        return candidates[0]
+    for name in _USUAL_NAMES:
+        if folder.exists(name):
+            return name  # Reading it tells what is wrong with it.
+    raise ModelError("no model in this folder; give the model's file, or the folder that holds it directly")
 
 
-def _is_model(folder: Folder, name: str) -> bool:
+def _as_transformers_loads(folder: Folder) -> str | None:
+    # With neither of these, a model.safetensors is only one model among the others.
+    if not folder.exists(transformers_folders.CONFIG) and not folder.exists(transformers_folders.INDEX):
+        return None
+    name = transformers_folders.loaded_file(folder)
+    if name and not folder.exists(name):
+        raise ModelError(f"config.json names {name} in transformers_weights, but the folder has no such file")
+    return name
+
+
+def _one_for_each_model(names: list[str]) -> list[str]:
+    """Any part of a split GGUF opens the whole, so the first stands for them all."""
+    firsts: dict[str, str] = {}
+    for name in names:
+        firsts.setdefault(split_model_of(name), name)
+    return list(firsts.values())
+
+
+def is_model(folder: Folder, name: str) -> bool:
     try:
         format = recognise(Sample(folder.glance(name)))
     except ModelError:

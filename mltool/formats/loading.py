@@ -19,6 +19,7 @@ from mltool.formats.detection import FORMATS, Format, detect, imported
 from mltool.formats.entry_points import find_entry
 from mltool.formats.origin import Origin
 from mltool.formats.protobuf.wire import LENGTH, varint
+from mltool.formats.transformers_folders import is_described_by_config
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
 from mltool.wording import byte_size
@@ -47,14 +48,21 @@ def load(source: object, format: str | None = None, shapes: Mapping[str, Sequenc
 def read(origin: Origin, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
     try:
         model = _read(origin, FORMATS[format or detect(origin)], shapes)
+        return _with_its_folder(model, origin)
     except ModelError as error:
         origin.folder.close()
         raise error.at(origin.path) from None
-    if origin.is_whole_folder:
-        from mltool.formats.configs import with_config
 
-        return with_config(model, origin)
-    return model
+
+def _with_its_folder(model: Model, origin: Origin) -> Model:
+    """Add the settings that lie beside the model, and warn of weights there that it does not cover."""
+    if not origin.is_whole_folder and not is_described_by_config(origin):
+        return model
+    from mltool.formats import left_out
+    from mltool.formats.configs import with_config
+
+    notes = left_out.notes_on_folder(origin, model.format) if origin.is_whole_folder else left_out.notes_on_file(origin)
+    return with_config(dataclasses.replace(model, notes=[*model.notes, *notes]), origin)
 
 
 def _read(origin: Origin, format: Format, shapes: Mapping[str, Sequence[int]] | None) -> Model:
