@@ -42,8 +42,8 @@ def command(
 ) -> int:
     """Look for NaNs, broken wiring and broken rules, as a step in CI.
 
-    Errors: nan, dangling-input, duplicate-name, and with --fits overflow and underflow. Warnings: inf, dead-node,
-    duplicate-constant. Exit status: 1 if there is an error, 2 on trouble.
+    Errors: nan, dangling-input, duplicate-name, metadata, and with --fits overflow and underflow. Warnings: inf,
+    dead-node, duplicate-constant. Exit status: 1 if there is an error, 2 on trouble.
 
     \b
     Examples:
