@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from numbers import Integral
 from typing import Literal, Protocol, TypeAlias
 
@@ -110,6 +111,7 @@ def diff(
     rel_l2: float = 0.0,
     map: str | os.PathLike[str] | None = None,
     sort: Literal["error", "name", "stored"] = "error",
+    lora: str | os.PathLike[str] | None = None,
 ) -> Diff:
     """Compare the constants as diff-const does. Raises if a tensor cannot be read, or nothing was compared."""
     options = Options.of(
@@ -127,15 +129,19 @@ def diff(
         rel_l2=rel_l2,
         map=map,
         sort=sort,
+        lora=lora,
     )
     with compared(expected, actual, options) as outcome:
-        return outcome.diff
+        models = (outcome.plan.expected.model, outcome.plan.actual.model)
+        about_files = [f"{model.path}: {warning}" for model in models for warning in model.warnings]
+        return dataclasses.replace(outcome.diff, warnings=[*about_files, *outcome.diff.warnings])
 
 
 @contextmanager
 def compared(expected: Source, actual: Source, options: Options) -> Iterator[Outcome]:
-    with opened(expected) as left, opened(actual) as right:
-        outcome = diff_models(left, right, options)
+    with opened(expected) as left, opened(actual) as right, ExitStack() as stack:
+        adapter = None if options.lora is None else stack.enter_context(opened(options.lora))
+        outcome = diff_models(left, right, options, adapter)
         if outcome.errors:
             raise outcome.errors[0]
         yield outcome

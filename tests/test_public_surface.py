@@ -14,7 +14,8 @@ SIGNATURES = {
     "load": "(source, *, format=None, infer_shapes=False, shapes=None)",
     "match": "(pattern, source)",
     "diff": "(expected, actual, names=(), *, regex=False, atol=0.0, rtol=0.0, ulps=0, nan_equal=True, "
-    "allow_converted=False, common=False, pair='auto', exclude=(), strict=False, rel_l2=0.0, map=None, sort='error')",
+    "allow_converted=False, common=False, pair='auto', exclude=(), strict=False, rel_l2=0.0, map=None, sort='error', "
+    "lora=None)",
     "summarize": "(source, *, by=None, depth=None)",
     "readers": "(source)",
     "check": "(source, *, rules=None, fits=None)",
@@ -36,7 +37,7 @@ FLAGS = {
     "match": "-f --file --node --count --tree --group-by --infer-shapes --shape --all -q --quiet",
     "inspect-tensor": "--max-values --stats --slice --dequantize --plot --sort --save --regex --all",
     "diff-const": "--atol --rtol --ulps --no-nan-equal --allow-converted --common "
-    "--rel-l2 --strict --map --exclude --sort --pair --plot --all --regex -q --quiet",
+    "--rel-l2 --strict --map --lora --by --exclude --sort --pair --plot --all --regex -q --quiet",
     "show": "--up --down --dot --infer-shapes --shape --max-values --all",
     "summary": "--by --depth --full --infer-shapes --shape --all",
     "check": "--rules --fits --infer-shapes --shape --all",

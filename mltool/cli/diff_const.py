@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -34,6 +35,7 @@ _KEYS = (
 )
 @click.option("--strict", is_flag=True, help="A doubt fails too.")
 @click.option("--map", type=click.Path(), metavar="FILE", help="Your own formulas for what mltool cannot work out.")
+@click.option("--lora", type=click.Path(), metavar="PATH", help="Merge this PEFT adapter into EXPECTED first.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Leave these constants out. May be repeated.")
 @click.option("--common", is_flag=True, help="Ignore constants that only one side has.")
 @click.option(
@@ -48,6 +50,7 @@ _KEYS = (
     default="error",
     help="Worst first, by name, or as EXPECTED stores them.",
 )
+@click.option("--by", type=click.Choice(["layer"]), help="Roll the answer up by layer and role.")
 @click.option("--plot", is_flag=True, help="Show where in a tensor the errors lie.")
 @click.option("--all", "show_all", is_flag=True, help="List every pair, also those that are fine.")
 @parameters.regex_option
@@ -58,6 +61,7 @@ def command(
     expected: str,
     actual: str,
     no_nan_equal: bool,
+    by: str | None,
     plot: bool,
     show_all: bool,
     as_json: bool,
@@ -77,22 +81,28 @@ def command(
       mltool diff-const model.safetensors model.onnx --allow-converted
       mltool diff-const bert/ bert.onnx --allow-converted --exclude 'pooler.*'
       mltool diff-const float.tflite int8.tflite --allow-converted --plot
+      mltool diff-const hf_folder/ q4_k_m.gguf --allow-converted
+      mltool diff-const base/ merged/ --lora adapter/ --allow-converted
+      mltool diff-const base/ tuned/ --by layer
     """
-    if plot and as_json:
-        raise click.UsageError("give only one of --plot and --json")
-    parameters.check_one_input([expected, actual, given["map"] or ""])
+    if plot + as_json + bool(by) > 1:
+        raise click.UsageError("give only one of --by, --plot and --json")
+    parameters.check_one_input([expected, actual, given["map"], given["lora"]])
     options = Options.of(nan_equal=not no_nan_equal, **given)
     output = Output(show_all=show_all, quiet=quiet)
     with (
         output.showing_progress(),
         parameters.open_model(expected, format, output) as left,
         parameters.open_model(actual, format, output) as right,
+        nullcontext() if options.lora is None else parameters.open_model(options.lora, None, output) as adapter,
     ):
-        outcome = diff_models(left, right, options)
+        outcome = diff_models(left, right, options, adapter)
         if as_json:
             output.json(map(_row, outcome.diff.pairs))
         else:
-            output.show(diff_report(outcome, show_all=show_all, plot=plot, for_screen=output.is_terminal))
+            output.show(
+                diff_report(outcome, show_all=show_all, plot=plot, by_layer=bool(by), for_screen=output.is_terminal)
+            )
         for warning in outcome.diff.warnings:
             output.warn(warning)
         output.errors(outcome.errors)

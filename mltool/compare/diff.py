@@ -60,13 +60,18 @@ class _Selection:
         return self._chosen is None or any(weight.constant in self._chosen for weight in weights)
 
 
-def diff_models(expected: Model, actual: Model, options: Options) -> Outcome:
+def diff_models(expected: Model, actual: Model, options: Options, adapter: Model | None = None) -> Outcome:
+    """`adapter` is the model that `options.lora` names."""
     lost = [model.lost_weights for model in (expected, actual) if model.lost_weights]
     try:
         selection = _Selection([expected, actual], options)
     except MltoolError as error:
         raise lost[0] if lost else error from None
     sides = Inventory(expected), Inventory(actual)
+    if adapter:
+        from mltool.compare.lora import merge_into
+
+        merge_into(sides[0], adapter)
     shown = (weight.constant.storage.stored_bytes for weight in sides[0].weights if selection.shows(weight))
     progress.listener().expect(sum(shown))
     planner = planned(*sides, options)
@@ -113,11 +118,15 @@ def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> It
         return
     from mltool.compare.leftovers.gains import extra
     from mltool.compare.leftovers.losses import Losses
+    from mltool.compare.llama_cpp.rope import as_factors
 
     losses = Losses(planner)
     for weight in (*unsure, *extras):
         with plan.reading(weight), progress.unreported():
-            if weight.inventory is plan.actual:
+            other = plan.expected if weight.inventory is plan.actual else plan.actual
+            if not plan.claims_on(weight) and (factors := as_factors(weight, other.model)):
+                found = factors
+            elif weight.inventory is plan.actual:
                 found = extra(weight, losses.rotary_base)
             elif not plan.claims_on(weight):
                 found = losses.missing(weight)
@@ -171,7 +180,7 @@ def _badness(line: Line) -> tuple[bool, int, float, bool]:
 
 
 def _warnings(outcome: Outcome) -> list[str]:
-    warnings = []
+    warnings = list(outcome.plan.warnings)
     with_nan = [
         line.pair.expected or "" for line in outcome.lines if line.comparison and line.comparison.measures.both_nan
     ]

@@ -28,6 +28,7 @@ class Options:
     pair: Pairing = "auto"
     map: str | None = None
     sort: Order = "error"
+    lora: str | None = None
 
     @classmethod
     def of(
@@ -36,12 +37,13 @@ class Options:
         *,
         exclude: str | Sequence[str] = (),
         map: str | os.PathLike[str] | None = None,
+        lora: str | os.PathLike[str] | None = None,
         **others: Any,
     ) -> Options:
         """From arguments as `mltool.diff` takes them."""
         numbers = {each.name: others.pop(each.name) for each in fields(Tolerance) if each.name in others}
-        path = None if map is None else os.fspath(map)
-        return cls(names=_listed(names), exclude=_listed(exclude), tolerance=Tolerance(**numbers), map=path, **others)
+        others |= {name: None if path is None else os.fspath(path) for name, path in (("map", map), ("lora", lora))}
+        return cls(names=_listed(names), exclude=_listed(exclude), tolerance=Tolerance(**numbers), **others)
 
     def __post_init__(self) -> None:
         for name, given, known in (("pair", self.pair, get_args(Pairing)), ("sort", self.sort, get_args(Order))):

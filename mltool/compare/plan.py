@@ -26,6 +26,7 @@ class Plan:
         self.prefixes: set[tuple[Scope, Scope]] = set()  # What names began with in EXPECTED, and begin with in ACTUAL.
         self.claims: dict[Claim, None] = {}
         self.errors: dict[Weight, ModelError] = {}
+        self.warnings: list[str] = []
         self.is_one_to_one = len(expected.weights) == len(actual.weights) == 1
         self._by_weight: dict[Weight, list[Claim]] = {}  # Of either side.
         self._served: Counter[Place] = Counter()

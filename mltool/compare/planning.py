@@ -24,6 +24,7 @@ def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner
         if options.pair == "auto" and not _is_complete(plan):
             from mltool.compare.placement.order import place_the_rest
 
+            _place_by_converter(planner)
             place_the_rest(planner)
         return planner
 
@@ -43,6 +44,16 @@ def _map_rule(options: Options) -> Callable[[Planner], None]:
     from mltool.compare.maps import read_map
 
     return read_map(options.map).place
+
+
+def _place_by_converter(planner: Planner) -> None:
+    sides = planner.plan.expected, planner.plan.actual
+    for checkpoint, gguf in (sides, sides[::-1]):
+        is_converted = gguf.model.format == "gguf" and isinstance(gguf.model.metadata.get("general.architecture"), str)
+        if is_converted and checkpoint.model.format != "gguf" and not checkpoint.has_a_graph:
+            from mltool.compare.llama_cpp.placement import place_converted
+
+            place_converted(planner, checkpoint, gguf)
 
 
 def _is_complete(plan: Plan) -> bool:

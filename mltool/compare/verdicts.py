@@ -11,6 +11,7 @@ from mltool.arrays.boxes import coordinates_of
 from mltool.compare.arrangement.transposes import Orienter
 from mltool.compare.audits.findings import Fault, Findings
 from mltool.compare.claims import Claim
+from mltool.compare.elements.blocks import blocked
 from mltool.compare.elements.comparison import Comparison
 from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.options import Options
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _PAIRED_BY = {"map": "name", "name": "name", "value": "value", "copy": "value"}  # All else is context.
 ORIENTED_BY_VALUE = "oriented by value alone"
 _DISPUTED = "the weights of its kind contradict each other about their layout"
-_BACKWARDS = "it is only within half a step of EXPECTED, which is the quantized one"
+_BACKWARDS = "it is only within the rounding of EXPECTED, which is the quantized one"
 
 
 class Line(NamedTuple):
@@ -120,12 +121,12 @@ class Judge:
         )
 
     def _doubt(self, claim: Claim, verified: Verified) -> str | None:
-        if claim.placed_by == "map":
-            return None
-        if doubt := self._findings.doubts.get(claim) or claim.form.doubt:
+        if doubt := (claim.placed_by != "map" and self._findings.doubts.get(claim)) or claim.form.doubt:
             return doubt
         if verified.comparison and verified.comparison.rounding.backwards:
             return _BACKWARDS
+        if claim.placed_by == "map":
+            return None
         is_ambiguous = verified.choice.is_ambiguous and claim.form.lead.is_parameter and not is_uniform(claim.form.expr)
         if (is_ambiguous or claim.placed_by == "value") and self._orienter.is_disputed(claim.form, claim.target):
             return _DISPUTED
@@ -191,6 +192,8 @@ def _transforms(arranged: Arranged, comparison: Comparison) -> tuple[str, ...]:
 
 def _reason(claim: Claim, verified: Verified, fault: Fault | None, transforms: tuple[str, ...]) -> str | None:
     note = claim.form.note or (verified.arranged and verified.arranged.form.reordering)
+    if claim.form.lead.stored.is_computed:
+        note = ", ".join(filter(None, ("merged with the adapter", note)))
     if fault:
         clauses = [fault.reason, note and not verified.passes and f"expected: {note}"]
     else:
@@ -203,6 +206,8 @@ def _how_close(comparison: Comparison, transforms: tuple[str, ...]) -> str | Non
         return "the same values" if transforms and "folded" not in transforms else None
     tolerance, rounding = comparison.tolerance, comparison.rounding
     tolerated = "" if tolerance.is_exact and not tolerance.rel_l2 else " or the tolerance"
+    if blocks := blocked(rounding):
+        return f"within the error of {blocks.dtype}{tolerated}"
     if rounding.is_quantized and not comparison.same_scales:
         return f"within half a step{tolerated}"
     if rounding.cast_type:

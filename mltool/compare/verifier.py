@@ -53,6 +53,7 @@ class Verifier:
         self._forms: dict[tuple[Form, Weight], list[Form]] = {}
         self._comparisons: dict[tuple[Expr, Weight, Layout], Comparison] = {}
         self._read: set[Weight] = set()
+        self._is_weighted = any("quantize.imatrix.file" in side.model.metadata for side in (plan.expected, plan.actual))
 
     def _reordered(self, form: Form, target: Weight) -> list[Form]:
         if self._plan.has_same_ops:
@@ -132,8 +133,16 @@ class Verifier:
     def _compare(self, rounding: Rounding, target: Weight) -> Comparison:
         if target.stored.quantization and target.stored.dtype.bits >= 32 and has_product_scale(target):
             rounding = replace(rounding, any_step=True)
+        if self._is_weighted:
+            rounding = replace(rounding, is_weighted=True)
         comparison = compare(rounding, self.tolerance)
-        if comparison.passes or target.stored.quantization or not quantization_of(rounding.expected):
+        is_the_lossy_one = quantization_of(rounding.expected) or dtype_of(rounding.expected).kind == "block"
+        if (
+            comparison.passes
+            or target.stored.quantization
+            or target.stored.dtype.kind == "block"
+            or not is_the_lossy_one
+        ):
             return comparison
         with progress.unreported():
             backwards = compare(replace(rounding, backwards=True), self.tolerance)

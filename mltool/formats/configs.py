@@ -18,7 +18,7 @@ _MAIN_KEYS = {
         "num_hidden_layers hidden_size intermediate_size num_attention_heads num_key_value_heads",
         "n_layer n_embd n_head num_layers d_model num_heads encoder_layers decoder_layers",
         "num_local_experts num_experts vocab_size max_position_embeddings rope_theta rope_parameters.rope_theta",
-        "peft_type base_model_name_or_path r lora_alpha",
+        "peft_type base_model_name_or_path r lora_alpha target_modules use_rslora use_dora modules_to_save",
     )
     for key in keys.split()
 }

@@ -141,6 +141,23 @@ class Applied(Computed):
         return f"-{self.inner.text(POWER)}" if self.name == "-" else f"{self.name}({self.inner.formula()})"
 
 
+class InFloat32(Expr):
+    """Its operand, where a converter is known to compute in float32 and to round only the result."""
+
+    def __init__(self, inner: Expr) -> None:
+        super().__init__(inner.shape, [inner])
+        self.inner, self.binding, self.is_in_float32 = inner, inner.binding, True
+
+    def numbers(self, box: Box) -> Numbers:
+        return self.inner.numbers(box)
+
+    def locate(self, index: Shape) -> tuple[Tensor, Shape] | None:
+        return self.inner.locate(index)
+
+    def formula(self) -> str:
+        return self.inner.formula()
+
+
 class Clipped(Expr):
     """Values held between two numbers."""
 

@@ -51,6 +51,8 @@ class Expr(ABC):
         self.size: int = 1 + sum(each.size for each in operands)  # The number of steps in it.
         self.depth: int = 1 + max((each.depth for each in operands), default=0)
         self.is_computed: bool = any(each.is_computed for each in operands)  # And not merely rearranged.
+        # Whoever computed it is known to have worked in float32, whatever the types of its tensors.
+        self.is_in_float32: bool = any(each.is_in_float32 for each in operands)
 
     @abstractmethod
     def numbers(self, box: Box) -> Numbers:
@@ -91,6 +93,8 @@ class Expr(ABC):
 
 class Stored(Expr):
     """A constant's real values. A `literal` is a number in a graph's formula, and is written as that number."""
+
+    holds_its_cast = False  # It is computed, and its terms already allow for the rounding to its own dtype.
 
     def __init__(self, constant: Tensor, quantization: Quantization | None = None, *, literal: bool = False) -> None:
         self.constant, self.quantization, self._literal = constant, quantization, literal

@@ -48,7 +48,7 @@ class Reshaped(Expr):
     def __init__(self, inner: Expr, shape: Shape) -> None:
         super().__init__(shape, [inner])
         self.inner = inner
-        is_plain = isinstance(inner, Stored) and inner.quantization is None
+        is_plain = isinstance(inner, Stored) and inner.quantization is None and not inner.is_computed
         self.view = inner.viewed(shape) if is_plain and isinstance(inner, Stored) else None
         self._groups = _shared_groups(shape, inner.shape) if self.elements else []
 

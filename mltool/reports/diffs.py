@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from mltool.arrays.dtypes import DType
 from mltool.compare.diff import Outcome
+from mltool.compare.layers import error_of, rolled_up
 from mltool.compare.results import Pair, Status
 from mltool.compare.verdicts import Line as Finding
-from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside
+from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, count_cell, number_cell
+from mltool.reports.diff_layers import layer_report
 from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
 from mltool.reports.diff_verdict import advice
 from mltool.wording import counted
@@ -25,8 +28,11 @@ _CAPS: dict[Status, int] = {"different": 8, "missing": 8, "extra": 5, "converted
 _PAIRED: tuple[Status, ...] = ("equal", "close", "converted", "different")
 _UNPAIRED: tuple[Status, ...] = ("missing", "extra")
 _OP_COLUMNS = (Column("", "name"), Column("", "number"), Column(""), Column("", "number"))
+_TYPE_COLUMNS = (Column("type"), Column("tensors", "number"), Column("rel L2"), Column("up to"), Column("in", "name"))
 _MOST_OP_CHANGES = 6
 _MOST_PLOTS = 3
+_MOST_BELOW_A_GRID = 3
+_FEWEST_FOR_A_GRID = 12
 _MOST_PASSING = 3
 _MOST_DOUBTS = 3
 _FEWEST_RENAMES = 3
@@ -34,7 +40,7 @@ _MOST_RENAMINGS = 3
 
 
 def diff_report(
-    outcome: Outcome, *, show_all: bool = False, plot: bool = False, for_screen: bool = True
+    outcome: Outcome, *, show_all: bool = False, plot: bool = False, by_layer: bool = False, for_screen: bool = True
 ) -> Iterator[Block]:
     lines = outcome.lines
     yield from _totals(outcome.diff.pairs)
@@ -42,6 +48,13 @@ def diff_report(
     for (before, after), members in renamings.items():
         yield aside(f"{len(members):,} renamed: ", Span(f"{before}* -> {after}*", "accent"))
     listed = lines if show_all else _worth_listing(lines, renamings, for_screen)
+    if by_type := _by_type(lines):
+        yield by_type
+        listed = [line for line in listed if show_all or plot or not line.pair.ok]
+    is_a_flood = for_screen and not (show_all or plot) and _are_many_layers_different(lines)
+    if by_layer or is_a_flood:
+        yield from layer_report(rolled_up(lines), for_screen=for_screen)
+        listed = [line for line in listed if not _is_told_by_the_grid(line)]
     plottable = [line for line in listed if plot and line.comparison and line.pair.max_abs]
     if not show_all:
         plottable = [line for line in plottable if line.pair.ok == plottable[0].pair.ok][:_MOST_PLOTS]
@@ -54,7 +67,8 @@ def diff_report(
         title = [Span(status, _STYLES[status])]
         if members[0].pair.ok and len(members) < totals[status]:
             title.append(Span(f", the largest errors of {totals[status]:,} (--all)", "faint"))
-        yield Table(columns, rows, len(members), _CAPS[status], title, [status])
+        cap = min(_CAPS[status], _MOST_BELOW_A_GRID) if by_layer or is_a_flood else _CAPS[status]
+        yield Table(columns, rows, len(members), cap, title, [status])
     yield from _doubts(lines)
     changes = outcome.diff.op_changes
     if show_all or (not outcome.ok and outcome.plan.expected.model.format == outcome.plan.actual.model.format):
@@ -63,6 +77,41 @@ def diff_report(
             _OP_COLUMNS, counts, len(changes), _MOST_OP_CHANGES, [Span("op counts", "strong")], ["ops"], (0, 1, 3)
         )
     yield from advice(outcome)
+
+
+def _are_many_layers_different(lines: Sequence[Finding]) -> bool:
+    different = [line for line in _leaders(lines) if line.pair.status == "different"]
+    if len(different) < _FEWEST_FOR_A_GRID:
+        return False
+    rollup = rolled_up(lines)
+    stacks = [stack for stack in rollup.stacks if stack.moved]
+    return (
+        4 * len(rollup.outside) < len(different) and len(stacks) <= 4 and all(len(each.layers) > 1 for each in stacks)
+    )
+
+
+def _is_told_by_the_grid(line: Finding) -> bool:
+    """It has moved, and there is no diagnosis to add."""
+    if not line.claim or (line.pair.status == "converted" and not line.pair.ok):
+        return False
+    return line.pair.ok or not (line.pair.cause or line.pair.rel_l2 is None)
+
+
+def _by_type(lines: Sequence[Finding]) -> Table | None:
+    """For a file with GGUF's block types, which mixes several."""
+    by_dtype: dict[DType, list[Finding]] = defaultdict(list)
+    for line in _leaders(lines):
+        if line.actual and line.pair.rel_l2 is not None:
+            by_dtype[line.actual.constant.dtype].append(line)
+    in_blocks = (line for dtype, members in by_dtype.items() if dtype.kind == "block" for line in members)
+    if not any(line.pair.rel_l2 and "dequantized" in line.pair.transforms for line in in_blocks):
+        return None
+    rows = []
+    for dtype, members in sorted(by_dtype.items(), key=lambda item: (item[0].bits, item[0])):
+        least, worst = min(members, key=error_of), max(members, key=error_of)
+        errors = (number_cell(line.pair.rel_l2, digits=2) for line in (least, worst))
+        rows.append(Row([dtype, count_cell(len(members)), *errors, name_cell(worst) if worst.pair.rel_l2 else ""]))
+    return Table(_TYPE_COLUMNS, rows, tags=["type"])
 
 
 def _stands_for_its_claim(line: Finding) -> bool:

@@ -91,12 +91,12 @@ def test_a_fault_and_its_reason(expected, actual, reason):
     assert found.reason is None if reason is None else reason in found.reason
 
 
-def test_gguf_blocks_explain_no_rounding():
+def test_a_tolerance_adds_to_the_error_of_a_block_type():
     codes = np.arange(32, dtype=np.int8)
     blocks = gguf_file([("w", (32,), 8, np.float16(0.5).tobytes() + codes.tobytes())])
     assert verdict(codes * np.float32(0.5), blocks).status == "converted"
-    assert verdict(codes * np.float32(0.5) + 0.125, blocks).status == "different"
-    assert verdict(codes * np.float32(0.5) + 0.125, blocks, atol=0.125).status == "converted"
+    assert verdict(codes * np.float32(0.5) + 0.5, blocks).status == "different"
+    assert verdict(codes * np.float32(0.5) + 0.5, blocks, atol=0.5).status == "converted"
 
 
 def test_blocks_of_a_look_up_type_compare_by_their_values():

@@ -100,7 +100,7 @@ def test_two_quantized_sides_have_both_half_steps_unless_their_scales_are_the_sa
 
 def test_the_quantized_model_given_first_is_a_doubt():
     actual = net("MatMul x w", {"w": np.float32(CODES + 0.25)})
-    explained(quantized(CODES), actual, "it is only within half a step of EXPECTED, which is the quantized one")
+    explained(quantized(CODES), actual, "it is only within the rounding of EXPECTED, which is the quantized one")
     assert not passes(quantized(CODES), net("MatMul x w", {"w": np.float32(CODES + 0.75)}))
 
 

@@ -43,7 +43,12 @@ def is_all_zero(case: Case) -> Fault | None:
 
 def has_other_scales(case: Case) -> Fault | None:
     expected, actual = case.comparison.expected, case.claim.target.stored
-    if not isinstance(expected, Stored) or expected.dtype != actual.dtype or not case.comparison.rounding.is_quantized:
+    if (
+        not isinstance(expected, Stored)
+        or expected.is_computed
+        or expected.dtype != actual.dtype
+        or not case.comparison.rounding.is_quantized
+    ):
         return None
     if not are_identical(Stored(expected.tensor), case.arranged.layout.undone(Stored(actual.tensor)), True):
         return None

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from mltool.compare.audits.findings import Fault
 from mltool.compare.claims import Claim
-from mltool.compare.diagnoses import numbers, places
+from mltool.compare.diagnoses import blocks, numbers, places
 from mltool.compare.diagnoses.case import Case
 from mltool.compare.diagnoses.shapes import why_incomparable
 from mltool.compare.placement.corners import ValueIndex
@@ -22,6 +22,7 @@ _FROM_THE_MEASURES: tuple[Callable[[Case], Fault | None], ...] = (
     numbers.is_all_zero,
 )
 _FROM_THE_ELEMENTS = (
+    places.was_not_merged,
     numbers.has_other_scales,
     numbers.has_no_known_scales,
     numbers.is_off_by_an_offset,
@@ -29,8 +30,11 @@ _FROM_THE_ELEMENTS = (
     numbers.was_clipped,
     places.has_another_layout,
     places.was_not_reordered,
+    places.was_not_rearranged,
     places.equals_another,
+    places.equals_another_result,
     places.is_permuted,
+    blocks.is_beyond_its_type,
     numbers.is_too_coarse,
 )
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from mltool.compare.arrangement.layouts import Layout, distinct, possible_layouts, unmoved
 from mltool.compare.audits.findings import Fault
+from mltool.compare.claims import Form
 from mltool.compare.diagnoses.case import Case
+from mltool.compare.elements.blocks import blocked
 from mltool.compare.elements.permutations import likely_order
 from mltool.compare.elements.ranges import is_uniform
+from mltool.compare.lora import Merged
 from mltool.compare.placement.corners import corners
 from mltool.compare.verifier import Arranged
 from mltool.formulas import moves
+from mltool.weights.inventory import Weight
+from mltool.weights.names import without_numbers
 
 _MOST_LOOKALIKES = 8
 
@@ -43,6 +48,46 @@ def was_not_reordered(case: Case) -> Fault | None:
     return None
 
 
+def was_not_merged(case: Case) -> Fault | None:
+    """Or it was merged with another factor, as by another alpha."""
+    form, target, verifier = case.claim.form, case.claim.target, case.planner.verifier
+    merged = form.lead.stored
+    if not isinstance(merged, Merged) or not form.is_plain:
+        return None
+    if verifier.holds(Form(merged.base, form.lead), target):
+        return Fault("unconverted", "the adapter was not merged into it")
+    factor = merged.factor_in(case.comparison.actual)
+    if factor and case.would_hold(merged.times(factor), is_estimate=True):
+        return Fault("factor", f"the adapter was merged in with {factor:.3g} times its scale")
+    return None
+
+
+def was_not_rearranged(case: Case) -> Fault | None:
+    """A formula that was stated only moves rows, and they are where they were."""
+    form, target = case.claim.form, case.claim.target
+    if not form.is_laid_out or form.is_plain or form.expr.is_computed or form.lead.shape != target.shape:
+        return None
+    if case.planner.verifier.holds(Form(form.lead.stored, form.lead, is_laid_out=True), target):
+        return Fault("permuted", "it has kept the order that it has in EXPECTED")
+    return None
+
+
+def equals_another_result(case: Case) -> Fault | None:
+    """It is what another tensor of ACTUAL should be, as when two layers were converted and then exchanged."""
+    target, verifier = case.claim.target, case.planner.verifier
+    if not case.is_unrelated or not case.claim.form.is_laid_out or is_uniform(target.stored):
+        return None
+    for claim in case.planner.plan.claims:
+        is_a_rival = claim.target.shape == target.shape and claim.form.lead is not case.claim.form.lead
+        if is_a_rival and _are_namesakes(claim.target, target) and verifier.holds(claim.form, target):
+            return Fault("swapped", f"it holds the values of {claim.form.lead.own_names[0]}")
+    return None
+
+
+def _are_namesakes(one: Weight, other: Weight) -> bool:
+    return without_numbers(one.name) == without_numbers(other.name)
+
+
 def equals_another(case: Case) -> Fault | None:
     target, planner = case.claim.target, case.planner
     if not case.is_unrelated or not target.is_distinctive or is_uniform(target.stored):
@@ -51,14 +96,15 @@ def equals_another(case: Case) -> Fault | None:
     for other, _ in zip(others, range(_MOST_LOOKALIKES), strict=False):
         if other is not case.claim.form.lead and planner.verifier.holds(planner.plain(other), target):
             return Fault("swapped", f"it holds the values of {other.own_names[0]}")
-    if case.claim.form.expr.is_computed and planner.verifier.holds(planner.plain(case.claim.form.lead), target):
+    lead = case.claim.form.lead
+    if case.claim.form.expr.is_computed and planner.verifier.holds(planner.plain(lead), target):
         return Fault("unconverted", "it is stored as it was")
     return None
 
 
 def is_permuted(case: Case) -> Fault | None:
     comparison, measures = case.comparison, case.comparison.measures
-    slack = 0.05 if comparison.rounding.explains_any else 1e-9
+    slack = 0.2 if blocked(comparison.rounding) else 0.05 if comparison.rounding.explains_any else 1e-9
     if not case.is_finite or abs(measures.actual_norm - measures.expected_norm) > slack * measures.expected_norm:
         return None
     if measures.error_norm < 1e-3 * measures.expected_norm:

@@ -7,8 +7,8 @@ import math
 from mltool.compare.arrangement.layouts import transposes
 from mltool.compare.audits.findings import Fault
 from mltool.compare.claims import Claim
-from mltool.compare.elements.comparison import are_comparable, gaps_in
-from mltool.compare.elements.pieces import Piece, visit
+from mltool.compare.elements.comparison import are_comparable, gaps_in, visit_both
+from mltool.compare.elements.pieces import Piece
 from mltool.compare.elements.rounding import Rounding
 from mltool.compare.planner import Planner
 from mltool.compare.verifier import Verified
@@ -52,4 +52,4 @@ def _equal_slices(planner: Planner, rounding: Rounding, axis: int) -> int:
         found: list[int] = np.unique(piece.positions()[wrong] // math.prod(shape[axis + 1 :]) % shape[axis]).tolist()
         return found
 
-    return shape[axis] - len({at for found in visit([rounding.expected, rounding.actual], differing) for at in found})
+    return shape[axis] - len({at for found in visit_both(rounding, differing) for at in found})

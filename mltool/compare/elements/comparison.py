@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import operator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import final
 
@@ -14,8 +15,9 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
+from mltool.compare.elements.blocks import BLOCK_TYPES, blocked
 from mltool.compare.elements.measures import Element, Measures, measures_of
-from mltool.compare.elements.pieces import Piece, balanced_tile, flat_tensor, piece_at, visit
+from mltool.compare.elements.pieces import Piece, Result, balanced_tile, flat_tensor, piece_at, visit
 from mltool.compare.elements.ranges import every_piece, is_filled_with
 from mltool.compare.elements.rounding import MASKING, Rounding, quantization_of
 from mltool.compare.elements.tolerance import Gaps, Tolerance, gaps
@@ -59,7 +61,7 @@ def are_comparable(expected: DType, actual: DType) -> bool:
 def compare(rounding: Rounding, tolerance: Tolerance) -> Comparison:
     expected, actual = rounding.expected, rounding.actual
     same_scales = False
-    if isinstance(expected, Stored) and isinstance(actual, Stored):
+    if isinstance(expected, Stored) and isinstance(actual, Stored) and not expected.is_computed:
         same_scales = _same_quantization(expected.quantization, actual.quantization)
         if same_scales and are_identical(Stored(expected.tensor), Stored(actual.tensor), tolerance.nan_equal):
             return Comparison(rounding, tolerance, _IDENTICAL, same_scales)
@@ -71,6 +73,9 @@ def compare(rounding: Rounding, tolerance: Tolerance) -> Comparison:
         rounding = dataclasses.replace(rounding, arithmetic_only=True)
         with progress.unreported():
             measures = _measure(rounding, tolerance)
+    elif (blocks := blocked(rounding)) and not measures.mismatches and not blocks.explains(measures, actual.elements):
+        with progress.unreported():
+            measures = _measure(dataclasses.replace(rounding, arithmetic_only=True), tolerance)
     holds_reals = dtype_of(expected).is_inexact or rounding.is_quantized or expected.is_computed
     if holds_reals and measures.mismatches and 0 < measures.rel_l2 <= tolerance.rel_l2:
         measures = dataclasses.replace(measures, mismatches=0, first=None)
@@ -124,11 +129,19 @@ def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
     return every_piece([expected, actual], is_equal, as_stored=True)
 
 
+def visit_both(rounding: Rounding, work: Callable[[Piece], Result]) -> Iterator[Result]:
+    """In pieces that `gaps_in` can judge."""
+    blocks = blocked(rounding)
+    return visit([rounding.expected, rounding.actual], work, rows_along=blocks.axis if blocks else None)
+
+
 def gaps_in(piece: Piece, rounding: Rounding, tolerance: Tolerance) -> tuple[Array, Array, Gaps]:
     """The flat values of both sides, and how they differ."""
     left, right = (side._replace(values=np.asarray(side.values, order="C")) for side in piece.sides)
     bound = None
-    if rounding.explains_any:
+    if blocks := blocked(rounding):
+        bound = blocks.bound(left.values, right.values).reshape(-1)
+    elif rounding.explains_any:
         bound = np.broadcast_to(rounding(left, right), right.values.shape).reshape(-1)
     e, a = left.values.reshape(-1), right.values.reshape(-1)
     return e, a, gaps(e, a, tolerance, _steps_of(rounding) if tolerance.ulps else dtypes.FLOAT32, bound)
@@ -161,7 +174,7 @@ def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:
 
     rounding.prepare()
     work = of_numbers if dtype_of(rounding.expected).bits else of_bytes
-    total: Measures = functools.reduce(operator.add, visit([rounding.expected, rounding.actual], work))
+    total: Measures = functools.reduce(operator.add, visit_both(rounding, work))
     return total if total.unequal else dataclasses.replace(total, cosine=1.0)
 
 
@@ -172,7 +185,8 @@ def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
     lenient = Rounding(expected, actual, any_step=True, backwards=True)
     with np.errstate(all="ignore"):
         measures = measures_of(gaps_in(piece_at([expected, actual], box), lenient, tolerance)[2], None, 1)
-    if not measures.mismatches or measures.rel_l2 <= 4 * tolerance.rel_l2:
+    in_blocks = (BLOCK_TYPES[dtype].weighted.row for dtype in map(dtype_of, (expected, actual)) if dtype in BLOCK_TYPES)
+    if not measures.mismatches or measures.rel_l2 <= max(4 * tolerance.rel_l2, sum(in_blocks)):
         return 0.0
     return measures.rel_l2 or math.inf
 
@@ -188,6 +202,6 @@ def error_map(comparison: Comparison) -> HeatMap:
         return result.cells_of(piece.positions(), shown, piece.repeat)
 
     progress.listener().expect(sum(leaf.tensor.storage.stored_bytes for leaf in set(comparison.expected.leaves())))
-    for part in visit([comparison.expected, comparison.actual], cells):
+    for part in visit_both(comparison.rounding, cells):
         result.add(part)
     return result

@@ -41,7 +41,7 @@ class Piece(NamedTuple):
 def flat_tensor(expr: Expr) -> Tensor | None:
     """The stored tensor whose elements are the formula's, in the same order."""
     if isinstance(expr, Stored):
-        return None if expr.quantization else expr.tensor
+        return None if expr.quantization or expr.is_computed else expr.tensor
     if isinstance(expr, Reshaped):
         return flat_tensor(expr.inner)
     if isinstance(expr, Transposed) and (inner := flat_tensor(expr.inner)) and inner.repeats_from() == 0:
@@ -49,8 +49,14 @@ def flat_tensor(expr: Expr) -> Tensor | None:
     return None
 
 
-def visit(sides: Sequence[Expr], work: Callable[[Piece], Result], *, as_stored: bool = False) -> Iterator[Result]:
-    """Apply `work` to every piece, on all cores. With `as_stored`, values are not widened where that can be spared."""
+def visit(
+    sides: Sequence[Expr], work: Callable[[Piece], Result], *, as_stored: bool = False, rows_along: int | None = None
+) -> Iterator[Result]:
+    """Apply `work` to every piece, on all cores.
+
+    With `as_stored`, values are not widened where that can be spared. With `rows_along`, no piece cuts that axis short
+    of a very long row.
+    """
     listener, elements = progress.listener(), sides[0].elements
     size = sum(leaf.tensor.storage.stored_bytes for leaf in set(sides[0].leaves()))
 
@@ -62,6 +68,9 @@ def visit(sides: Sequence[Expr], work: Callable[[Piece], Result], *, as_stored: 
     tensors = [leaf.tensor for side in sides for leaf in side.leaves()]
     for tensor in tensors:
         tensor.verify()
+    if rows_along is not None:
+        _require_expandable(tensors, elements)
+        return streaming.in_parallel(lambda box: guarded(piece_at(sides, box)), _in_rows(sides[0].shape, rows_along))
     flat = list(filter(None, map(flat_tensor, sides)))
     if len(flat) == len(sides):
         return _in_spans(flat, guarded, as_stored)
@@ -69,6 +78,12 @@ def visit(sides: Sequence[Expr], work: Callable[[Piece], Result], *, as_stored: 
         return map(guarded, [Piece([Numbers(np.empty(0))] * len(sides), (0,), (range(0),))])
     _require_expandable(tensors, elements)
     return _in_tiles(sides, guarded)
+
+
+def _in_rows(shape: Shape, axis: int) -> Iterator[Box]:
+    length = min(shape[axis], TILE)
+    others = slab_shape((*shape[:axis], 1, *shape[axis + 1 :]), max(1, streaming.CHUNK // length))
+    return tiles(shape, (*others[:axis], length, *others[axis + 1 :]))
 
 
 def _require_expandable(tensors: Sequence[Tensor], elements: int) -> None:

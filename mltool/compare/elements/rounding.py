@@ -40,6 +40,7 @@ class Rounding:
     any_step: bool = False  # The step of ACTUAL is not its own choice, so it may be coarse.
     backwards: bool = False  # EXPECTED was quantized from ACTUAL.
     arithmetic_only: bool = False  # Casts and quantization explain nothing.
+    is_weighted: bool = False  # Blocks were quantized with an importance matrix.
     times: float = 1.0  # For a diagnosis, whose own number is an estimate.
 
     @cached_property
@@ -49,6 +50,8 @@ class Rounding:
         if self.arithmetic_only or quantization_of(self.actual) or target.kind not in ("float", "complex"):
             return None
         source, target = dtypes.of_parts(source), dtypes.of_parts(target)
+        if (leaf := self.expected.main_leaf) and leaf.holds_its_cast and _holds_all_of(target, source):
+            return None
         if self.expected.is_computed or quantization_of(self.expected):
             return target if target.bits < 32 else None
         if source.kind != "float" or _holds_all_of(target, source):
@@ -90,6 +93,8 @@ class Rounding:
     @cached_property
     def _arithmetic_error(self) -> float:
         """A model of 16 bits may have been folded in that type, also if it was cast to it first."""
+        if self.expected.is_in_float32:
+            return FLOAT32_ERROR
         types = [dtype_of(self.expected), *[dtype_of(self.actual)] * (not self.arithmetic_only)]
         narrow = [3 * float(dtype.float_info.eps) for dtype in types if dtype.kind == "float" and dtype.bits == 16]
         return max(narrow, default=FLOAT32_ERROR)

@@ -42,11 +42,8 @@ class Losses:
             return Leftover(False, "a scale of ones, but ACTUAL has kept the others of its kind")
         if found:
             return found
-        if (
-            names.last_word(weight.own_names[0]) == "inv_freq"
-            and len(weight.shape) == 1
-            and self._plan.actual.has_a_graph
-        ):
+        computes_positions = self._plan.actual.has_a_graph or self._plan.actual.model.format == "gguf"
+        if names.last_word(weight.own_names[0]) == "inv_freq" and len(weight.shape) == 1 and computes_positions:
             is_as_stated = encodes_positions(weight, self.rotary_base)
             return Leftover(True, "rotary frequencies", None if is_as_stated else _NOT_HELD_AGAINST_TABLES)
         if original := self._tied_to(weight):

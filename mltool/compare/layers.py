@@ -1,0 +1,92 @@
+"""The lines of a diff, rolled up by layer and role: what a fine-tune changed."""
+
+from __future__ import annotations
+
+import math
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mltool.arrays.tensor import familiar_name
+from mltool.compare.verdicts import Line
+from mltool.numbering import natural_key
+
+_LAYER = re.compile(r"(.*?[._/])([0-9]{1,6})[./](.+)")
+_INNER_EXPERT = re.compile(r"(?<=experts\.)[0-9]+")
+_MOST_STRAYS_IN_A_LAYER = 2
+_FEWEST_TO_COMPARE = 4
+_FAR_MORE = 10
+
+
+def error_of(line: Line) -> float:
+    """Infinite where the two could not be compared."""
+    return math.inf if line.pair.rel_l2 is None or math.isnan(line.pair.rel_l2) else line.pair.rel_l2
+
+
+@dataclass
+class Stack:
+    """The layers whose names start alike. Of a layer's experts, the one that moved most stands for all."""
+
+    prefix: str
+    layers: set[int] = field(default_factory=set)
+    moved: dict[int, dict[str, Line]] = field(default_factory=dict)  # By layer, then by role.
+    roles: dict[str, set[int]] = field(default_factory=dict)  # The layers that have each.
+
+    @property
+    def unchanged(self) -> list[int]:
+        return sorted(self.layers - self.moved.keys())
+
+    @property
+    def moved_roles(self) -> list[str]:
+        return sorted({role for roles in self.moved.values() for role in roles}, key=natural_key)
+
+    def standing_out(self) -> Iterator[tuple[Line, str]]:
+        most = max(map(len, self.moved.values()), default=0)
+        by_role: dict[str, list[float]] = defaultdict(list)
+        for roles in self.moved.values():
+            for role, line in roles.items():
+                by_role[role].append(error_of(line))
+        usual = {
+            role: statistics.median(errors) for role, errors in by_role.items() if len(errors) >= _FEWEST_TO_COMPARE
+        }
+        for _, roles in sorted(self.moved.items()):
+            for role, line in roles.items():
+                if len(roles) <= _MOST_STRAYS_IN_A_LAYER and 2 * len(roles) <= most:
+                    yield line, "nearly all of its layer is unchanged"
+                elif len(by_role[role]) == 1 and len(self.roles[role] & self.moved.keys()) >= _FEWEST_TO_COMPARE:
+                    yield line, "it is unchanged in every other layer"
+                elif error_of(line) > _FAR_MORE * usual.get(role, math.inf):
+                    yield line, f"the other layers have about {usual[role]:.2g}"
+
+
+@dataclass
+class Rollup:
+    """`outside` has the lines that moved and are in no stack."""
+
+    stacks: list[Stack]
+    outside: list[Line]
+
+
+def rolled_up(lines: Sequence[Line]) -> Rollup:
+    """Where some tensors are different, one that was only rounded counts as unchanged."""
+    paired = [line for line in lines if line.claim and line.expected]
+    counts_rounding = not any(line.pair.status == "different" for line in paired)
+    stacks: dict[str, Stack] = {}
+    outside = []
+    for line in paired:
+        assert line.expected
+        has_moved = line.pair.status in ("different", "close") or (counts_rounding and bool(line.pair.rel_l2))
+        found = _LAYER.fullmatch(familiar_name(line.expected.constant)[-1000:])
+        if found is None:
+            outside += [line] * has_moved
+            continue
+        stack, layer = stacks.setdefault(found[1], Stack(found[1])), int(found[2])
+        role = _INNER_EXPERT.sub("*", found[3]).removesuffix(".weight")
+        stack.layers.add(layer)
+        stack.roles.setdefault(role, set()).add(layer)
+        if has_moved:
+            roles = stack.moved.setdefault(layer, {})
+            roles[role] = max(roles.get(role, line), line, key=error_of)
+    return Rollup(sorted(stacks.values(), key=lambda stack: natural_key(stack.prefix)), outside)
