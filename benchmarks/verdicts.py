@@ -5,6 +5,11 @@
 
 Building needs the `verdicts` extra and Linux, and goes on where it stopped. To build an architecture again, remove its
 folder. Judging needs only mltool, and ends with status 1 unless the goals hold.
+
+Building the batch `gguf` also needs llama.cpp, in two folders that the environment names:
+
+    LLAMA_CPP_SOURCES   has convert_hf_to_gguf.py: a checkout, or vendor/llama.cpp in llama-cpp-python's sources
+    LLAMA_CPP_PROGRAMS  has llama-quantize and llama-imatrix, with libllama.so beside them or in ../lib
 """
 
 import argparse

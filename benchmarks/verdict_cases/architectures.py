@@ -10,12 +10,18 @@ class Architecture:
     """How to make one small model. It names its class, so that the table can be read without any framework."""
 
     name: str
-    family: Literal["transformers", "timm", "torch", "keras"]
+    family: Literal["transformers", "timm", "torch", "keras", "gguf"]
     maker: str
-    inputs: Any  # For transformers a key of `torch_models.INPUTS`, else the shape of one example.
+    # For transformers a key of `torch_models.INPUTS`, for gguf one of `gguf_tokenizers.TOKENIZERS`, else the shape of
+    # one example.
+    inputs: Any
     settings: dict[str, Any]
     untrained: bool = False  # Keep the initial weights, many of which are equal.
     fusions: str | None = None  # Its model type in onnxruntime's transformer optimizer.
+    dtype: str = "float32"  # What a source for gguf is saved as.
+    # Keys of published configs that llama.cpp's converter needs, and that transformers no longer writes.
+    published: dict[str, Any] | None = None
+    flags: tuple[str, ...] = ()  # For that converter.
 
     def random(self, purpose: str) -> random.Random:
         """Choices that stay the same when other rows, or other choices, are added."""
@@ -46,3 +52,8 @@ def keras(name, maker, shape=(32, 32, 3), *, untrained=False, **arguments) -> Ar
     With a `vocabulary`, the input is token ids below that number.
     """
     return Architecture(name, "keras", maker, shape, arguments, untrained)
+
+
+def gguf(name, model_class, dtype, tokenizer="bpe", *, published=None, flags=(), **config) -> Architecture:
+    """A model of transformers for llama.cpp. `config` goes on top of `gguf_models.small_config`."""
+    return Architecture(name, "gguf", model_class, tokenizer, config, dtype=dtype, published=published, flags=flags)

@@ -1,10 +1,12 @@
 """The batches, which have no architecture in common. A new architecture is a row.
 
 mltool was tuned on `first`, `second`, `third`, `fourth`, `fifth` and `sixth`. `fresh` was chosen by what people
-convert, without running mltool on it.
+convert, without running mltool on it. `gguf` stands apart: it takes language models, some of which the others have too,
+through llama.cpp.
 """
 
 from verdict_cases.architectures import keras, timm, torch, transformer
+from verdict_cases.gguf_batch import GGUF
 
 VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 4}
 MIXER = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "num_blocks": 2}
@@ -467,4 +469,5 @@ BATCHES = {
     "fifth": FIFTH,
     "sixth": SIXTH,
     "fresh": FRESH,
+    "gguf": GGUF,
 }

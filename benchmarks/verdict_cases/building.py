@@ -15,6 +15,7 @@ from verdict_cases.manifest import MANIFEST, Case, append_case, read_cases
 PIPELINES = {
     "torch_pipeline": ("transformers", "timm", "torch"),
     "keras_pipeline": ("keras",),
+    "gguf_pipeline": ("gguf",),
 }
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",

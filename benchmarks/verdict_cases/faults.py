@@ -1,6 +1,7 @@
 """The faults. Each changes a file and returns the constants that it touched, or raises `NoPlace`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import TypeVar
@@ -216,8 +217,18 @@ FAULTS: dict[str, Callable[[ModelFile, Generator], list[Constant]]] = {
 RARE = ("scale changed", "zero point changed", "thirds exchanged")
 
 
-def shuffled_faults(rng: Generator) -> list[str]:
-    places = {fault: rng.random() for fault in FAULTS}
-    for fault in RARE:
-        places[fault] /= 2
-    return sorted(FAULTS, key=places.get)
+@dataclass(frozen=True)
+class Catalogue:
+    """The faults that suit a format, by name, and those of them that are tried earlier."""
+
+    faults: dict[str, Callable[..., list[Constant]]]
+    rare: Sequence[str]
+
+    def shuffled(self, rng: Generator) -> list[str]:
+        places = {fault: rng.random() for fault in self.faults}
+        for fault in self.rare:
+            places[fault] /= 2
+        return sorted(self.faults, key=places.get)
+
+
+GRAPH_FAULTS = Catalogue(FAULTS, RARE)

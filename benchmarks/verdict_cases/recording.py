@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from verdict_cases.architectures import Architecture
-from verdict_cases.faults import FAULTS, SINGLE_NUMBER, NoPlace, shuffled_faults
+from verdict_cases.faults import GRAPH_FAULTS, SINGLE_NUMBER, Catalogue, NoPlace
 from verdict_cases.manifest import Case, append_case
 from verdict_cases.model_files import Constant, ModelFile
 
@@ -87,6 +87,8 @@ class Recorder:
     manifest: Path
     source: Source
     open_file: Callable[[Path], ModelFile]
+    catalogue: Catalogue = GRAPH_FAULTS
+    share_against_export: float = 0.5  # Of the results that are judged against the export as well.
 
     def record(
         self, conversion: str, path: Path, write: Callable[[Path], None], precision: Precision, export: Path | None
@@ -109,7 +111,7 @@ class Recorder:
 
         case = replace(case, truth="faithful", actual=self.relative(path), error=error)
         cases = [replace(case, expected=self.relative(self.source.path), exclude=self.source.exclude)]
-        if export and self.architecture.random(f"{path.stem}/against").random() < 0.5:
+        if export and self.architecture.random(f"{path.stem}/against").random() < self.share_against_export:
             cases.append(replace(case, id=f"{case.id}@export", against="export", expected=self.relative(export)))
         for each in cases:
             append_case(self.manifest, each)
@@ -120,10 +122,10 @@ class Recorder:
         """Try the kinds of fault in a seeded order, until enough of them have broken the model."""
         rng = np.random.default_rng(self.architecture.random(f"{path.stem}/faults").getrandbits(64))
         planted = 0
-        for fault in shuffled_faults(rng):
+        for fault in self.catalogue.shuffled(rng):
             file = self.open_file(path)
             try:
-                touched = FAULTS[fault](file, rng)
+                touched = self.catalogue.faults[fault](file, rng)
             except NoPlace:
                 continue
             try:
