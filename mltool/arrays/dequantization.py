@@ -2,63 +2,50 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.arithmetic import widened
-from mltool.arrays.boxes import Box, Shape, strides_of
+from mltool.arrays.boxes import Box
 from mltool.arrays.dtypes import DType
-from mltool.arrays.quantization import Quantization, grid_of
+from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
-from mltool.arrays.views import BoxView
+from mltool.arrays.views import BoxView, box_of
 from mltool.lazy import Array, np
 
 
-class Spread(NamedTuple):
-    """A few numbers that apply to a tensor of `shape`, each to a block of positions."""
-
-    numbers: Tensor
-    shape: Shape
-    blocks: Shape
-
-    def over(self, view: Shape, box: Box) -> Array:
-        """The numbers for a box, in float64 and ready to broadcast. `view` is `shape` with some axes split."""
-        if self.numbers.elements == 1:
-            return self.numbers.read(0, 1).astype(np.float64).reshape(())
-        grid = grid_of(self.shape, self.blocks)
-        indices = [
-            self._coordinates(axis, view, box) // self.blocks[axis] if size > 1 else np.zeros((), np.int64)
-            for axis, size in enumerate(grid)
-        ]
-        needed = tuple(range(int(index.min()), int(index.max()) + 1) for index in indices)
-        numbers = self.numbers.read_box(grid, needed).astype(np.float64)
-        spread: Array = numbers[tuple(index - part.start for index, part in zip(indices, needed, strict=True))]
-        return spread
-
-    def _coordinates(self, axis: int, view: Shape, box: Box) -> Array:
-        stride = strides_of(self.shape)[axis]
-        coordinates = np.zeros((1,) * len(view), np.int64)
-        for position, (part, step) in enumerate(zip(box, strides_of(view), strict=True)):
-            if stride <= step < stride * self.shape[axis]:
-                along = np.arange(part.start, part.stop).reshape(-1, *(1,) * (len(view) - 1 - position))
-                coordinates = coordinates + along * (step // stride)
-        return coordinates
+def spread_over(quantization: Quantization, numbers: Tensor, box: Box, dtype: Any = "float64") -> Array:
+    """`numbers` has one for each scale, or one in all. The result is ready to broadcast over a box of the codes."""
+    if numbers.elements == 1:
+        return numbers.read(0, 1).astype(dtype).reshape(())
+    grid = quantization.grid
+    groups = [quantization.groups_along(axis, extent) for axis, extent in enumerate(box)]
+    needed = tuple(range(int(each.min()), int(each.max()) + 1) for each in groups)
+    spread = box_of(numbers, grid, needed).astype(dtype)
+    for axis, extent in enumerate(needed):
+        if len(extent) > 1:
+            spread = spread.take(groups[axis] - extent.start, axis)
+    return spread
 
 
 class Reals(NamedTuple):
+    """The values of a box, with the scales and zero points that gave them."""
+
     values: Array
     scale: Array
     zero_point: Array
 
 
-def real_values(quantization: Quantization, codes: Array, view: Shape, box: Box) -> Reals:
+def real_values(quantization: Quantization, codes: Array, box: Box) -> Reals:
     """`codes` are the stored integers of the box. The result is exact to float64."""
-    shape, blocks = quantization.codes.shape, quantization.blocks
-    scale = Spread(quantization.scale, shape, blocks).over(view, box)
-    zero_point = (
-        Spread(quantization.zero_point, shape, blocks).over(view, box) if quantization.zero_point else np.zeros(())
-    )
-    values = widened(codes, quantization.codes.dtype).astype(np.float64)
+    scale = spread_over(quantization, quantization.scale, box)
+    zero_point = np.zeros(())
+    if quantization.zero_point:
+        zero_point = spread_over(quantization, quantization.zero_point, box)
+    if quantization.palette:
+        values = np.array(quantization.palette.entries).take(codes.view(np.uint8))
+    else:
+        values = widened(codes, quantization.codes.dtype).astype(np.float64)
     if zero_point.any():
         values -= zero_point
     values *= scale
@@ -74,14 +61,16 @@ def dequantized(tensor: Tensor, quantization: Quantization | None) -> Tensor:
 
 
 class _Dequantized(BoxView):
+    """Works out the values of each box that is read."""
+
     def __init__(self, quantization: Quantization, dtype: DType) -> None:
         super().__init__(quantization.codes.shape, quantization.codes.storage)
         self._quantization, self._dtype = quantization, dtype
 
     def box(self, box: Box) -> Array:
-        codes = self._quantization.codes.read_box(self._shape, box)
+        codes = box_of(self._quantization.codes, self._shape, box)
         with np.errstate(all="ignore"):
-            return real_values(self._quantization, codes, self._shape, box).values.astype(self._dtype.numpy)
+            return real_values(self._quantization, codes, box).values.astype(self._dtype.numpy)
 
     def nothing(self) -> Array:
         return super().nothing().astype(self._dtype.numpy)

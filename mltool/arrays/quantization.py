@@ -1,14 +1,35 @@
-"""How stored integers stand for real numbers: real = (stored - zero point) * scale."""
+"""How stored integers stand for real numbers: real = (stored - zero point) * scale, or palette[stored] * scale."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
+from mltool.lazy import Array, np
 from mltool.wording import shape_text
+
+LONGEST_GROUP = 1 << 20  # More codes than this are never read just to judge one scale.
+
+
+@dataclass(frozen=True)
+class Palette:
+    """What each code is worth, before it is scaled."""
+
+    entries: tuple[float, ...]
+    clips: bool = False  # Its quantizers may leave values beyond the last entry, by less than a step.
+
+    @cached_property
+    def steps(self) -> Array:
+        """For each code, the larger of the gaps to the neighbouring entries."""
+        levels, level_of_code = np.unique(self.entries, return_inverse=True)
+        gaps = np.diff(levels, prepend=levels[0], append=levels[-1])
+        steps: Array = np.maximum(gaps[:-1], gaps[1:])[level_of_code]
+        return steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +52,39 @@ class Quantization(Scales):
 
     codes: Tensor  # The integers, in the shape of the real values: the constant itself, unless that packs them.
     blocks: Shape  # Along each axis, this many positions share a scale.
+    palette: Palette | None = None
+    groups: Tensor | None = None  # For each position along the last axis, its block, if those are not in order.
+    layout: str | None = None  # The name of the method, for a layer that a weights file stores as several tensors.
+    # These two have a number for each scale.
+    scale_error: Tensor | None = None  # How far it may be from the scale that the codes were chosen for.
+    unused_range: Tensor | None = None  # The share of the range of codes that its group does not reach.
 
     @property
     def grid(self) -> Shape:
         return grid_of(self.codes.shape, self.blocks)
+
+    @property
+    def largest_code(self) -> float:
+        """The size of the largest value before it is scaled, if the zero point is in the middle."""
+        if self.palette:
+            return max(map(abs, self.palette.entries))
+        return float(2 ** (self.codes.dtype.bits - 1))
+
+    @property
+    def stores_zero_points(self) -> bool:
+        """Rather than implying one. Only a tensor of a model has a path."""
+        return bool(self.zero_point and self.zero_point.path)
+
+    @property
+    def has_short_groups(self) -> bool:
+        """Whether it has several groups of integers, each of which is quick to read."""
+        return self.codes.dtype.kind == "int" and self.scale.elements > 1 and math.prod(self.blocks) <= LONGEST_GROUP
+
+    def groups_along(self, axis: int, extent: range) -> Array:
+        """For each of these positions of the codes, its position in the grid."""
+        if self.groups and axis == len(self.blocks) - 1:
+            return self.groups.read(extent.start, extent.stop).astype(np.int64)
+        return np.arange(extent.start, extent.stop) // self.blocks[axis]
 
 
 def grid_of(shape: Shape, blocks: Shape) -> Shape:

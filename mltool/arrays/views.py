@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from mltool.arrays.boxes import Box, Shape, Strides, boxes_between, read_box, read_strided, shape_of
 from mltool.arrays.storage import Storage
+from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.lazy import Array, np
 
@@ -63,6 +64,17 @@ class Strided(BoxView):
         """A checksum covers all of the other storage, which a part should not have to read."""
         if self._is_whole:
             super().verify()
+
+
+def box_of(tensor: Tensor, shape: Shape, box: Box) -> Array:
+    """As `Tensor.read_box`, for ranges of step 1. A view of that shape is asked for the box itself, and not by rows."""
+    storage = tensor.storage
+    if not isinstance(storage, BoxView) or storage._shape != shape:
+        return tensor.read_box(shape, box)
+    try:
+        return storage.box(box)
+    except ModelError as error:
+        raise error.at(tensor.path, tensor.name) from None
 
 
 def column_major(inner: Storage, shape: Shape) -> Strided:

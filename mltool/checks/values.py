@@ -41,7 +41,9 @@ def value_findings(model: Model, fits: DType | None, errors: list[ModelError]) -
         try:
             ends = tensor.read(0, min(4, tensor.elements))
             tensor.verify()
-            yield from _number_findings(model, tensor, fits) if tensor.dtype.is_inexact else ()
+            # bitsandbytes may store its bytes under a float dtype.
+            if tensor.dtype.is_inexact and not (tensor.layer and tensor.dtype.bits > 8):
+                yield from _number_findings(model, tensor, fits)
             if tensor.storage.stored_bytes >= LARGE_CONSTANT and tensor.dtype.bits:
                 lookalikes[tensor.dtype, tensor.shape, ends.tobytes()].append(tensor)
         except ModelError as error:

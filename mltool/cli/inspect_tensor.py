@@ -82,16 +82,12 @@ def command(
         )
         if save is not None:
             _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
-        if (
-            dequantize
-            and names
-            and (plain := [each.name for each in tensors if each.dtype.kind == "int" and not each.find_quantization()])
-        ):
+        if dequantize and names and (plain := [each.name for each in tensors if _is_plain_integer(each)]):
             output.warn(f"found no scales for {listed(plain, 3)}, so these are the stored integers")
         errors = [model.lost_weights] if model.lost_weights and model.lost and model.lost.damaged and not names else []
         inspections = _inspections(inspector, tensors, output, errors)
         if as_json:
-            output.json(_row(model, each, stats) for each in inspections)
+            output.json(_row(model, each, stats, max_values) for each in inspections)
         elif in_detail:
             output.show([reports.details(inspections, len(tensors))])
         elif output.is_terminal and not (show_all or stats or index or dequantize) and len(tensors) > reports.MOST_ROWS:
@@ -105,6 +101,10 @@ def command(
 
     parameters.for_each_model([path], format, output, work)
     return output.status()
+
+
+def _is_plain_integer(tensor: Constant) -> bool:
+    return tensor.dtype.kind == "int" and not tensor.layer and not tensor.find_quantization()
 
 
 def _sorted(tensors: Sequence[Constant], order: str | None) -> Sequence[Constant]:
@@ -139,18 +139,20 @@ def _save(path: str, model: Model, tensors: Sequence[Tensor], output: Output) ->
 def _inspections(
     inspector: Inspector, tensors: Sequence[Constant], output: Output, errors: list[ModelError]
 ) -> Iterator[Inspection]:
+    warnings = set()
     for tensor in tensors:
         try:
             inspection = inspector.inspect(tensor)
         except ModelError as error:
             errors.append(error)
             continue
-        if inspection.warning:
+        if inspection.warning and inspection.warning not in warnings:
+            warnings.add(inspection.warning)
             output.warn(inspection.warning)
         yield inspection
 
 
-def _row(model: Model, inspection: Inspection, with_statistics: bool) -> dict[str, object]:
+def _row(model: Model, inspection: Inspection, with_statistics: bool, max_values: int | None) -> dict[str, object]:
     constant, shown = inspection.constant, inspection.shown
     row: dict[str, object] = {
         "path": model.path,
@@ -164,7 +166,7 @@ def _row(model: Model, inspection: Inspection, with_statistics: bool) -> dict[st
         "stored_bytes": constant.storage.stored_bytes,
         "values": inspection.values,
         "debug_string": inspection.debug_string,
-        "quantization": inspection.quantization and scales_json(inspection.quantization),
+        "quantization": inspection.quantization and scales_json(inspection.quantization, max_values),
     }
     if with_statistics:
         row["stats"] = inspection.statistics and {

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from mltool import limits
-from mltool.arrays.printing import python_values
-from mltool.arrays.quantization import Scales
+from mltool.arrays.printing import DEFAULT_MAX_VALUES, python_values
+from mltool.arrays.quantization import Quantization, Scales
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.model.attributes import TypeCode, Unrecorded
 from mltool.model.metadata import MetadataValue
 
 
-def scales_json(scales: Scales) -> dict[str, object]:
+def scales_json(scales: Scales, max_values: int | None = DEFAULT_MAX_VALUES) -> dict[str, object]:
+    if isinstance(scales, Quantization) and scales.layout:
+        return _layer_json(scales, max_values)
     scale, *given = (python_values(part.numpy().reshape(-1), part.dtype) for part in scales.parameters)
     zero_point = given[0] if given and given[0] else [0]
     return {
@@ -22,6 +25,27 @@ def scales_json(scales: Scales) -> dict[str, object]:
         "axis": scales.axis,
         "block_size": scales.block_size,
     }
+
+
+def _layer_json(layer: Quantization, max_values: int | None) -> dict[str, object]:
+    """A layer may have millions of scales, which are listed as tensors of their own. So these are only the first."""
+    scale, *given = (_first(part, max_values) for part in layer.parameters)
+    zero_point = given[0] if given else [0]
+    return {
+        "scale": scale,
+        "zero_point": zero_point * len(scale) if len(zero_point) == 1 else zero_point,
+        "axis": layer.axis,
+        "block_size": layer.block_size,
+        "layout": layer.layout,
+        "dtype": layer.codes.dtype,
+        "shape": layer.codes.shape,
+        "blocks": layer.blocks,
+    }
+
+
+def _first(tensor: Tensor, max_values: int | None) -> list[Any]:
+    values = tensor.first_values(max_values)
+    return [] if values is None else python_values(values, tensor.dtype)
 
 
 def attribute_json(value: object, max_values: int | None) -> object:

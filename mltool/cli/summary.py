@@ -77,6 +77,9 @@ def command(
             output.warn(
                 f"{model.path}: {counted(len(faulty), 'constant')} cannot be read; {first.name}: {first.storage.fault}"
             )
+        if summary.quantized and summary.quantized.faults and not faulty and not full:
+            count = counted(len(summary.quantized.faults), "quantized layer is", "quantized layers are")
+            output.warn(f"{summary.quantized.faults[0]}; {count} counted as stored")
         return True
 
     parameters.for_each_model(paths, format, output, work, parameters.shapes_to_infer_from(infer_shapes, shapes))
@@ -116,6 +119,9 @@ def _row(summary: Summary) -> dict[str, object]:
             for name, signature in summary.signatures.items()
         },
     }
+    if summary.quantized:
+        row["parameters"] = summary.parameters
+        row["quantized"] = [layout._asdict() for layout in summary.quantized.layouts]
     if summary.modules is not None:
         row["modules"] = [dataclasses.asdict(module) for module in summary.modules]
     return row

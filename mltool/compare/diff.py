@@ -22,6 +22,7 @@ from mltool.errors import MltoolError
 from mltool.model.model import Model
 from mltool.numbering import natural_key
 from mltool.tensors.selection import select
+from mltool.weights.as_stored import layers_as_stored
 from mltool.weights.inventory import Inventory, Weight
 from mltool.wording import counted, listed
 
@@ -67,7 +68,8 @@ def diff_models(expected: Model, actual: Model, options: Options, adapter: Model
         selection = _Selection([expected, actual], options)
     except MltoolError as error:
         raise lost[0] if lost else error from None
-    sides = Inventory(expected), Inventory(actual)
+    as_stored = layers_as_stored(expected, actual)
+    sides = Inventory(expected, as_stored), Inventory(actual, as_stored)
     if adapter:
         from mltool.compare.lora import merge_into
 

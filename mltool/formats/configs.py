@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from typing import Any
 
 from mltool.errors import ModelError
 from mltool.formats.origin import Origin
@@ -29,13 +30,13 @@ def with_config(model: Model, origin: Origin) -> Model:
     metadata, notes = Metadata(dict(model.stated.values), list(model.stated.main_keys)), list(model.notes)
     for name in filter(origin.folder.exists, _FILES):
         try:
-            metadata.add_tree("config", _parsed(origin.beside(name)), _MAIN_KEYS.__contains__)
+            metadata.add_tree("config", parsed_config(origin.beside(name)), _MAIN_KEYS.__contains__)
         except ModelError as error:
             notes.append(f"{name} is left out of the metadata: {error.cause}")
     return dataclasses.replace(model, stated=metadata, notes=notes)
 
 
-def _parsed(config: Origin) -> object:
+def parsed_config(config: Origin) -> dict[str, Any]:
     """As transformers reads it: NaN is a number, and of two equal keys the last counts."""
     try:
         settings = json.loads(config.text())

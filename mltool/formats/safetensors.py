@@ -46,6 +46,7 @@ _DTYPES = {
     "F6_E2M3": dtypes.FLOAT6_E2M3FN,
     "F6_E3M2": dtypes.FLOAT6_E3M2FN,
 }
+_NEVER_CODES = {"F16", "BF16", "F32", "F64", "C64", "I64", "U64", "BOOL"}  # A file with only these is not quantized.
 _WRITTEN = {dtype: name for name, dtype in _DTYPES.items() if dtype.bits >= 8}
 
 
@@ -73,18 +74,27 @@ def read(origin: Origin) -> Model:
         _add_shards(origin, contents)
     else:
         contents.entries.update(_header(origin.source, contents))
-    names, stated = list(contents.entries), contents.metadata.values
-    weights = Weights(names, lambda row: _tensor(names[row], contents.entries[names[row]]), _ties(contents))
-    framework = stated.get("format")
+    framework = contents.metadata.values.get("format")
     return Model(
         origin.path,
         origin.folder,
         "safetensors",
-        [weights],
+        [_graph(origin, contents)],
         producer=framework if isinstance(framework, str) else None,
         stated=contents.metadata,
         notes=contents.notes,
     )
+
+
+def _graph(origin: Origin, contents: _Contents) -> Weights:
+    entries, names = contents.entries, list(contents.entries)
+    if all(isinstance(entry, str) or entry.code in _NEVER_CODES for entry in entries.values()):
+        return Weights(names, lambda row: _tensor(names[row], entries[names[row]]), _ties(contents))
+    from mltool.formats.quantized.graph import QuantizedWeights
+    from mltool.formats.quantized.settings import read_settings
+
+    tensors = {name: _tensor(name, entry) for name, entry in entries.items()}
+    return QuantizedWeights(tensors, _ties(contents), read_settings(origin))
 
 
 def _ties(contents: _Contents) -> dict[str, tuple[str, ...]]:

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from mltool.arrays import dtypes
 from mltool.arrays.arithmetic import spacing, widened
 from mltool.arrays.boxes import Box, Shape, shape_of, whole
-from mltool.arrays.dequantization import real_values
+from mltool.arrays.dequantization import real_values, spread_over
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
+from mltool.arrays.views import box_of
 from mltool.lazy import Array, np
 
 # How tightly a formula's text binds, as in Python.
@@ -32,7 +33,11 @@ class Numbers(NamedTuple):
     terms: Array | None = None  # Of computed values: the size of what went into each, which bounds its rounding.
     step: Array | None = None  # Of quantized values.
     zero_point: Array | None = None
-    codes: Array | None = None  # The stored integers.
+    codes: Array | None = None  # The stored integers, unless they only pick from a palette.
+    # Of the layers of a quantized weights file. `Quantization` says what they are.
+    scale: Array | None = None
+    scale_error: Array | None = None
+    unused_range: Array | None = None
 
     def moved(self, move: Callable[[Array], Array]) -> Numbers:
         values, *others = self
@@ -115,14 +120,26 @@ class Stored(Expr):
         return json.dumps(name, ensure_ascii=False)
 
     def numbers(self, box: Box) -> Numbers:
-        stored = self.tensor.read_box(self.shape, box)
-        if self.quantization is None:
-            return Numbers(widened(stored, self.dtype))
-        values, scale, zero_point = real_values(self.quantization, stored, self.shape, box)
-        codes, step = widened(stored, self.dtype), np.abs(scale)
-        if self.dtype.kind == "float":
-            step = step * spacing(codes.astype(np.float64), self.dtype)
-        return Numbers(values, None, _spread(step, box), _spread(zero_point, box), codes)
+        quantization = self.quantization
+        if quantization is None:
+            return Numbers(widened(self.tensor.read_box(self.shape, box), self.dtype))
+        stored = box_of(self.tensor, self.shape, box)
+        values, scale, zero_point = real_values(quantization, stored, box)
+        codes, step = None, np.abs(scale)
+        if quantization.palette:
+            step = step * quantization.palette.steps.take(stored.view(np.uint8))
+        else:
+            codes = widened(stored, self.dtype)
+            if self.dtype.kind == "float":
+                step = step * spacing(codes.astype(np.float64), self.dtype)
+        found = Numbers(values, None, _spread(step, box), _spread(zero_point, box), codes)
+        if quantization.layout is None:
+            return found
+        error, unused = (
+            _spread(spread_over(quantization, each, box, np.float32), box) if each else None
+            for each in (quantization.scale_error, quantization.unused_range)
+        )
+        return found._replace(scale=_spread(scale, box), scale_error=error, unused_range=unused)
 
     def viewed(self, shape: Shape) -> Stored:
         """The same plain values in another shape, which costs nothing to read."""

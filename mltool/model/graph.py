@@ -13,6 +13,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.model.attributes import Attribute
 from mltool.model.declarations import Declaration, PartialShape, Reader, Roles, Slot
+from mltool.model.quantized_layers import QuantizedLayer
 
 # An undefined node stands for a name that is used, but that nothing produces or declares.
 Kind: TypeAlias = Literal["op", "constant", "input", "undefined"]
@@ -91,6 +92,17 @@ class Constant(Tensor):
             return self.node.graph.quantization_of(self)
         except ModelError as error:
             raise error.at(self.path, self.name) from None
+
+    def require_quantization(self) -> Quantization | None:
+        """For whoever needs the real values: it also fails on codes whose layout is not known."""
+        if cause := self.node.graph.unknown_layout_of(self):
+            raise ModelError(cause, self.path)
+        return self.find_quantization()
+
+    @property
+    def layer(self) -> QuantizedLayer | None:
+        """The layer whose codes it holds, in a weights file."""
+        return self.node.graph.quantized_layers.get(self.name)
 
 
 class Node:
@@ -223,6 +235,10 @@ class Graph(ABC):
     aliases: Mapping[int, tuple[str, ...]] = {}  # Other names of its constants, by row.
     holder: Node | None = None  # The node of the outer graph that receives this graph's outputs.
     path = ""
+    # Of a quantized weights file.
+    quantized_layers: Mapping[str, QuantizedLayer] = {}  # By the name of their codes.
+    cache_scales: frozenset[str] = frozenset()  # The names of the scales of its keys and values.
+    states_its_quantization = False  # A config names the method.
 
     def __init__(self, name: str, columns: Columns, outer: Graph | None = None) -> None:
         self.name = name
@@ -279,6 +295,10 @@ class Graph(ABC):
         return ""
 
     def quantization_of(self, constant: Constant) -> Quantization | None:
+        return None
+
+    def unknown_layout_of(self, constant: Constant) -> str | None:
+        """Why a constant that holds codes has no quantization."""
         return None
 
     def scales_of(self, activation: Value) -> Scales | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from mltool.arrays import dtypes
 from mltool.arrays.printing import value_text
-from mltool.arrays.quantization import Scales
+from mltool.arrays.quantization import Quantization, Scales
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded
@@ -86,4 +86,6 @@ def scales_text(scales: Scales) -> str:
 
     blocks = f" in blocks of {scales.block_size}" if scales.block_size else ""
     where = "" if scales.axis is None else f"{blocks} along axis {scales.axis}"
+    if isinstance(scales, Quantization) and scales.layout:
+        where = f" by {scales.layout} to {scales.codes.dtype} {shape_text(scales.codes.shape)},{where}".rstrip(",")
     return f"quantized{where}: scale {numbers(scales.scale)}, zero point {numbers(scales.zero_point)}"

@@ -65,17 +65,26 @@ def by_module(model: Model, depth: int | None = None) -> Breakdown:
     return Breakdown(depth, modules, uncounted, counted_macs)
 
 
+def count_parameters(model: Model) -> int:
+    return sum(cost.parameters for cost in _costs(model)[0].values())
+
+
 def _costs(model: Model) -> tuple[dict[Scope, _Cost], list[Node], int]:
     """By scope. Also the ops whose multiply-accumulates are not known, and the sum of those of all others."""
     semantics = model.semantics
     found: dict[Scope, list[_Cost]] = {}
     quantizations = {constant: _quantization(constant) for constant in model.constants}
     scales = {part.base or part for each in quantizations.values() if each for part in each.parameters}
+    scales.update(model.constant(name) for graph in model.graphs for name in graph.cache_scales)
+    layers = filter(None, (constant.layer for constant in model.constants))
+    weight_of_part = {name: layer.weight for layer in layers for name in layer.companions}
+    scales.update(map(model.constant, weight_of_part))
     read_matrix: dict[Node, Scope] = {}
     for constant, quantization in quantizations.items():
         reaches = list(reaches_of(constant.node, semantics.hands_on))
         users = [reach.node for reach in reaches]
-        scope = next(filter(None, map(semantics.scope, users)), scope_of(placed_name(constant)))
+        name = weight_of_part.get(constant.name) or placed_name(constant)
+        scope = next(filter(None, map(semantics.scope, users)), scope_of(name))
         parameters = _parameters(constant, quantization)
         if parameters and (constant in scales or _only_quantizes(semantics, reaches)):
             parameters = 0
@@ -127,7 +136,7 @@ def _only_quantizes(semantics: Semantics, reaches: Sequence[Reach]) -> bool:
 
 def _quantization(constant: Constant) -> Quantization | None:
     try:
-        return constant.find_quantization() if can_be_quantized(constant.dtype) else None
+        return constant.find_quantization() if can_be_quantized(constant.dtype) or constant.layer else None
     except ModelError:
         return None  # Its bytes still count, and inspect-tensor tells of the fault.
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from mltool.arrays.tensor import Tensor
+from mltool.model.graph import Constant
 from mltool.model.semantics import scope_of
 
 
 def placed_name(tensor: Tensor) -> str:
     """The first alias that has a scope. Many TF2 variables are all called `Variable`, and only their paths differ."""
+    if isinstance(tensor, Constant) and tensor.layer:
+        return tensor.name  # Its alias is the name of the decoded weight, which has another dtype and shape.
     for alias in tensor.aliases:
         if scope_of(alias):
             return alias

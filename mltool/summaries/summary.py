@@ -14,7 +14,8 @@ from mltool.model.flow import neighbourhood, reachable_graphs
 from mltool.model.graph import Value
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
-from mltool.summaries.modules import Module
+from mltool.summaries.modules import Module, count_parameters
+from mltool.summaries.quantized import Quantized, quantized_layouts
 
 _LARGEST = 5
 
@@ -70,6 +71,9 @@ class Summary:
     settings: Mapping[str, MetadataValue] = field(default_factory=dict)
     signatures: Mapping[str, Interface] = field(default_factory=dict)
     modules: Sequence[Module] | None = None
+    # Only for a weights file with quantized layers, whose stored elements are not its parameters.
+    quantized: Quantized | None = None
+    parameters: int | None = None  # None also if a layer cannot be decoded.
 
 
 def summarize(model: Model, modules: Sequence[Module] | None = None) -> Summary:
@@ -81,6 +85,7 @@ def summarize(model: Model, modules: Sequence[Module] | None = None) -> Summary:
         totals[1] += tensor.elements
         totals[2] += size
     inputs, outputs = _ends(model)
+    quantized = quantized_layouts(model) if any(graph.quantized_layers for graph in model.graphs) else None
     return Summary(
         model.path,
         model.format,
@@ -97,6 +102,8 @@ def summarize(model: Model, modules: Sequence[Module] | None = None) -> Summary:
         {key: model.metadata[key] for key in model.stated.main_keys},
         _signatures(model, inputs, outputs),
         modules,
+        quantized,
+        count_parameters(model) if quantized and not quantized.faults else None,
     )
 
 

@@ -44,7 +44,11 @@ class Inspector:
         return 3 if self.with_plots else int(self.with_statistics)
 
     def view(self, constant: Constant) -> Tensor:
-        shown = dequantized(constant, constant.find_quantization()) if self.dequantize else constant
+        shown: Tensor = constant
+        if self.dequantize:
+            shown = dequantized(constant, constant.require_quantization())
+            if constant.layer and constant.layer.weight in constant.aliases:
+                shown.name = constant.layer.weight  # It is saved under the name that a float model has for it.
         return shown if self.index is None else sliced(shown, self.index)
 
     def inspect(self, constant: Constant) -> Inspection:
@@ -69,7 +73,7 @@ class Inspector:
 def _readable_quantization(constant: Constant) -> tuple[Quantization | None, str | None]:
     """The stored values are worth showing even if their scales cannot be read."""
     try:
-        quantization = constant.find_quantization()
+        quantization = constant.require_quantization()
         for part in quantization.parameters if quantization else ():
             part.read(0, 0)
     except ModelError as error:

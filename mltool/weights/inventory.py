@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from mltool.arrays import dtypes
@@ -16,6 +16,7 @@ from mltool.formulas.expr import Expr, Stored
 from mltool.model.graph import Constant, Node
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
+from mltool.model.quantized_layers import QuantizedLayer
 from mltool.model.semantics import (
     Arithmetic,
     Behaviour,
@@ -41,8 +42,10 @@ class Weight:
         self.inventory, self.constant, self.name = inventory, constant, constant.name
         self.is_variable = constant.node.graph.holds_variables
         self.fault: ModelError | None = None  # Of its scales.
+        may_be_quantized = can_be_quantized(constant.dtype) or constant.layer
         try:
-            quantization = constant.find_quantization() if can_be_quantized(constant.dtype) else None
+            is_decoded = may_be_quantized and constant.name not in inventory.as_stored
+            quantization = constant.require_quantization() if is_decoded else None
         except ModelError as error:
             quantization, self.fault = None, error
         self.stored = Stored(constant, quantization, literal=constant.elements == 1 and not self.is_variable)
@@ -162,6 +165,16 @@ class Weight:
             return False
         return all(_takes_a_scale(use) for use in self.all_uses)
 
+    @property
+    def part_of(self) -> Hashable | None:
+        """The kind of quantization, if it is a scale or the like of a layer in a weights file."""
+        codes = self.inventory.codes_of_part.get(self.name)
+        if codes is None:
+            return None
+        if found := codes.stored.quantization:
+            return found.layout, found.codes.dtype, found.blocks, found.stores_zero_points, bool(found.groups)
+        return codes  # It cannot be decoded, and so is like no other.
+
     @cached_property
     def holds_reals(self) -> bool:
         """Floats or quantized numbers, but no scale or setting. What cannot be read might be either."""
@@ -220,8 +233,9 @@ def _picks_rows(use: Use) -> bool:
 class Inventory:
     """The weights of a model, and how they belong together."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, as_stored: frozenset[str] = frozenset()) -> None:
         self.model, self.flow = model, Flow(model)
+        self.as_stored = as_stored  # The names of codes that are not decoded. Their scales are then weights too.
         self.weights = [Weight(self, constant) for constant in model.constants]
 
     @cached_property
@@ -269,7 +283,20 @@ class Inventory:
     def scales(self) -> set[Tensor]:
         quantized = [(weight.constant, weight.stored.quantization) for weight in self.weights]
         parts = ((constant, part.base or part) for constant, each in quantized if each for part in each.parameters)
-        return {part for constant, part in parts if part is not constant}
+        found = {part for constant, part in parts if part is not constant}
+        names = [name for graph in self.model.graphs for name in graph.cache_scales]
+        names += [name for _, layer in self._layers for name in layer.companions]
+        return found.union(map(self.model.constant, names))
+
+    @cached_property
+    def _layers(self) -> list[tuple[Weight, QuantizedLayer]]:
+        decoded = (weight for weight in self.weights if weight.name not in self.as_stored)
+        return [(weight, layer) for weight in decoded if (layer := weight.constant.layer)]
+
+    @cached_property
+    def codes_of_part(self) -> dict[str, Weight]:
+        """By the name of a scale, a zero point or the like, in a quantized weights file."""
+        return {name: weight for weight, layer in self._layers for name in layer.parts.values()}
 
     @cached_property
     def kernels(self) -> dict[Node, Weight]:

@@ -16,6 +16,7 @@ from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.compare.elements.blocks import BLOCK_TYPES, blocked
+from mltool.compare.elements.layer_rounding import have_equal_scales
 from mltool.compare.elements.measures import Element, Measures, measures_of
 from mltool.compare.elements.pieces import Piece, Result, balanced_tile, flat_tensor, piece_at, visit
 from mltool.compare.elements.ranges import every_piece, is_filled_with
@@ -62,7 +63,7 @@ def compare(rounding: Rounding, tolerance: Tolerance) -> Comparison:
     expected, actual = rounding.expected, rounding.actual
     same_scales = False
     if isinstance(expected, Stored) and isinstance(actual, Stored) and not expected.is_computed:
-        same_scales = _same_quantization(expected.quantization, actual.quantization)
+        same_scales = _same_quantization(expected.quantization, actual.quantization, tolerance.nan_equal)
         if same_scales and are_identical(Stored(expected.tensor), Stored(actual.tensor), tolerance.nan_equal):
             return Comparison(rounding, tolerance, _IDENTICAL, same_scales)
     is_plain = dtype_of(expected) == dtype_of(actual) and not (expected.is_computed or rounding.is_quantized)
@@ -93,12 +94,21 @@ def _keeps_next_to_nothing(rounding: Rounding, measures: Measures) -> bool:
     return measures.rel_l2 >= _NEXT_TO_NOTHING
 
 
-def _same_quantization(left: Quantization | None, right: Quantization | None) -> bool:
+def _same_quantization(left: Quantization | None, right: Quantization | None, nan_equal: bool) -> bool:
     if left is None or right is None or left.codes.dtype != right.codes.dtype:
         return False
     if left.scale.elements > 1 and left.blocks != right.blocks:
         return False
-    return _same_numbers(left.scale, right.scale) and _same_numbers(left.zero_point, right.zero_point)
+    if left.palette != right.palette or bool(left.groups) != bool(right.groups):
+        return False
+    if not _same_numbers(left.groups, right.groups):
+        return False
+    if not _same_numbers(left.zero_point, right.zero_point):
+        return False
+    if left.layout and right.layout and nan_equal and left.scale.elements == right.scale.elements:
+        # A layer with a NaN among its scales still equals itself.
+        return have_equal_scales(left, right)
+    return _same_numbers(left.scale, right.scale)
 
 
 def _same_numbers(left: Tensor | None, right: Tensor | None) -> bool:

@@ -9,6 +9,7 @@ from mltool.arrays import dtypes
 from mltool.arrays.arithmetic import spacing
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
+from mltool.compare.elements.layer_rounding import COARSEST_FLOAT8_HALF_STEP, have_equal_scales, layer_error
 from mltool.compare.elements.ranges import range_of
 from mltool.formulas.expr import Expr, Numbers, dtype_of
 from mltool.lazy import Array, np
@@ -23,6 +24,12 @@ LEAST_MASK = 1e4  # onnxconverter-common lowers larger sizes to this.
 def quantization_of(expr: Expr) -> Quantization | None:
     leaf = expr.main_leaf
     return leaf.quantization if leaf else None
+
+
+def _layer_of(expr: Expr) -> Quantization | None:
+    """The quantization, if it is that of a layer in a weights file."""
+    quantization = quantization_of(expr)
+    return quantization if quantization and quantization.layout else None
 
 
 def _holds_all_of(wide: DType, narrow: DType) -> bool:
@@ -68,6 +75,8 @@ class Rounding:
 
     def prepare(self) -> None:
         """Makes the pass that the bounds need, so that not every thread does."""
+        if self._shares_all_scales:
+            return
         if (self.is_quantized and not self.any_step) or self._may_have_underflowed:
             range_of(self.expected)
 
@@ -100,21 +109,43 @@ class Rounding:
         return max(narrow, default=FLOAT32_ERROR)
 
     def _quantization(self, sizes: Array, e: Numbers, a: Numbers) -> Array:
+        if self._shares_all_scales:
+            return np.zeros(())
+        if e.step is not None and (_layer_of(self.expected) or _layer_of(self.actual)):
+            sizes = np.maximum(sizes, np.abs(a.values))  # EXPECTED may have been rounded down, even to zero.
         bound: Array = sizes * FLOAT32_ERROR
         if a.step is not None:
-            bound = bound + self._half_step(self.actual, a, sizes) + sizes * self._first_rounding
+            bound = bound + self._error_of(self.actual, a, sizes) + sizes * self._first_rounding
         if e.step is not None and (a.step is not None or self.backwards):
-            bound = bound + self._half_step(self.expected, e, sizes)
+            bound = bound + self._error_of(self.expected, e, sizes)
+        if _layer_of(self.expected) or _layer_of(self.actual):
+            return bound  # Scales of 16 bits often agree by chance, and two libraries then still round differently.
         if e.codes is not None and a.codes is not None and dtype_of(self.expected) == dtype_of(self.actual):
             # Integers that share a scale and a zero point must be the same.
             return np.where((e.step == a.step) & (e.zero_point == a.zero_point), 0, bound)
         return bound
 
     @cached_property
+    def _shares_all_scales(self) -> bool:
+        """Then one layer was copied or repacked from the other, and nothing was rounded."""
+        before, after = _layer_of(self.expected), _layer_of(self.actual)
+        if self.any_step or self.expected.is_computed or before is None or after is None:
+            return False
+        return have_equal_scales(before, after)
+
+    def _error_of(self, side: Expr, numbers: Numbers, sizes: Array) -> Array:
+        half, layer = self._half_step(side, numbers, sizes), _layer_of(side)
+        if layer is None:
+            return half
+        if self.any_step:  # Nothing is capped, so no pass is made to find the largest size.
+            return layer_error(layer, numbers._replace(unused_range=None), half, sizes, float(sizes.max(initial=0)))
+        return layer_error(layer, numbers, half, sizes, range_of(self.expected).largest)
+
+    @cached_property
     def _first_rounding(self) -> float:
         """Quantizers round the weight, the quotient or the scale to a 16-bit type on the way."""
         quantization = quantization_of(self.actual)
-        if quantization is None or quantization.codes.dtype.bits > 8:
+        if quantization is None or quantization.codes.dtype.bits > 8 or quantization.layout:
             return 0.0
         used = [dtype for dtype in (dtype_of(self.expected), quantization.scale.dtype) if dtype.kind == "float"]
         return sum(float(dtype.float_info.eps) / 2 for dtype in [dtypes.FLOAT16, *used] if dtype.bits == 16)
@@ -123,6 +154,8 @@ class Rounding:
         assert numbers.step is not None
         dtype = dtype_of(side)
         cap: float | Array = self.coarsest_half_step(dtype)
+        if dtype.kind == "float" and _layer_of(side) and not self.any_step:
+            cap = COARSEST_FLOAT8_HALF_STEP * range_of(self.expected).largest
         if dtype.kind == "float":  # The steps of a float type rightly grow with the value.
             cap = np.maximum(sizes * float(dtype.float_info.eps), cap)
         step = numbers.step if numbers.step.ndim == 0 else _compact(numbers.step)

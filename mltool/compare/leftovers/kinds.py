@@ -34,6 +34,8 @@ MASK = Leftover(True, "a mask")
 
 def known_kind(weight: Weight) -> Leftover | None:
     """What holds on either side."""
+    if weight.fault and weight.constant.layer:
+        raise weight.fault  # Nothing can be said about codes that cannot be decoded.
     if not weight.holds_reals:
         return Leftover(False, "integers that may be packed weights") if _holds_packed_weights(weight) else _NO_WEIGHT
     if weight.constant.storage.fault:

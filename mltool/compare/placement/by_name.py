@@ -48,6 +48,9 @@ class _Namer:
         # A frozen graph names a variable after an op that reads it, and TFLite a kernel after its op: any of them.
         if expected.name.endswith(_FROZEN) != actual.name.endswith(_FROZEN) and expected.elements != actual.elements:
             return True
+        # The scales of two kinds of quantization share only their name. The weights that they give are compared.
+        if self._suspects_chance and expected.part_of and actual.part_of and expected.part_of != actual.part_of:
+            return True
         if not self._suspects_chance or expected.is_variable or actual.is_variable:
             return False
         is_index = not self.plan.has_same_ops and any(map(_is_index, (expected, actual)))
