@@ -10,6 +10,7 @@ from mltool.reports.values import FEW_VALUES
 from mltool.summaries.contents import Contents, NodeEntry
 from mltool.summaries.modules import Breakdown
 from mltool.summaries.names import placed_name
+from mltool.summaries.quantized import Quantized
 from mltool.summaries.summary import NamedPort, Summary
 from mltool.wording import byte_size, counted, shape_text, short_count
 
@@ -53,6 +54,8 @@ def summary_report(summary: Summary, used_ops: Mapping[str, int] | None = None) 
         for dtype, (count, elements, size) in summary.dtypes.items()
     ]
     yield _section("dtypes", "dtype", (_TEXT, _NUMBER, _NUMBER, _NUMBER), by_dtype)
+    if summary.quantized:
+        yield _quantized_section(summary.quantized)
     largest = [
         Row(
             [
@@ -67,11 +70,28 @@ def summary_report(summary: Summary, used_ops: Mapping[str, int] | None = None) 
     yield _section("largest constants", "largest", (_NUMBER, _TEXT, _TEXT, _NAME), largest)
 
 
+def _quantized_section(quantized: Quantized) -> Table:
+    rows = [
+        Row(
+            [
+                name,
+                Span(dtype, "accent"),
+                Span(counted(layers, "layer"), piped=str(layers)),
+                Span(counted(parameters, "parameter"), piped=str(parameters)),
+            ]
+        )
+        for name, dtype, layers, parameters in quantized.layouts
+    ]
+    return _section("quantized", "quantized", (_TEXT, _TEXT, _NUMBER, _NUMBER), rows)
+
+
 def _headline(summary: Summary) -> Iterator[Line]:
     nodes = sum(summary.graphs.values())
     made_by = f" ({summary.producer})" if summary.producer else ""
     yield Line([Span(summary.path + ": ", "strong"), Span(summary.format, "accent"), made_by])
     counts = [counted(summary.constants, "constant"), counted(summary.elements, "element"), byte_size(summary.bytes)]
+    if summary.parameters is not None:
+        counts.append(counted(summary.parameters, "parameter"))
     yield Line([f"{counted(nodes, 'stored node')}, " if nodes else "", ", ".join(counts)])
 
 

@@ -15,7 +15,8 @@ _GROUP = 1 << 16
 def digest(tensor: Tensor) -> str:
     """Of the values and, for a constant, their scales."""
     total = hashlib.sha256(_values_digest(tensor))
-    if isinstance(tensor, Constant) and (quantization := tensor.find_quantization()):
+    # The parts of a layer in a weights file have digests of their own, whether or not its config is at hand.
+    if isinstance(tensor, Constant) and not tensor.layer and (quantization := tensor.find_quantization()):
         total.update(repr(quantization.blocks).encode())
         for part in quantization.parameters:
             total.update(_values_digest(part))
