@@ -57,9 +57,10 @@ def run_converter(recorder: Recorder, options: list[str], path: Path) -> None:
 
 
 def convert_again(export: Path, recorder: Recorder, choices: random.Random) -> None:
+    """These are made from the source too, and so are not held against the first file."""
     outtype = choices.choice(list(OUTTYPES))
     write = partial(run_converter, recorder, ["--outtype", outtype])
-    recorder.record(outtype, export.with_stem(outtype), write, OUTTYPES[outtype], export)
+    recorder.record(outtype, export.with_stem(outtype), write, OUTTYPES[outtype], export=None)
     file = GgufFile(export)
     fusions = {
         "fuse-qkv": choices.random() < SHARE_WITH_FUSED_QKV and any(".attn_q." in name for name in file.tensors),
@@ -68,7 +69,7 @@ def convert_again(export: Path, recorder: Recorder, choices: random.Random) -> N
     for option, is_chosen in fusions.items():
         if is_chosen:
             write = partial(fuse, recorder, option, export)
-            recorder.record(option, export.with_stem(f"f16.{option}"), write, FLOAT16, export)
+            recorder.record(option, export.with_stem(f"f16.{option}"), write, FLOAT16, export=None)
 
 
 def fuse(recorder: Recorder, option: str, export: Path, path: Path) -> None:

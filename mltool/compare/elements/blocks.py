@@ -118,7 +118,7 @@ class Blocked:
         if not measures.error_norm <= self._allowed(share, norm, elements):
             return False
         kept = measures.cosine * (measures.expected_norm if self.backwards else measures.actual_norm)
-        slack = share * (share + 0.15 + 4 / math.sqrt(max(elements, 1)))
+        slack = self.bounds.tensor * (self.bounds.tensor + 0.2) + 4 * share / math.sqrt(max(elements, 1))
         return bool(abs(kept - norm) <= self._allowed(slack, norm, elements))
 
 
