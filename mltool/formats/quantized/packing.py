@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from mltool.arrays import dtypes
 from mltool.arrays.boxes import Box, Shape
 from mltool.arrays.dtypes import DType
-from mltool.arrays.storage import Mapped
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView, box_of
 from mltool.lazy import Array, np
@@ -37,7 +36,7 @@ def mapped(tensor: Tensor, dtype: DType, convert: Callable[[Array], Array]) -> T
         with np.errstate(all="ignore"):
             return convert(values.astype(tensor.dtype.widened)).astype(dtype.numpy)
 
-    return tensor.derived(dtype, tensor.shape, Mapped(tensor.storage, converted))
+    return tensor.derived(dtype, tensor.shape, _Converted(tensor, converted))
 
 
 def reshaped(tensor: Tensor, shape: Shape) -> Tensor:
@@ -72,6 +71,20 @@ class _Unpacked(BoxView):
 
     def nothing(self) -> Array:
         return super().nothing().astype(UNSIGNED[self._bits].numpy)
+
+
+class _Converted(BoxView):
+    """Hands each box on whole, since the inner tensor may be a view that is slow to read by rows."""
+
+    def __init__(self, inner: Tensor, convert: Callable[[Array], Array]) -> None:
+        super().__init__(inner.shape, inner.storage)
+        self._inner, self._convert = inner, convert
+
+    def box(self, box: Box) -> Array:
+        return self._convert(box_of(self._inner, self._shape, box))
+
+    def nothing(self) -> Array:
+        return self._convert(super().nothing())
 
 
 class _Swapped(BoxView):
