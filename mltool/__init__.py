@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "1.0.0"
 __all__ = [
+    "Change",
     "Diff",
     "Finding",
     "Graph",
     "Match",
     "MltoolError",
     "Model",
+    "ModelDiff",
     "Node",
     "Pair",
     "ReaderChain",
@@ -21,6 +23,7 @@ __all__ = [
     "Value",
     "check",
     "diff",
+    "diff_models",
     "load",
     "match",
     "readers",
@@ -29,12 +32,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from mltool.api import (
+        Change,
         Diff,
         Finding,
         Graph,
         Match,
         MltoolError,
         Model,
+        ModelDiff,
         Node,
         Pair,
         ReaderChain,
@@ -43,6 +48,7 @@ if TYPE_CHECKING:
         Value,
         check,
         diff,
+        diff_models,
         load,
         match,
         readers,

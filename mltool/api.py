@@ -11,11 +11,13 @@ from typing import Literal, Protocol, TypeAlias
 
 from mltool.arrays.dtypes import name_of
 from mltool.arrays.tensor import Tensor
+from mltool.changes.finding import Survey, survey
+from mltool.changes.results import Change, ModelDiff
 from mltool.checks.findings import Finding
 from mltool.checks.rules import read_rules
 from mltool.checks.run import check_model
 from mltool.checks.values import float_type
-from mltool.compare.diff import Outcome, diff_models
+from mltool.compare.diff import Outcome, diff_constants
 from mltool.compare.options import Options
 from mltool.compare.results import Diff, Pair
 from mltool.errors import MltoolError, OptionError
@@ -31,12 +33,14 @@ from mltool.summaries.modules import by_module
 from mltool.summaries.summary import Summary
 
 __all__ = [
+    "Change",
     "Diff",
     "Finding",
     "Graph",
     "Match",
     "MltoolError",
     "Model",
+    "ModelDiff",
     "Node",
     "Pair",
     "ReaderChain",
@@ -132,8 +136,7 @@ def diff(
         lora=lora,
     )
     with compared(expected, actual, options) as outcome:
-        models = (outcome.plan.expected.model, outcome.plan.actual.model)
-        about_files = [f"{model.path}: {warning}" for model in models for warning in model.warnings]
+        about_files = _about_files(outcome.plan.expected.model, outcome.plan.actual.model)
         return dataclasses.replace(outcome.diff, warnings=[*about_files, *outcome.diff.warnings])
 
 
@@ -141,10 +144,55 @@ def diff(
 def compared(expected: Source, actual: Source, options: Options) -> Iterator[Outcome]:
     with opened(expected) as left, opened(actual) as right, ExitStack() as stack:
         adapter = None if options.lora is None else stack.enter_context(opened(options.lora))
-        outcome = diff_models(left, right, options, adapter)
+        outcome = diff_constants(left, right, options, adapter)
         if outcome.errors:
             raise outcome.errors[0]
         yield outcome
+
+
+def diff_models(
+    expected: Source,
+    actual: Source,
+    *,
+    atol: float = 0.0,
+    rtol: float = 0.0,
+    ulps: int = 0,
+    rel_l2: float = 0.0,
+    nan_equal: bool = True,
+    allow_converted: bool = False,
+    strict: bool = False,
+    exclude: str | Sequence[str] = (),
+    map: str | os.PathLike[str] | None = None,
+) -> ModelDiff:
+    """Compare metadata, signature, graphs and constants as `mltool diff` does. Raises if a tensor cannot be read."""
+    options = Options.of(
+        atol=atol,
+        rtol=rtol,
+        ulps=ulps,
+        rel_l2=rel_l2,
+        nan_equal=nan_equal,
+        allow_converted=allow_converted,
+        strict=strict,
+        exclude=exclude,
+        map=map,
+    )
+    with surveyed(expected, actual, options) as result:
+        return dataclasses.replace(
+            result.diff, warnings=[*_about_files(result.expected, result.actual), *result.warnings]
+        )
+
+
+@contextmanager
+def surveyed(expected: Source, actual: Source, options: Options) -> Iterator[Survey]:
+    with opened(expected) as left, opened(actual) as right:
+        result = survey(left, right, options)
+        if result.errors:
+            raise result.errors[0]
+        yield result
+
+
+def _about_files(*models: Model) -> list[str]:
+    return [f"{model.path}: {warning}" for model in models for warning in model.warnings]
 
 
 def summarize(source: Source, *, by: Literal["module"] | None = None, depth: int | None = None) -> Summary:

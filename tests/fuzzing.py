@@ -21,13 +21,25 @@ import numpy as np
 from google.protobuf import text_format
 
 import mltool
-from mltool.compare.diff import diff_models
+from mltool.changes.finding import survey
+from mltool.compare.diff import diff_constants
 from mltool.compare.options import Options
 from mltool.formats.protobuf.schema import message_class
 from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.trees import matched_tree
-from mltool.reports import diff_verdict, diffs, matches, metadata, nodes, pipelines, summaries, tensors
+from mltool.reports import (
+    changes,
+    changes_dot,
+    diff_verdict,
+    diffs,
+    matches,
+    metadata,
+    nodes,
+    pipelines,
+    summaries,
+    tensors,
+)
 from mltool.reports.dot import dot_lines
 from mltool.reports.screen import as_text
 from mltool.showing import select
@@ -150,7 +162,7 @@ def exercise_model(path, original):
                 inspections.append(inspector.inspect(tensor))
             except mltool.MltoolError:
                 continue  # The other tensors are still worth trying.
-        summary, diff = mltool.summarize(model), diff_models(model, original, Options(allow_converted=True))
+        summary, diff = mltool.summarize(model), diff_constants(model, original, Options(allow_converted=True))
         reports = [
             tensors.details(inspections, len(inspections)),
             *summaries.summary_report(summary),
@@ -165,6 +177,9 @@ def exercise_model(path, original):
         as_text([*shown, *summaries.modules_report(summary, by_module(model), "")], "")
         list(dot_lines(everything, model.metadata))
         ops_in_use(model)
+        surveyed = survey(original, model, Options())
+        as_text(changes.changes_report(surveyed), "")
+        list(changes_dot.dot_lines(surveyed, show_all=False))
         mltool.match("_(ndim > 9) | _(_, Const(1)) | Output", model)
         mltool.check(model, fits="float16")
 
@@ -189,7 +204,7 @@ def exercise_map(rng, path):
         actual = "{layer}/w" if "{layer}" in formula else rng.choice(["conv/k", "head/b"])
         path.write_text(map_text({actual: formula}))
     with mltool.load(EXAMPLES / "net.safetensors") as source, mltool.load(EXAMPLES / "port.npz") as port:
-        diff = diff_models(source, port, Options(allow_converted=True, map=str(path)))
+        diff = diff_constants(source, port, Options(allow_converted=True, map=str(path)))
         as_text([*diffs.diff_report(diff, show_all=True), diff_verdict.verdict(diff)], "")
 
 

@@ -16,6 +16,8 @@ SIGNATURES = {
     "diff": "(expected, actual, names=(), *, regex=False, atol=0.0, rtol=0.0, ulps=0, nan_equal=True, "
     "allow_converted=False, common=False, pair='auto', exclude=(), strict=False, rel_l2=0.0, map=None, sort='error', "
     "lora=None)",
+    "diff_models": "(expected, actual, *, atol=0.0, rtol=0.0, ulps=0, rel_l2=0.0, nan_equal=True, "
+    "allow_converted=False, strict=False, exclude=(), map=None)",
     "summarize": "(source, *, by=None, depth=None)",
     "readers": "(source)",
     "check": "(source, *, rules=None, fits=None)",
@@ -25,19 +27,22 @@ HELPERS = {
     "assert_matches": "(source, pattern, count=None)",
     "assert_no_match": "(source, pattern)",
     "assert_constants_close": "(expected, actual, names=(), **options)",
+    "assert_only_changes": "(expected, actual, *labels, **options)",
     "ArrayFloatNear": "(values, max_abs_error=0.0, nan_sensitive=False)",
     "make_node_def": "(name, op, inputs=(), attrs=None)",
     "make_graph_def": "(nodes)",
     "make_tensor": "(values, shape, dtype=None)",
     "element_count": "(shape)",
 }
-CLASSES = "Diff Finding Graph Match MltoolError Model Node Pair ReaderChain Summary Tensor Value"
+CLASSES = "Change Diff Finding Graph Match MltoolError Model ModelDiff Node Pair ReaderChain Summary Tensor Value"
 WORDS = "ANY AssignedDevice Attr ConstantValue CtrlDeps Inputs Name NodeWith Op Out ValueRecorder recorder"
 FLAGS = {
     "match": "-f --file --node --count --tree --group-by --infer-shapes --shape --all -q --quiet",
     "inspect-tensor": "--max-values --stats --slice --dequantize --plot --sort --save --regex --all",
     "diff-const": "--atol --rtol --ulps --no-nan-equal --allow-converted --common "
     "--rel-l2 --strict --map --lora --by --exclude --sort --pair --plot --all --regex -q --quiet",
+    "diff": "--atol --rtol --ulps --rel-l2 --no-nan-equal --allow-converted --strict --map --exclude --dot --all "
+    "-q --quiet",
     "show": "--up --down --dot --infer-shapes --shape --max-values --all",
     "summary": "--by --depth --full --infer-shapes --shape --all",
     "check": "--rules --fits --infer-shapes --shape --all",
@@ -48,6 +53,7 @@ PAIR = (
     "formula doubt cause alias"
 )
 SUMMARY = "path format producer graphs inputs outputs ops constants elements bytes dtypes largest settings signatures"
+CHANGE = "kind expected actual key before after group label index"
 CHAIN, FINDING = "root end_points shapes dtypes need_check_feed readers", "path rule severity name message"
 
 
@@ -85,6 +91,8 @@ def test_members():
         (mltool.match("_", model)[0], "node name op captures"),
         (mltool.diff(model, model), "ok pairs warnings op_changes"),
         (mltool.diff(model, model).pairs[0], PAIR),
+        (mltool.diff_models(model, model), "ok changes notes warnings"),
+        (mltool.diff_models(NET, ONNX).changes[0], f"{CHANGE} pair"),
         (mltool.summarize(model), SUMMARY),
         (mltool.readers(EXAMPLES / "pipeline.pb")[0], CHAIN),
         (mltool.check({"w": [float("nan")]})[0], FINDING),
@@ -114,11 +122,12 @@ def test_flags(command):
         (["inspect-tensor", INT8, "head/MatMul"], ["quantization"], "scale zero_point axis block_size"),
         (["diff-const", NET, NET], [], PAIR),
         (["diff-const", NET, EXAMPLES / "net_edited.pb"], ["first"], "index expected actual"),
+        (["diff", NET, ONNX], [], CHANGE),
         (["summary", NET, "--full"], [], f"{SUMMARY} metadata nodes tensors"),
         (["summary", NET], ["inputs", 0], "name dtype shape"),
         (["summary", NET], ["dtypes", "float32"], "constants elements bytes"),
         (["summary", NET], ["largest", 0], "name dtype shape bytes"),
-        (["summary", NET, "--full"], ["nodes", 0], "graph name op inputs device attributes outputs"),
+        (["summary", NET, "--full"], ["nodes", 0], "graph name op inputs device attributes outputs unlisted"),
         (["summary", NET, "--full"], ["tensors", 0], "graph name dtype shape digest"),
         (["summary", NET], ["signatures", "main"], "inputs outputs"),
         (["summary", NET], ["signatures", "main", "inputs", 0], "name value dtype shape"),

@@ -18,6 +18,7 @@ _MODULES = {
     "match": "match",
     "inspect-tensor": "inspect_tensor",
     "diff-const": "diff_const",
+    "diff": "diff",
     "show": "show",
     "summary": "summary",
     "check": "check",
@@ -58,6 +59,7 @@ def app() -> None:
       mltool match 'Relu(Add(MatMul, _))' model.onnx
       mltool inspect-tensor model.tflite 'dense/*' --stats
       mltool diff-const model.safetensors model.onnx --allow-converted
+      mltool diff before.onnx after.onnx
     """
 
 

@@ -9,7 +9,7 @@ import click
 
 from mltool.cli import parameters
 from mltool.cli.output import Output
-from mltool.compare.diff import diff_models
+from mltool.compare.diff import diff_constants
 from mltool.compare.options import Options
 from mltool.compare.results import Pair
 from mltool.reports.diff_verdict import verdict
@@ -25,11 +25,7 @@ _KEYS = (
 @click.argument("expected", type=parameters.MODEL_PATH)
 @click.argument("actual", type=parameters.MODEL_PATH)
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.completion("expected"))
-@click.option("--atol", type=float, default=0.0, metavar="X", help="Allow this absolute error.")
-@click.option("--rtol", type=float, default=0.0, metavar="X", help="Allow this much more, times the expected value.")
-@click.option("--ulps", type=int, default=0, metavar="N", help="Or allow this many steps of the dtype.")
-@click.option("--rel-l2", type=float, default=0.0, metavar="X", help="Or allow a tensor this relative L2 error.")
-@click.option("--no-nan-equal", is_flag=True, help="NaN equals nothing, not even NaN.")
+@parameters.tolerance_options
 @click.option(
     "--allow-converted", is_flag=True, help="Accept weights that were renamed, transposed, cast, quantized or folded."
 )
@@ -96,7 +92,7 @@ def command(
         parameters.open_model(actual, format, output) as right,
         nullcontext() if options.lora is None else parameters.open_model(options.lora, None, output) as adapter,
     ):
-        outcome = diff_models(left, right, options, adapter)
+        outcome = diff_constants(left, right, options, adapter)
         if as_json:
             output.json(map(_row, outcome.diff.pairs))
         else:

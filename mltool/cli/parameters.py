@@ -137,3 +137,20 @@ def for_each_model(
         except MltoolError as error:
             output.error(error if str(error).startswith(path) else f"{path}: {error}")
     return results
+
+
+def tolerance_options(command: Callable[..., int]) -> Callable[..., int]:
+    options = [
+        click.option("--atol", type=float, default=0.0, metavar="X", help="Allow this absolute error."),
+        click.option(
+            "--rtol", type=float, default=0.0, metavar="X", help="Allow this much more, times the expected value."
+        ),
+        click.option("--ulps", type=int, default=0, metavar="N", help="Or allow this many steps of the dtype."),
+        click.option(
+            "--rel-l2", type=float, default=0.0, metavar="X", help="Or allow a tensor this relative L2 error."
+        ),
+        click.option("--no-nan-equal", is_flag=True, help="NaN equals nothing, not even NaN."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command

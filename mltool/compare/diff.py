@@ -61,7 +61,7 @@ class _Selection:
         return self._chosen is None or any(weight.constant in self._chosen for weight in weights)
 
 
-def diff_models(expected: Model, actual: Model, options: Options, adapter: Model | None = None) -> Outcome:
+def diff_constants(expected: Model, actual: Model, options: Options, adapter: Model | None = None) -> Outcome:
     """`adapter` is the model that `options.lora` names."""
     lost = [model.lost_weights for model in (expected, actual) if model.lost_weights]
     try:

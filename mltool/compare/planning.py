@@ -14,7 +14,7 @@ from mltool.weights.inventory import Inventory
 
 
 def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner:
-    mapped = _map_rule(options)
+    mapped = map_rule(options)
 
     def with_epsilon(epsilon: float | None) -> Planner:
         plan = Plan(expected, actual, epsilon)
@@ -38,7 +38,7 @@ def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner
         return max(map(with_epsilon, used), key=_explained)
 
 
-def _map_rule(options: Options) -> Callable[[Planner], None]:
+def map_rule(options: Options) -> Callable[[Planner], None]:
     if options.map is None:
         return lambda _: None
     from mltool.compare.maps import read_map

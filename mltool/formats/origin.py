@@ -33,9 +33,16 @@ class Origin:
         return replace(self, name=name, source=self.folder.open(name, label))
 
     def text(self) -> str:
+        return decode_text(b"\n".join(self._bytes().splitlines()))
+
+    def whole_text(self) -> str:
+        """With its last line end, which is part of a template."""
+        return decode_text(self._bytes()).replace("\r\n", "\n")
+
+    def _bytes(self) -> bytes:
         if self.source.size > limits.TEXT_BYTES:
             raise ModelError(f"it is past the limit of {byte_size(limits.TEXT_BYTES)} for text; save it as binary")
-        return decode_text(b"\n".join(self.source.read(0, self.source.size).splitlines()))
+        return self.source.read(0, self.source.size)
 
 
 def decode_text(data: bytes) -> str:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from mltool.model.graph import Constant, Graph, Node, Value
+from mltool.model.identity import Identity
 
 if TYPE_CHECKING:
     from mltool.formulas.expr import Expr
@@ -107,6 +108,10 @@ def scope_of(name: str) -> Scope:
 
 class Semantics:
     """What a format may add for following weights. This base knows no op, which is all that a weights file needs."""
+
+    def identity(self) -> Identity:
+        """What counts when two models are compared."""
+        return Identity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
         return None

@@ -26,7 +26,7 @@ class Line:
     indent: int = 0
     aside: bool = False  # A hint or a total, which goes to standard error.
     wraps: bool = True
-    hangs: bool = True  # What is wrapped is indented further.
+    hang: int = 2  # What is wrapped is indented by this much more.
 
 
 class Column(NamedTuple):

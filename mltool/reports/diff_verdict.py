@@ -102,10 +102,25 @@ def verdict(outcome: Outcome) -> Line:
         strict = " (--strict allows none)" if outcome.options.strict else ""
         clauses.append(counted(len(doubted), "doubt") + strict)
     cells.append(f": {', '.join(clauses)}.")
-    if outcome.plan.expected.has_a_graph or outcome.plan.actual.has_a_graph:
-        counts = "; the op counts differ" if outcome.diff.op_changes else ""
-        cells.append(Span(f" Ops and wiring were not compared{counts}.", "faint"))
+    if rest := _beyond_the_constants(outcome):
+        cells.append(Span(f" {rest}", "faint"))
     return aside(*cells)
+
+
+def _beyond_the_constants(outcome: Outcome) -> str:
+    expected, actual = outcome.plan.expected, outcome.plan.actual
+    has_a_graph = expected.has_a_graph or actual.has_a_graph
+    if expected.model.format != actual.model.format:
+        if "gguf" in (expected.model.format, actual.model.format) and not has_a_graph:
+            return "For the settings, see mltool diff."
+        return "Ops and wiring were not compared." * has_a_graph
+    if has_a_graph:
+        return f"{'The op counts differ;' if outcome.diff.op_changes else 'For the graphs,'} see mltool diff."
+    if not expected.model.metadata and not actual.model.metadata:
+        return ""
+    from mltool.changes.metadata import differing_keys
+
+    return "The metadata differs; see mltool diff." * bool(differing_keys(expected.model, actual.model)[0])
 
 
 def _share(outcome: Outcome) -> str:

@@ -32,14 +32,14 @@ def dot_lines(selection: Selection, metadata: Mapping[str, MetadataValue]) -> It
     if selection.keys:
         entries = (f"{key} = {_cut(plain_text(metadata[key]))}" for key in selection.keys)
         left_aligned = "\\l"
-        yield f"  metadata [shape=note label={_label(entries, left_aligned)}];"
+        yield f"  metadata [shape=note label={label_of(entries, left_aligned)}];"
     by_graph: dict[Graph, list[Node]] = {}
     for node in selection.nodes:
         by_graph.setdefault(node.graph, []).append(node)
     for index, (graph, nodes) in enumerate(by_graph.items()):
         statements = [f"{ids[node]} [{_look(node, node in selection.named)}];" for node in nodes]
         if graph.name != "main":
-            inner = (f"  {each}" for each in (f"label={_label([graph.name])};", *statements))
+            inner = (f"  {each}" for each in (f"label={label_of([graph.name])};", *statements))
             statements = [f"subgraph cluster_{index} {{", *inner, "}"]
         yield from (f"  {statement}" for statement in statements)
     for node in selection.nodes:
@@ -52,7 +52,7 @@ def _look(node: Node, is_named: bool) -> str:
         lines = [node.name, few_values(constant) or ""]
     else:
         lines = [node.op, node.name, _cut(settings_text(telling_attributes(node)))]
-    look = f"label={_label(lines)} {_STYLES[node.kind]}"
+    look = f"label={label_of(lines)} {_STYLES[node.kind]}"
     if is_named:
         look += " penwidth=2.5"
     if node in node.graph.output_slots:
@@ -66,21 +66,21 @@ def _edges(node: Node, ids: Mapping[Node, str]) -> Iterator[str]:
             # Graphviz may draw the inputs in any order, so each says which it is.
             words = [role or str(position)] if len(node.inputs) > 1 else []
             words += [f"from output {value.slot}"] if value.slot and value.slot != "output:0" else []
-            yield f"{ids[value.node]} -> {ids[node]} [label={_label([' ' + ' '.join([*words, type_text(value)])])}]"
+            yield f"{ids[value.node]} -> {ids[node]} [label={label_of([' ' + ' '.join([*words, type_text(value)])])}]"
     for producer in node.control_inputs:
         if producer in ids:
             yield f"{ids[producer]} -> {ids[node]} [style=dashed]"
     for attribute, graphs in node.subgraphs.items():
         ends = (value.node for graph in graphs for value in graph.outputs)
         for end in dict.fromkeys(filter(ids.__contains__, ends)):
-            yield f"{ids[end]} -> {ids[node]} [style=dotted label={_label([attribute])}]"
+            yield f"{ids[end]} -> {ids[node]} [style=dotted label={label_of([attribute])}]"
 
 
 def _cut(text: str) -> str:
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
-def _label(lines: Iterable[str], line_end: str = "\\n") -> str:
+def label_of(lines: Iterable[str], line_end: str = "\\n") -> str:
     """Graphviz refuses a long string, but joins short ones with +."""
     wrapped = (textwrap.wrap(printable(line), _LINE_WIDTH, drop_whitespace=False) for line in lines)
     parts = [f'"{part.translate(_ESCAPES)}{line_end}"' for part in itertools.chain.from_iterable(wrapped)]

@@ -43,7 +43,7 @@ def _wrapped(line: Line, width: int) -> Iterator[Spans]:
     if not line.wraps:
         yield [*current, *map(_span, line.cells)]
         return
-    hang = line.indent + 2 * line.hangs
+    hang = line.indent + line.hang
     for gap, word in _words(line):
         size = sum(cell_len(span.text) for span in word)
         if gap and used > hang and used + len(gap) + size > width:

@@ -103,7 +103,7 @@ def _all_ops(ops: Mapping[str, int], unused: int) -> Iterator[Line]:
     yield Line([Span("ops", "strong"), Span(others, "faint")])
     shown = list(ops.items())[:_MOST_OPS]
     cells = [cell for op, count in shown for cell in (op, Span(f":{count:,}  ", "faint"))]
-    yield Line([*cells, f"and {len(ops) - len(shown):,} more" if len(shown) < len(ops) else ""], indent=2, hangs=False)
+    yield Line([*cells, f"and {len(ops) - len(shown):,} more" if len(shown) < len(ops) else ""], indent=2, hang=0)
 
 
 def _ports(ports: Sequence[NamedPort], signature: str) -> list[Row]:
@@ -165,6 +165,11 @@ def contents_report(summary: Summary, contents: Contents) -> Iterator[Block]:
     yield _section("metadata", "metadata", (_NAME, _TEXT), stated, None)
     outputs = [Row([name, Span(dtype or "?", "accent"), shape_text(shape)]) for name, dtype, shape in summary.outputs]
     yield _section("outputs", "output", (_NAME, _TEXT, _TEXT), outputs, None)
+    graphs = [
+        Row([each.name, f"({', '.join(each.inputs)}) -> ({', '.join(each.outputs)})"], _pairs_text(each.unlisted))
+        for each in contents.graphs()
+    ]
+    yield _section("graphs", "graph", (_NAME, _TEXT), graphs, None)
     nodes = (
         Row([each.graph, each.name, Span(each.op, "accent")], [note for note in _node_notes(each) if note])
         for each in contents.nodes()
@@ -183,3 +188,8 @@ def _node_notes(node: NodeEntry) -> Iterator[str]:
     yield f"on {node.device}" if node.device else ""
     yield " ".join(f"{name}={value}" for name, value in node.attributes.items())
     yield f"-> {', '.join(node.outputs)}" if node.outputs else ""
+    yield from _pairs_text(node.unlisted)
+
+
+def _pairs_text(texts: dict[str, str]) -> list[str]:
+    return [" ".join(f"<{name}>={text}" for name, text in texts.items())] if texts else []

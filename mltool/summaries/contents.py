@@ -13,6 +13,7 @@ from mltool.errors import ModelError
 from mltool.model.attributes import Attribute, Float32, Unrecorded, undecoded
 from mltool.model.declarations import without_names
 from mltool.model.graph import Node, Value
+from mltool.model.identity import SCALES
 from mltool.model.metadata import StoredList
 from mltool.model.model import Model
 from mltool.tensors.digest import digest
@@ -31,6 +32,16 @@ class NodeEntry(NamedTuple):
     device: str
     attributes: dict[str, str]
     outputs: list[str]  # Each with its name, and what is recorded of its type and scales.
+    unlisted: dict[str, str]  # What else decides what it does, such as the defaults of a function that it calls.
+
+
+class GraphEntry(NamedTuple):
+    """The inputs and outputs of a graph, in their order."""
+
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    unlisted: dict[str, str]
 
 
 class ConstantEntry(NamedTuple):
@@ -47,7 +58,7 @@ class Contents:
     """The entries of one model. What cannot be read is collected in `errors`, and does not stop the rest."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._identity = model, model.semantics.identity()
         self.errors: list[ModelError] = []
 
     def nodes(self) -> Iterator[NodeEntry]:
@@ -62,7 +73,30 @@ class Contents:
                 dtype, shape = node.outputs[0].dtype, without_names(node.outputs[0].shape)
                 attributes = {"dtype": str(dtype or "?"), "shape": "?" if shape is None else self._text(shape)}
             outputs = [] if node.kind == "constant" else [self._output(value) for value in node.outputs]
-            yield NodeEntry(node.graph.name, node.name, node.op, inputs, node.device, attributes, outputs)
+            yield NodeEntry(
+                node.graph.name, node.name, node.op, inputs, node.device, attributes, outputs, self._unlisted(node)
+            )
+
+    def _unlisted(self, node: Node) -> dict[str, str]:
+        try:
+            found = dict(self._identity.unlisted(node))
+        except ModelError as error:
+            self.errors.append(error)
+            return {}
+        if "op" in node.subgraphs:
+            found |= node.defaults
+        # The outputs have their own types and scales.
+        is_told = {name for name in found if name in ("dtype", *SCALES)}
+        return {name: self._text(found[name]) for name in sorted(found.keys() - is_told)}
+
+    def graphs(self) -> Iterator[GraphEntry]:
+        for graph in sorted(self._model.graphs, key=lambda graph: (graph.name != "main", graph.name)):
+            unlisted = {name: self._text(value) for name, value in self._identity.unlisted_of_graph(graph).items()}
+            inputs, outputs = ([value.label for value in side] for side in (graph.inputs, graph.outputs))
+            if graph.name == "main" and not self._identity.has_ordered_ends:
+                inputs.sort()
+            if inputs or outputs or unlisted:
+                yield GraphEntry(graph.name, inputs, outputs, unlisted)
 
     def _output(self, value: Value) -> str:
         name, dtype, shape, _ = value.declaration

@@ -21,6 +21,7 @@ __all__ = [
     "assert_constants_close",
     "assert_matches",
     "assert_no_match",
+    "assert_only_changes",
     "element_count",
     "explain",
     "make_graph_def",
@@ -35,7 +36,7 @@ _HOMES = {
     "mltool.patterns.logic": ("Out",),
     "mltool.patterns.node_tests": ("AssignedDevice", "ConstantValue", "Name", "Op"),
     "mltool.patterns.search": ("explain",),
-    "mltool.testing.assertions": ("assert_constants_close", "assert_matches", "assert_no_match"),
+    "mltool.testing.assertions": ("assert_constants_close", "assert_matches", "assert_no_match", "assert_only_changes"),
     "mltool.testing.builders": ("element_count", "make_graph_def", "make_node_def", "make_tensor"),
     "mltool.testing.float_arrays": ("ArrayFloatNear",),
     "mltool.testing.recording": ("ValueRecorder", "recorder"),
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
     from mltool.patterns.logic import Out
     from mltool.patterns.node_tests import AssignedDevice, ConstantValue, Name, Op
     from mltool.patterns.search import explain
-    from mltool.testing.assertions import assert_constants_close, assert_matches, assert_no_match
+    from mltool.testing.assertions import assert_constants_close, assert_matches, assert_no_match, assert_only_changes
     from mltool.testing.builders import element_count, make_graph_def, make_node_def, make_tensor
     from mltool.testing.float_arrays import ArrayFloatNear
     from mltool.testing.recording import ValueRecorder, recorder

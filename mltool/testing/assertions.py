@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from mltool import api
+from mltool.changes.results import ModelDiff
 from mltool.compare.options import Options
 from mltool.compare.results import Diff
 from mltool.patterns.logic import Pattern
@@ -13,12 +15,14 @@ from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.search import Match, find
 from mltool.reports.blocks import Block, Line
+from mltool.reports.changes import change_lines
 from mltool.reports.diff_verdict import verdict
 from mltool.reports.diffs import diff_report
 from mltool.reports.matches import match_table, no_match
 from mltool.reports.screen import as_text
 from mltool.wording import counted
 
+_MOST_LABELS = 20
 __tracebackhide__ = True  # pytest shows the caller's line, not ours.
 
 
@@ -51,6 +55,26 @@ def assert_constants_close(
             warnings = (Line([f"warning: {each}"]) for each in outcome.diff.warnings)
             raise _failure([*diff_report(outcome), *warnings, verdict(outcome)], "mltool.diff gives all")
         return outcome.diff
+
+
+def assert_only_changes(expected: api.Source, actual: api.Source, *labels: str, **options: Any) -> ModelDiff:
+    """Each change has one of these labels, which may be globs, and each of them has a change. Returns the diff."""
+    with api.surveyed(expected, actual, Options.of(**options)) as result:
+        found = dict.fromkeys(each.change.label for each in result.found)
+        surplus = [label for label in found if not any(_fits(label, glob) for glob in labels)]
+        absent = [glob for glob in labels if not any(_fits(label, glob) for label in found)]
+        if not surplus and not absent:
+            return result.diff
+        others = [each for each in result.found if each.change.label in surplus]
+        lines = [Line([f"no change has the label {glob!r}"], wraps=False) for glob in absent]
+        if surplus:
+            lines += [Line(["these changes are not allowed:"]), *change_lines(others), Line(["their labels:"])]
+            lines += [Line([repr(label)], 2, wraps=False) for label in surplus[:_MOST_LABELS]]
+        raise _failure(lines, "mltool.diff_models gives all")
+
+
+def _fits(label: str, glob: str) -> bool:
+    return label == glob or fnmatchcase(label, glob)
 
 
 def _failure(blocks: Iterable[Block], more: str) -> AssertionError:

@@ -130,7 +130,7 @@ def test_a_pass_says_that_graphs_were_not_compared(diff_const):
     graphs = (net(f"MatMul x body.2.weight; {op} _", SOURCE) for op in ("Relu", "Tanh"))
     result = diff_const(*graphs, through=on_terminal)
     assert result.status == 0
-    assert "not compared; the op counts differ" in " ".join(result.out.split())
+    assert "The op counts differ; see mltool diff" in " ".join(result.out.split())
 
 
 def test_a_passing_run_is_a_few_lines_however_many_weights_were_converted(diff_const):

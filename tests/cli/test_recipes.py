@@ -45,6 +45,13 @@ def test_git_diff_names_the_changed_constant(shell):
     assert changes == [["-constant", "main", "hidden/kernel"], ["+constant", "main", "hidden/kernel"]]
 
 
+def test_git_can_ask_mltool_diff(shell):
+    steps = f"git add .; git commit -qm first; cp {EXAMPLES}/net_edited.pb net.pb; git diff; git log -p --ext-diff"
+    result = shell(f"{recipe('diff.model.command')} {steps}")
+    assert result.returncode == 0
+    assert result.stdout.startswith("model net.pb\nconstant\thidden/kernel\t")
+
+
 def test_a_digest_does_not_depend_on_how_values_are_stored(write):
     listed = write("a.pbtxt", text_const("c", "dtype: DT_FLOAT tensor_shape { dim { size: 4 } } float_val: [1, 2]"))
     packed = write("b.pb", graph(const("c", [1, 2, 2, 2])).SerializeToString())

@@ -18,7 +18,7 @@ from mltool.formats.onnx.quantization import find_quantization
 from mltool.formats.onnx.schemas import Schema, schema_of, spelt_out
 from mltool.formats.onnx.tensors import TYPES, TensorReader
 from mltool.formats.protobuf.schema import Message
-from mltool.model.attributes import Attribute
+from mltool.model.attributes import Attribute, undecoded
 from mltool.model.declarations import Declaration, Roles, Size, Slot
 from mltool.model.graph import Columns, Constant, Graph, Node, Value
 from mltool.wording import decode
@@ -235,6 +235,19 @@ class OnnxGraph(Graph):
         if not declared.HasField("shape"):
             return Declaration(name, dtype)
         return Declaration(name, dtype, tuple(map(_size_of, declared.shape.dim)))
+
+    def unlisted(self) -> dict[str, Attribute]:
+        """A function's own opsets, and the types of the inputs and outputs that are no tensors."""
+        if self._is_function:
+            used = {own_domain(message.domain) for message in self._stored}
+            return {f"opset.{domain}": version for domain, version in self._context.opsets.items() if domain in used}
+        sides = {"input": self._message.input, "output": self._message.output}
+        return {
+            f"type of {side} {at}": undecoded([declared.type.SerializeToString(deterministic=True)], "no tensor")
+            for side, declarations in sides.items()
+            for at, declared in enumerate(declarations)
+            if not self._outer and not declared.type.HasField("tensor_type") and declared.type.ByteSize()
+        }
 
     def quantization_of(self, constant: Constant) -> Quantization | None:
         return self._context.quantization_of(constant)

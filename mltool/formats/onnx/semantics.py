@@ -10,6 +10,7 @@ from mltool.formats.onnx.graphs import OnnxGraph
 from mltool.formats.onnx.schemas import plain_op
 from mltool.formats.operands import batch_norm, cast, each_of, einsum, matrix_product, transpose
 from mltool.model.graph import Node
+from mltool.model.identity import Identity
 from mltool.model.semantics import (
     Arithmetic,
     Behaviour,
@@ -76,6 +77,11 @@ _QUOTED = re.compile(r"'([^']*)'")
 
 class OnnxSemantics(Semantics):
     """The standard ops, and those of onnxruntime."""
+
+    def identity(self) -> Identity:
+        from mltool.formats.onnx.identity import OnnxIdentity
+
+        return OnnxIdentity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
         if node.op == "com.microsoft.Attention":  # The standard op of this name has no weights.

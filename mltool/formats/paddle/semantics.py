@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mltool.formats.operands import batch_norm, transpose
 from mltool.model.graph import Node
+from mltool.model.identity import Identity
 from mltool.model.semantics import Arithmetic, Behaviour, Linear, LinearKind, Passthrough, Plain, Semantics
 
 # The slot that holds the kernel, and its layout. PIR has no slots: there the kernel is the second input.
@@ -17,6 +18,11 @@ _KERNELS: dict[str, tuple[str, str, LinearKind]] = {
 
 class PaddleSemantics(Semantics):
     """The ops of both forms of a program."""
+
+    def identity(self) -> Identity:
+        from mltool.formats.paddle.identity import PaddleIdentity
+
+        return PaddleIdentity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
         return _behaviour(node) if node.stored else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -223,7 +223,19 @@ class FunctionGraph(MainGraph):
     def effects(self) -> Iterable[Node]:
         if self._function.signature.is_stateful:
             return self.nodes  # Stateful ops always run, and the file does not say which they are.
-        return [self._node(name) for name in self._function.control_ret.values()]
+        return [self._node(name) for name in self.control_results]
+
+    @cached_property
+    def control_results(self) -> Collection[str]:
+        """The nodes that run whenever it is called."""
+        return dict.fromkeys(self._function.control_ret.values())
+
+    def declared_outputs(self) -> Iterable[Value]:
+        return map(self._value, self._output_names)  # It may return one value twice.
+
+    def own_attributes(self) -> dict[str, Attribute]:
+        stored = self._function.attr
+        return {name: attribute_value(self._context.document, name, stored[name]) for name in sorted(stored)}
 
 
 def _roles(runs: Iterable[Run], most: int) -> list[str]:

@@ -14,6 +14,7 @@ from mltool.formats.operands import (
     transpose_by_input,
 )
 from mltool.model.graph import Constant, Graph, Node
+from mltool.model.identity import Identity
 from mltool.model.semantics import Arithmetic, Behaviour, Computation, Linear, Padding, Passthrough, Plain, Semantics
 
 _FIXED: dict[str, Behaviour] = {
@@ -45,6 +46,11 @@ _CALLS = ("PartitionedCall", "StatefulPartitionedCall", "While", "StatelessWhile
 
 class TensorFlowSemantics(Semantics):
     """TensorFlow's own ops."""
+
+    def identity(self) -> Identity:
+        from mltool.formats.tensorflow.identity import TensorFlowIdentity
+
+        return TensorFlowIdentity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
         if layout := _CONVOLUTIONS.get(node.op):

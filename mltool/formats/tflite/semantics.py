@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mltool.formats.operands import each_of, matrix_product, padding_by_name, transpose_by_input
 from mltool.model.graph import Node
+from mltool.model.identity import Identity
 from mltool.model.semantics import Arithmetic, Behaviour, Linear, Padding, Passthrough, Plain, Semantics
 
 _FIXED: dict[str, Behaviour] = {
@@ -42,6 +43,11 @@ _FIXED: dict[str, Behaviour] = {
 
 class TfliteSemantics(Semantics):
     """The builtin ops."""
+
+    def identity(self) -> Identity:
+        from mltool.formats.tflite.identity import TfliteIdentity
+
+        return TfliteIdentity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
         match node.op:

@@ -143,10 +143,24 @@ class Subgraph(Graph):
 
     def scales_of(self, activation: Value) -> Scales | None:
         index = self._tensor_index(activation.node, activation.slot or 0)
-        parameters = None if index is None else self._tensors[index].table(4)
+        return None if index is None else self._scales_at(index)
+
+    def intermediate_scales(self, node: Node) -> list[Scales | None]:
+        """Of the values within a fused op, such as a quantized LSTM's gates."""
+        indices = self._operators[self._operator_index(node)].numbers(8, "i") if node.stored else ()
+        return [self._scales_at(index) if 0 <= index < len(self._tensors) else None for index in indices]
+
+    def unlisted(self, node: Node) -> dict[str, Attribute]:
+        """Whether a tensor is a state that ops write to, and then its shape."""
+        if node.stored or not self._tensors[self._declared[node.row]].scalar(5, "?"):
+            return {}
+        return {"state": self.declaration_of(node, 0).initial_shape or ()}
+
+    def _scales_at(self, index: int) -> Scales | None:
+        parameters = self._tensors[index].table(4)
         if parameters is None:
             return None
-        scale, zero_point = self._plain_scales(activation.name, parameters)
+        scale, zero_point = self._plain_scales(self._names[index], parameters)
         return activation_scales(scale, zero_point, parameters.scalar(6, "i")) if scale else None
 
     def _plain_scales(self, name: str, parameters: Table) -> tuple[Tensor | None, Tensor | None]:

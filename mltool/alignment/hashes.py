@@ -1,0 +1,67 @@
+"""Hashes of what lies before and after a vertex. One edit elsewhere leaves at least one of the two as it was."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+
+from mltool.alignment.likeness import comparable
+from mltool.alignment.pairing import Pairing
+from mltool.alignment.skeleton import Vertex
+
+_ROUNDS_IN_CYCLES = 4
+
+
+def add_hashes(pairing: Pairing) -> None:
+    """The inputs and outputs are paired already, and each pair is then unlike any other."""
+    labels: dict[Hashable, int] = {}
+    anchors = {vertex: at for at, pair in enumerate(pairing.pairs()) for vertex in pair}
+    for side in (pairing.expected, pairing.actual):
+        for vertex in side.vertices:
+            settings = frozenset((name, comparable(value)) for name, value in vertex.settings.items())
+            vertex.label = labels.setdefault((vertex.op, settings), len(labels))
+            constants = list(vertex.constants())
+            vertex.shaped = hash((vertex.label, *((key, each.shape) for key, each in constants)))
+            values = ((key, pairing.fingerprints[each]) for key, each in constants)
+            vertex.weighted = vertex.before = vertex.after = hash((vertex.label, anchors.get(vertex, -1), *values))
+        acyclic, cyclic = (
+            side.vertices[: len(side.vertices) - side.cyclic],
+            side.vertices[len(side.vertices) - side.cyclic :],
+        )
+        for vertex in acyclic:
+            vertex.before = _before(vertex)
+        _settle_cycles(cyclic)
+        for vertex in reversed(acyclic):
+            vertex.after = _after(vertex)
+
+
+def _before(vertex: Vertex) -> int:
+    return hash((vertex.weighted, *sorted(hash((key, slot, each.before)) for key, each, slot in vertex.edges())))
+
+
+def _after(vertex: Vertex) -> int:
+    return hash((vertex.weighted, *sorted(hash((key, slot, each.after)) for each, key, slot in vertex.users)))
+
+
+def _settle_cycles(vertices: Sequence[Vertex]) -> None:
+    """All at once in each round, so that the stored order has no say."""
+    for _ in range(_ROUNDS_IN_CYCLES):
+        for vertex, hashes in [(each, (_before(each), _after(each))) for each in vertices]:
+            vertex.before, vertex.after = hashes
+
+
+def grouped(
+    left: Iterable[Vertex], right: Iterable[Vertex], key: Callable[[Vertex], Hashable]
+) -> Iterator[tuple[list[Vertex], list[Vertex]]]:
+    """Those of each key that both sides have. The op is part of every key."""
+    groups: dict[Hashable, tuple[list[Vertex], list[Vertex]]] = defaultdict(lambda: ([], []))
+    for side, vertices in enumerate((left, right)):
+        for vertex in vertices:
+            groups[vertex.op, key(vertex)][side].append(vertex)
+    return (group for group in groups.values() if all(group))
+
+
+def unique_pairs(
+    left: Iterable[Vertex], right: Iterable[Vertex], key: Callable[[Vertex], Hashable]
+) -> list[tuple[Vertex, Vertex]]:
+    return [(ones[0], others[0]) for ones, others in grouped(left, right, key) if len(ones) == len(others) == 1]

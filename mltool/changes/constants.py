@@ -1,0 +1,193 @@
+"""Constants, paired by their places in the aligned graphs or else by their names, and judged as diff-const does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from mltool import progress
+from mltool.alignment.aligner import constants_in
+from mltool.alignment.likeness import comparable
+from mltool.alignment.pairing import Pairing
+from mltool.alignment.skeleton import Key, Skeleton, Vertex
+from mltool.changes.found import Found, plain
+from mltool.changes.graphs import op_word
+from mltool.changes.results import Change
+from mltool.compare.audits.findings import Findings
+from mltool.compare.claims import Form
+from mltool.compare.elements.comparison import are_identical
+from mltool.compare.options import Options
+from mltool.compare.plan import Plan
+from mltool.compare.planner import Planner
+from mltool.compare.planning import map_rule
+from mltool.compare.results import Pair
+from mltool.compare.verdicts import Judge
+from mltool.compare.verifier import Verifier
+from mltool.errors import ModelError
+from mltool.formulas.expr import Stored
+from mltool.model.graph import Constant
+from mltool.model.identity import Identity
+from mltool.model.weights_graph import Weights
+from mltool.weights.inventory import Inventory
+
+
+def constant_change(pair: Pair, label: str, readers: Sequence[Vertex] = ()) -> Found:
+    before, after = ((name,) if name is not None else () for name in (pair.expected, pair.actual))
+    return Found(
+        Change("constant", before, after, None, None, None, f"constant: {label}", pair=pair), readers[:1], readers[1:]
+    )
+
+
+class ConstantsOfGraphs:
+    """`same` counts the constants of EXPECTED that `changes` has found unchanged so far."""
+
+    def __init__(self, pairing: Pairing, options: Options, excluded: set[Constant]) -> None:
+        self._pairing, self._options, self._excluded = pairing, options, excluded
+        self.errors: list[ModelError] = list(pairing.fingerprints.errors)
+        self.same: set[Constant] = set()
+        self.tolerated: set[Constant] = set()
+
+    def changes(self) -> Iterator[Found]:
+        places: dict[tuple[Constant, Constant], tuple[str, Sequence[Vertex]]] = {}
+        for one, other in self._pairing.pairs():
+            for key, constant in one.constants():
+                if isinstance(its := other.inputs.get(key), Constant):
+                    places.setdefault((constant, its), (_place(one, key), (one, other)))
+        lone: list[tuple[Constant | None, Constant | None]] = []
+        for pair in (*self._variables(), *self._unread()):
+            if pair[0] and pair[1]:
+                places.setdefault((pair[0], pair[1]), ("different", ()))
+            else:
+                lone.append(pair)
+        progress.listener().expect(sum(constant.storage.stored_bytes for constant, _ in places))
+        for (before, after), (label, readers) in places.items():
+            if not self._excluded & {before, after}:
+                yield from self._compared(before, after, label, readers)
+        for lost, gained in (pair for pair in lone if self._excluded.isdisjoint(pair)):
+            yield _lone(lost, gained)
+
+    def _variables(self) -> Iterator[tuple[Constant | None, Constant | None]]:
+        """Those of a checkpoint beside the graphs, which find them by name."""
+        ours, theirs = (
+            {each.name: each for each in side.model.constants if isinstance(each.node.graph, Weights)}
+            for side in (self._pairing.expected, self._pairing.actual)
+        )
+        return ((ours.get(name), theirs.get(name)) for name in ours | theirs)
+
+    def _unread(self) -> Iterator[tuple[Constant | None, Constant | None]]:
+        """One whose values the other model has anywhere is only a copy of that."""
+        left, right, fingerprints = self._pairing.expected, self._pairing.actual, self._pairing.fingerprints
+        theirs, ours = ({fingerprints[each]: each for each in constants_in(side)} for side in (right, left))
+        lost: list[Constant] = []
+        gained: dict[Constant, None] = {}
+        for constant in _unread_in(left):
+            if twin := theirs.get(fingerprints[constant]):
+                yield constant, twin
+            else:
+                lost.append(constant)
+        for constant in _unread_in(right):
+            if twin := ours.get(fingerprints[constant]):
+                yield twin, constant
+            else:
+                gained[constant] = None
+        by_name = {constant.name: constant for constant in gained}
+        for constant in lost:
+            namesake = by_name.pop(constant.name, None)
+            yield constant, namesake
+            if namesake:
+                del gained[namesake]
+        yield from ((None, constant) for constant in gained)
+
+    def _compared(self, before: Constant, after: Constant, label: str, readers: Sequence[Vertex]) -> Iterator[Found]:
+        try:
+            if not self._options.map and self._are_identical(before, after):
+                scales = list(_scale_changes(self._pairing.expected.identity, before, after))
+                if not scales:
+                    self.same.add(before)
+                yield from scales
+            elif (pair := self._judged(before, after)).ok:
+                (self.same if pair.status == "equal" else self.tolerated).add(before)
+            else:
+                yield constant_change(pair, label, readers)
+        except ModelError as error:
+            self.errors.append(error)
+
+    def _are_identical(self, before: Constant, after: Constant) -> bool:
+        if (before.dtype, before.shape) != (after.dtype, after.shape):
+            return False
+        fingerprints, nan_equal = self._pairing.fingerprints, self._options.tolerance.nan_equal
+        if not isinstance(before.node.graph, Weights) and nan_equal:
+            if fingerprints[before] != fingerprints[after]:
+                return False
+            if fingerprints[before] in fingerprints.is_exact:
+                return True
+        return are_identical(Stored(before), Stored(after), nan_equal)
+
+    @cached_property
+    def _planner(self) -> Planner:
+        plan = Plan(Inventory(self._pairing.expected.model), Inventory(self._pairing.actual.model))
+        planner = Planner(plan, Verifier(plan, self._options.tolerance))
+        map_rule(self._options)(planner)
+        return planner
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self._planner, Findings(), self._options)
+
+    def _judged(self, before: Constant, after: Constant) -> Pair:
+        """The nodes that read them are compared too, so no layout is left to choose. A name does not count."""
+        plan = self._planner.plan
+        weight, target = plan.expected.weight_of[before], plan.actual.weight_of[after]
+        mapped = [claim for claim in plan.claims_on(target) if claim.placed_by == "map"]
+        form = Form(weight.stored, weight, is_laid_out=True)
+        pair = self._judge.lines(mapped[0] if mapped else self._planner.accept(form, target, "place"))[0].pair
+        transforms = tuple(each for each in pair.transforms if each != "renamed")
+        if pair.status == "converted" and not transforms:
+            pair = replace(pair, status="close" if pair.max_abs else "equal", ok=True)
+        return replace(pair, transforms=transforms)
+
+
+def _place(reader: Vertex, key: Key) -> str:
+    return f"{op_word(reader)} {key}"
+
+
+def _unread_in(skeleton: Skeleton) -> list[Constant]:
+    read = {constant for vertex in skeleton.vertices for _, constant in vertex.constants()}
+    return [constant for constant in constants_in(skeleton) if constant not in read]
+
+
+def _lone(lost: Constant | None, gained: Constant | None) -> Found:
+    constant = lost or gained
+    assert constant is not None
+    reason = None if isinstance(constant.node.graph, Weights) else "nothing reads it"
+    pair = Pair(
+        lost.name if lost else None,
+        gained.name if gained else None,
+        "missing" if lost else "extra",
+        False,
+        constant.elements,
+        reason,
+    )
+    return constant_change(pair, pair.status)
+
+
+def _scale_changes(identity: Identity, before: Constant, after: Constant) -> Iterator[Found]:
+    """Where a format keeps them with the tensor, rather than as inputs of an op."""
+    ours, theirs = (
+        {} if isinstance(constant.node.graph, Weights) else identity.unlisted(constant.node)
+        for constant in (before, after)
+    )
+    for name in sorted(ours.keys() | theirs.keys()):
+        if comparable(ours.get(name)) != comparable(theirs.get(name)):
+            key, values = name, (ours.get(name), theirs.get(name))
+            change = Change(
+                "quantization",
+                (before.name,),
+                (after.name,),
+                key,
+                plain(values[0]),
+                plain(values[1]),
+                f"quantization: Const {key}",
+            )
+            yield Found(change, values=values)

@@ -1,0 +1,82 @@
+"""What differs between paired nodes: their settings and their wires."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mltool.alignment.likeness import comparable
+from mltool.alignment.pairing import Pairing
+from mltool.alignment.skeleton import CONTROL, SIGNATURE, Key, Source, Vertex
+from mltool.changes.found import Found, plain
+from mltool.changes.results import Change, Kind
+from mltool.changes.signatures import signature_change
+from mltool.model.graph import Constant
+from mltool.model.identity import SCALES
+
+
+def op_word(vertex: Vertex) -> str:
+    return vertex.node.op if vertex.node and vertex.node.op else vertex.op.strip("<>")
+
+
+def changes_of_pairs(pairing: Pairing) -> Iterator[Found]:
+    for one, other in pairing.pairs():
+        if one.label != other.label:
+            yield from _settings(one, other)
+        for key in dict.fromkeys([*one.inputs, *other.inputs]):
+            before, after = one.inputs.get(key), other.inputs.get(key)
+            if _is_rewired(pairing, before, after):
+                yield _wire(one, other, key, _label(before), _label(after))
+        if one.unordered or other.unordered:
+            yield from _control_edges(pairing, one, other)
+
+
+def _found(kind: Kind, one: Vertex, other: Vertex, key: Key, before: object, after: object) -> Found:
+    change = Change(kind, (one.name,), (other.name,), key, plain(before), plain(after), f"{kind}: {op_word(one)} {key}")
+    return Found(change, [one], [other], (before, after))
+
+
+def _settings(one: Vertex, other: Vertex) -> Iterator[Found]:
+    for name in sorted(one.settings.keys() | other.settings.keys()):
+        before, after = one.settings.get(name), other.settings.get(name)
+        if comparable(before) != comparable(after) or (name in one.settings) != (name in other.settings):
+            word = name.strip("<>").rpartition(" ")[2]
+            if name.startswith(SIGNATURE):
+                yield signature_change(one, other, "name", before, after)
+            elif word in SCALES and name.startswith("<"):
+                yield _found("quantization", one, other, word, before, after)
+            else:
+                yield _found("attribute", one, other, name, before, after)
+
+
+def _is_rewired(pairing: Pairing, before: Source | Constant | None, after: Source | Constant | None) -> bool:
+    """A wire from a node that went or came is told with that node."""
+    if isinstance(before, Constant) and isinstance(after, Constant):
+        return False
+    if pairing.leads_to_the_unpaired(before) or pairing.leads_to_the_unpaired(after):
+        return False
+    return not pairing.is_the_same_wire(before, after)
+
+
+def _label(source: Source | Constant | None) -> str | None:
+    if isinstance(source, Source):
+        return f"{source.vertex.name}:{source.slot}" if source.slot else source.vertex.name
+    return source.name if source else None
+
+
+def _wire(one: Vertex, other: Vertex, key: Key, before: str | None, after: str | None) -> Found:
+    if one.role == "output":
+        return signature_change(one, other, "producer", before, after)
+    holds_a_graph = isinstance(key, str) and one.role == "op" and key != CONTROL
+    return _found("attribute" if holds_a_graph else "wire", one, other, key, before, after)
+
+
+def _control_edges(pairing: Pairing, one: Vertex, other: Vertex) -> Iterator[Found]:
+    partners = pairing.partners
+    ours, theirs = (
+        dict.fromkeys(producer for key, producer in vertex.unordered if key == CONTROL and producer in partners)
+        for vertex in (one, other)
+    )
+    lost = [producer.name for producer in ours if partners[producer] not in theirs]
+    gained = [producer.name for producer in theirs if partners[producer] not in ours]
+    for at in range(max(len(lost), len(gained))):
+        yield _wire(one, other, CONTROL, *(names[at] if at < len(names) else None for names in (lost, gained)))

@@ -1,0 +1,58 @@
+"""The metadata of two files of one format, key by key."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from mltool.changes.found import Found, plain
+from mltool.changes.results import Change
+from mltool.model.metadata import MetadataValue
+from mltool.model.model import Model
+
+_OF_A_SIGNATURE = re.compile(r"signature_defs?\..*\.(in|out)puts\.")  # The graphs tell these, without inner names.
+_LONGEST_WHOLE = 64  # Of an array that only one side has.
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
+def are_equal(one: object, other: object) -> bool:
+    if isinstance(one, Sequence) and isinstance(other, Sequence) and is_array(one) and is_array(other):
+        return len(one) == len(other) and next(differing_indices(one, other), None) is None
+    return one == other or (one != one and other != other)
+
+
+def differing_indices(one: Sequence[object], other: Sequence[object]) -> Iterator[int]:
+    """Past the end of the shorter one, all differ."""
+    shared = (
+        at
+        for at, (ours, theirs) in enumerate(zip(one, other, strict=False))
+        if ours != theirs and not are_equal(ours, theirs)
+    )
+    return itertools.chain(shared, range(*sorted((len(one), len(other)))))
+
+
+def metadata_change(key: str, before: MetadataValue | None, after: MetadataValue | None) -> Found:
+    index, shown = None, [before, after]
+    if isinstance(before, Sequence) and isinstance(after, Sequence) and is_array(before) and is_array(after):
+        index = next(differing_indices(before, after))
+        shown = [side[index] if index < len(side) else None for side in (before, after)]
+    shown = [each[:_LONGEST_WHOLE] if isinstance(each, Sequence) and is_array(each) else each for each in shown]
+    change = Change("metadata", (), (), key, plain(shown[0]), plain(shown[1]), f"metadata: {key}", index=index)
+    return Found(change, values=(before, after))
+
+
+def differing_keys(expected: Model, actual: Model) -> tuple[list[str], list[str]]:
+    """Those that count, and those that only say who wrote the file, or how."""
+    ours, theirs = expected.metadata, actual.metadata
+    counted: list[str] = []
+    incidental: list[str] = []
+    ops = expected.op_counts().keys() | actual.op_counts().keys()
+    identity, has_signatures = expected.semantics.identity(), expected.signatures or actual.signatures
+    for key in (key for key in {**ours, **theirs} if not (has_signatures and _OF_A_SIGNATURE.match(key))):
+        if (key in ours) != (key in theirs) or not are_equal(ours[key], theirs[key]):
+            (incidental if identity.is_incidental_key(key, ops) else counted).append(key)
+    return counted, incidental

@@ -1,0 +1,62 @@
+"""The inputs and outputs of a model, as a caller sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mltool.alignment.pairing import Pairing
+from mltool.alignment.skeleton import Vertex
+from mltool.changes.found import Found, names_of, plain
+from mltool.changes.results import Change
+
+
+def signature_changes(pairing: Pairing) -> Iterator[Found]:
+    expected, actual = pairing.expected, pairing.actual
+    yield from _of_ends(pairing, expected.inputs, actual.inputs)
+    yield from _of_ends(pairing, expected.outputs, actual.outputs)
+    ours, theirs = (
+        side.identity.unlisted_of_graph(side.graphs[0]) if side.graphs else {} for side in (expected, actual)
+    )
+    for name in (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)):
+        values = ours.get(name), theirs.get(name)
+        yield Found(
+            Change(
+                "signature", (name,), (name,), "dtype", plain(values[0]), plain(values[1]), "signature: value dtype"
+            ),
+            values=values,
+        )
+    if not expected.outputs and not actual.outputs:
+        # A file that declares no outputs is run by the names of its last nodes.
+        for one, other in pairing.pairs():
+            is_last = one.role == "op" and not one.users and not other.users and bool(one.inputs)
+            if is_last and one.name != other.name:
+                yield signature_change(one, other, "name", one.name, other.name)
+
+
+def signature_change(one: Vertex | None, other: Vertex | None, key: str, before: object, after: object) -> Found:
+    ones, others = ([vertex] if vertex else [] for vertex in (one, other))
+    role = "input" if (ones or others)[0].role == "input" else "output"
+    change = Change(
+        "signature", names_of(ones), names_of(others), key, plain(before), plain(after), f"signature: {role} {key}"
+    )
+    return Found(change, ones, others, (before, after))
+
+
+def _of_ends(pairing: Pairing, left: Sequence[Vertex], right: Sequence[Vertex]) -> Iterator[Found]:
+    partners = pairing.partners
+    yield from (signature_change(each, None, "name", each.name, None) for each in left if each not in partners)
+    yield from (signature_change(None, each, "name", None, each.name) for each in right if each not in partners)
+    positions = {vertex: at for side in (left, right) for at, vertex in enumerate(side)}
+    kept = [vertex for vertex in right if vertex in partners]
+    for one, in_its_place in zip((vertex for vertex in left if vertex in partners), kept, strict=True):
+        other = partners[one]
+        assert one.declared
+        assert other.declared
+        if other is not in_its_place and pairing.expected.identity.has_ordered_ends:
+            yield signature_change(one, other, "position", positions[one], positions[other])
+        for key in ("name", "dtype", "shape"):
+            before, after = (getattr(vertex.declared, key) for vertex in (one, other))
+            if key == "shape" and before == after:
+                before, after = one.declared.initial_shape, other.declared.initial_shape
+            if before != after:
+                yield signature_change(one, other, key, before, after)

@@ -1,0 +1,50 @@
+"""What counts in a TFLite model, when two are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from mltool.arrays.quantization import Scales
+from mltool.arrays.tensor import Tensor
+from mltool.formats.tflite.subgraphs import Subgraph
+from mltool.model.attributes import Attribute
+from mltool.model.graph import Node
+from mltool.model.identity import Identity
+
+
+class TfliteIdentity(Identity):
+    """The type and the scales of a tensor are recorded with it, and choose what an op does."""
+
+    def unlisted(self, node: Node) -> Mapping[str, Attribute]:
+        graph = node.graph
+        assert isinstance(graph, Subgraph)
+        found = graph.unlisted(node)
+        for value in node.outputs:
+            place = f"output {value.slot} " if value.slot else ""
+            if node.kind == "op" and value not in graph.outputs[:64]:  # The signature has those.
+                found[f"{place}dtype"] = value.dtype
+            elif node.kind == "input" and (graph.name != "main" or value not in graph.inputs[:64]):
+                found |= {"dtype": value.dtype}
+            found |= _of_scales(place, value.quantization())
+        for index, scales in enumerate(graph.intermediate_scales(node)):
+            found |= _of_scales(f"intermediate {index} ", scales)
+        return found
+
+    def is_incidental_key(self, key: str, ops: Collection[str]) -> bool:
+        return key in ("description", "CONVERSION_METADATA", "min_runtime_version")
+
+
+def _of_scales(place: str, scales: Scales | None) -> dict[str, Attribute]:
+    if scales is None:
+        return {}
+    found: dict[str, Attribute] = {f"{place}scale": _flat(scales.scale)}
+    found[f"{place}zero_point"] = _flat(scales.zero_point) if scales.zero_point else (0,) * scales.scale.elements
+    if scales.axis is not None:
+        found[f"{place}quantized axis"] = scales.axis
+    if scales.block_size:
+        found[f"{place}block size"] = scales.block_size
+    return found
+
+
+def _flat(numbers: Tensor) -> Attribute:
+    return tuple(numbers.numpy().reshape(-1).tolist())
