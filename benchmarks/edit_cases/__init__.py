@@ -1,0 +1,1 @@
+"""The edited copies that edits.py judges. Nothing here uses mltool."""
