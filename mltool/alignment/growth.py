@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from mltool.alignment.hashes import grouped
@@ -15,6 +15,7 @@ from mltool.model.graph import Constant
 
 _MOST_COMBINATIONS = 64
 _MOST_USERS = 32  # Of one vertex, that are looked at for a score.
+_WAITING = 100  # More than any score.
 _WIDEST_GAP = 40  # Of vertices that one side has in the place of the other's.
 
 
@@ -46,6 +47,12 @@ def _outline(vertex: Vertex) -> Hashable:
     return tuple((key, constant.shape) for key, constant in vertex.constants()) or vertex.label
 
 
+def _twins_in(vertices: Sequence[Vertex]) -> set[Vertex]:
+    """Those that compute what another vertex does. Exporters repeat the arithmetic on shapes for each use."""
+    counts = Counter(vertex.before for vertex in vertices)
+    return {vertex for vertex in vertices if counts[vertex.before] > 1}
+
+
 class Grower:
     """Keeps the candidates in a heap. One is scored anew whenever a neighbour of it is paired."""
 
@@ -53,6 +60,7 @@ class Grower:
         self._pairing, self._partners = pairing, pairing.partners
         self._heap: list[tuple[float, int, int]] = []
         self._before_gaps: list[tuple[Vertex, Vertex]] = []
+        self._twins = _twins_in(pairing.expected.vertices) | _twins_in(pairing.actual.vertices)
 
     def grow_from(self, pairs: Iterable[tuple[Vertex, Vertex]]) -> None:
         """They are pairs already."""
@@ -105,8 +113,11 @@ class Grower:
 
     def _score(self, one: Vertex, other: Vertex) -> float:
         """The share of their edges that agree counts most, so that a vertex waits for its neighbours."""
-        agreements = [*self._inputs_agree(one, other), *self._users_agree(one, other)]
+        of_users = list(self._users_agree(one, other))
+        agreements = [*self._inputs_agree(one, other), *of_users]
         score = 6 * sum(agreements) / max(1, len(agreements))
+        if 1 not in of_users and (one in self._twins or other in self._twins):
+            score -= _WAITING  # Only its users tell a vertex from its twins.
         score += 3 * (one.before == other.before) + 3 * (one.after == other.after)
         score += (one.label == other.label) + (one.shaped == other.shaped) + (one.weighted == other.weighted)
         return score + 0.25 * (one.name == other.name)

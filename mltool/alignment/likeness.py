@@ -23,6 +23,8 @@ def comparable(value: Attribute) -> Hashable:
         return Tensor, value.dtype, value.shape, values_digest(value)
     if isinstance(value, float) and math.isnan(value):
         return float, "nan"
+    if isinstance(value, float) and value == 0 and math.copysign(1, value) < 0:
+        return float, "-0"  # 1 / x tells it from 0.
     return value
 
 

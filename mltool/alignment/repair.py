@@ -91,12 +91,20 @@ def _has_support(pairing: Pairing, one: Vertex, other: Vertex) -> bool:
     kept_edges = sum(kept_inputs) + keeps_a_user
     if kept_edges > 1 or one.before == other.before or _weights_of(pairing, one) & _weights_of(pairing, other):
         return True
+    if one.label == other.label and keeps_a_user and _read_alike(pairing, one, other):
+        return True
     if one.shaped == other.shaped:
         return bool(kept_edges or _weights_of(pairing, one) or one.name == other.name)
     if len(one.inputs) != len(other.inputs) and _weights_of(pairing, one) and not keeps_a_user:
         return False  # What followed it was folded into its weights.
     is_an_end = not kept_inputs or not one.users
     return bool(kept_edges) and (is_an_end or one.name == other.name or bool(_weights_of(pairing, one)))
+
+
+def _read_alike(pairing: Pairing, one: Vertex, other: Vertex) -> bool:
+    """They read the same nodes, perhaps in another order."""
+    ours = {pairing.partners.get(producer) for _, producer, _ in one.edges()}
+    return bool(ours) and ours == {producer for _, producer, _ in other.edges()}
 
 
 def _weights_of(pairing: Pairing, vertex: Vertex) -> set[int]:

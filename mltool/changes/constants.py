@@ -76,8 +76,12 @@ class ConstantsOfGraphs:
         return ((ours.get(name), theirs.get(name)) for name in ours | theirs)
 
     def _unread(self) -> Iterator[tuple[Constant | None, Constant | None]]:
-        """One whose values the other model has anywhere is only a copy of that."""
+        """One whose values the other model has anywhere is only a copy of that, unless a caller may fetch it."""
         left, right, fingerprints = self._pairing.expected, self._pairing.actual, self._pairing.fingerprints
+        if not left.outputs and not right.outputs:
+            ours_by_name, theirs_by_name = ({each.name: each for each in _unread_in(side)} for side in (left, right))
+            yield from ((ours_by_name.get(name), theirs_by_name.get(name)) for name in ours_by_name | theirs_by_name)
+            return
         theirs, ours = ({fingerprints[each]: each for each in constants_in(side)} for side in (right, left))
         lost: list[Constant] = []
         gained: dict[Constant, None] = {}

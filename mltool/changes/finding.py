@@ -14,7 +14,7 @@ from mltool.alignment.pairing import Pairing
 from mltool.changes.constants import ConstantsOfGraphs, constant_change
 from mltool.changes.found import Found
 from mltool.changes.graphs import changes_of_pairs
-from mltool.changes.metadata import differing_keys, metadata_change
+from mltool.changes.metadata import metadata_change, metadata_changes
 from mltool.changes.replacements import replacements
 from mltool.changes.results import Kind, ModelDiff
 from mltool.changes.settings import shared_settings
@@ -61,8 +61,7 @@ def survey(expected: Model, actual: Model, options: Options) -> Survey:
     if expected.format != actual.format:
         _across_formats(result)
     else:
-        keys, incidental = differing_keys(expected, actual)
-        result.found += (metadata_change(key, expected.metadata.get(key), actual.metadata.get(key)) for key in keys)
+        result.found, incidental = metadata_changes(expected, actual)
         if incidental:
             result.notes.append(
                 f"{listed(incidental, 3)} {'differ, and do' if incidental[1:] else 'differs, and does'} not count"

@@ -38,6 +38,8 @@ def _found(kind: Kind, one: Vertex, other: Vertex, key: Key, before: object, aft
 def _settings(one: Vertex, other: Vertex) -> Iterator[Found]:
     for name in sorted(one.settings.keys() | other.settings.keys()):
         before, after = one.settings.get(name), other.settings.get(name)
+        if _is_a_default_of_unknown_shape(name, one, other):
+            continue
         if comparable(before) != comparable(after) or (name in one.settings) != (name in other.settings):
             word = name.strip("<>").rpartition(" ")[2]
             if name.startswith(SIGNATURE):
@@ -48,13 +50,33 @@ def _settings(one: Vertex, other: Vertex) -> Iterator[Found]:
                 yield _found("attribute", one, other, name, before, after)
 
 
+def _is_a_default_of_unknown_shape(name: str, *vertices: Vertex) -> bool:
+    """Neither node states it, and only one file records the shape that would spell it out, as for Transpose."""
+    nodes = [vertex.node for vertex in vertices if vertex.node and not vertex.node.subgraphs]
+    if len(nodes) < 2 or name.startswith("<") or any(name in node.attributes for node in nodes):
+        return False
+    return not all(isinstance(vertex.settings.get(name), int | float | str | tuple) for vertex in vertices)
+
+
 def _is_rewired(pairing: Pairing, before: Source | Constant | None, after: Source | Constant | None) -> bool:
     """A wire from a node that went or came is told with that node."""
     if isinstance(before, Constant) and isinstance(after, Constant):
         return False
     if pairing.leads_to_the_unpaired(before) or pairing.leads_to_the_unpaired(after):
-        return False
+        return _bridges_wrongly(pairing, before, after) or _bridges_wrongly(pairing, after, before)
     return not pairing.is_the_same_wire(before, after)
+
+
+def _bridges_wrongly(pairing: Pairing, lone: Source | Constant | None, kept: Source | Constant | None) -> bool:
+    """One side has a node more in a wire, and the other side's wire does not start where that node reads."""
+    if not isinstance(lone, Source) or not isinstance(kept, Source) or kept.vertex not in pairing.partners:
+        return False
+    if lone.vertex.op == kept.vertex.op:
+        return False  # Two nodes that compute the same were made one.
+    read = list(lone.vertex.inputs.values())
+    if not read or any(map(pairing.leads_to_the_unpaired, read)):
+        return False
+    return not any(pairing.is_the_same_wire(source, kept) for source in read)
 
 
 def _label(source: Source | Constant | None) -> str | None:

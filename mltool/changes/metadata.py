@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from mltool.changes.found import Found, plain
 from mltool.changes.results import Change
+from mltool.formats.tokenizer_files import folder_settings
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
 
 _OF_A_SIGNATURE = re.compile(r"signature_defs?\..*\.(in|out)puts\.")  # The graphs tell these, without inner names.
+_OF_TRANSFORMERS = (".transformers_version", "._name_or_path", "._from_model_config", ".is_local")
 _LONGEST_WHOLE = 64  # Of an array that only one side has.
 
 
@@ -45,14 +47,21 @@ def metadata_change(key: str, before: MetadataValue | None, after: MetadataValue
     return Found(change, values=(before, after))
 
 
-def differing_keys(expected: Model, actual: Model) -> tuple[list[str], list[str]]:
-    """Those that count, and those that only say who wrote the file, or how."""
-    ours, theirs = expected.metadata, actual.metadata
-    counted: list[str] = []
+def metadata_changes(expected: Model, actual: Model, *, of_folders: bool = True) -> tuple[list[Found], list[str]]:
+    """Those that count, and the differing keys that only say who wrote the file, or how."""
+    ours, theirs = dict(expected.metadata), dict(actual.metadata)
+    if of_folders:
+        ours |= folder_settings(expected)
+        theirs |= folder_settings(actual)
+    counted: list[Found] = []
     incidental: list[str] = []
     ops = expected.op_counts().keys() | actual.op_counts().keys()
     identity, has_signatures = expected.semantics.identity(), expected.signatures or actual.signatures
-    for key in (key for key in {**ours, **theirs} if not (has_signatures and _OF_A_SIGNATURE.match(key))):
-        if (key in ours) != (key in theirs) or not are_equal(ours[key], theirs[key]):
-            (incidental if identity.is_incidental_key(key, ops) else counted).append(key)
+    for key in (key for key in ours | theirs if not (has_signatures and _OF_A_SIGNATURE.match(key))):
+        if key in ours and key in theirs and are_equal(ours[key], theirs[key]):
+            continue
+        if identity.is_incidental_key(key, ops) or key.endswith(_OF_TRANSFORMERS):
+            incidental.append(key)
+        else:
+            counted.append(metadata_change(key, ours.get(key), theirs.get(key)))
     return counted, incidental

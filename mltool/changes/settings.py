@@ -1,4 +1,4 @@
-"""A Hugging Face folder's settings against a GGUF file's. Only what both state is compared."""
+"""A Hugging Face folder's settings against a GGUF file's."""
 
 from __future__ import annotations
 
@@ -10,6 +10,12 @@ from mltool.compare.llama_cpp.settings import configured
 from mltool.formats.tokenizer_files import tokenizer_settings
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
+
+
+def _of_rope(key: str) -> str:
+    """Where the versions of transformers keep this setting of the rotary embedding."""
+    return f"rope_parameters.full_attention.{key} rope_parameters.{key} rope_scaling.{key}"
+
 
 _FLOAT32_ROUNDING = 2.0**-23
 _EPSILONS = "rms_norm_eps layer_norm_eps layer_norm_epsilon norm_epsilon norm_eps"
@@ -28,7 +34,19 @@ _KEYS = {
     "attention.layer_norm_epsilon": _EPSILONS,
     "rope.freq_base": "rope_parameters.full_attention.rope_theta rope_parameters.rope_theta rope_theta",
     "rope.freq_base_swa": "rope_parameters.sliding_attention.rope_theta rope_local_base_freq",
-    "rope.scaling.factor": "rope_parameters.full_attention.factor rope_parameters.factor rope_scaling.factor",
+    "rope.scaling.factor": _of_rope("factor"),
+    "rope.scaling.original_context_length": _of_rope("original_max_position_embeddings"),
+    "rope.scaling.yarn_beta_fast": _of_rope("beta_fast"),
+    "rope.scaling.yarn_beta_slow": _of_rope("beta_slow"),
+    "use_parallel_residual": "use_parallel_residual",
+    "attention.relative_buckets_count": "relative_attention_num_buckets",
+    "decoder_start_token_id": "decoder_start_token_id",
+    "leading_dense_block_count": "first_k_dense_replace",
+    "expert_shared_count": "n_shared_experts",
+    "expert_group_count": "n_group",
+    "expert_group_used_count": "topk_group",
+    "expert_weights_scale": "routed_scaling_factor",
+    "expert_weights_norm": "norm_topk_prob",
     "expert_count": "num_local_experts num_experts n_routed_experts",
     "expert_used_count": "num_experts_per_tok",
     "expert_feed_forward_length": "moe_intermediate_size",
@@ -44,7 +62,7 @@ _KEYS = {
 _MADE_UP = {
     "bert": "context_length",
     "deepseek2": "attention.head_count_kv attention.key_length attention.value_length",
-    "falcon": "context_length",
+    "falcon": "context_length attention.head_count_kv",
     "gemma4": "attention.key_length attention.value_length",
     "granitehybrid": "context_length feed_forward_length",
     "lfm2": "feed_forward_length",
@@ -54,7 +72,18 @@ _MADE_UP = {
     "nomic-bert": "context_length",
     "t5": "context_length",
 }
-_USUAL_ROPE_BASE = 10000  # What llama.cpp takes if a file states none.
+# A file may leave these out only if the folder has this value, with which the setting does nothing.
+_NEUTRAL = {
+    "rope.freq_base": 10000,
+    "rope.scaling.factor": 1,
+    "attn_logit_softcapping": 0,
+    "final_logit_softcapping": 0,
+    "embedding_scale": 1,
+    "residual_scale": 1,
+    "logit_scale": 1,
+    "expert_weights_scale": 1,
+}
+_STATED_ROPES = ("linear", "yarn")  # The converter turns the other kinds of scaling into tensors.
 
 
 class Setting(NamedTuple):
@@ -74,24 +103,50 @@ class Setting(NamedTuple):
 
 
 def shared_settings(checkpoint: Model, gguf: Model) -> Iterator[Setting]:
-    architecture = gguf.metadata.get("general.architecture")
-    made_up = _MADE_UP.get(str(architecture), "").split()
-    for key, words in _KEYS.items():
-        word = next((word for word in words.split() if configured(checkpoint, word) is not None), "")
-        ours, theirs = configured(checkpoint, word), gguf.metadata.get(f"{architecture}.{key}")
-        if (
-            key == "block_count"
-            and isinstance(ours, int)
-            and isinstance(more := gguf.metadata.get(f"{architecture}.nextn_predict_layers"), int)
-        ):
+    """Those that both state, and those that the GGUF file has lost."""
+    architecture = str(gguf.metadata.get("general.architecture"))
+    made_up = _MADE_UP.get(architecture, "").split()
+    rope_word, rope = _first_stated(checkpoint, f"{_of_rope('rope_type')} rope_scaling.type")
+    for key in (key for key in _KEYS if key not in made_up):
+        word, ours = _first_stated(checkpoint, _KEYS[key])
+        theirs = gguf.metadata.get(f"{architecture}.{key}")
+        if not isinstance(ours, int | float):
+            continue
+        if key == "block_count" and isinstance(more := gguf.metadata.get(f"{architecture}.nextn_predict_layers"), int):
             ours += more
-        # A list has a number for each layer.
-        is_stated = isinstance(theirs, int | float) or (
-            key == "rope.freq_base" and theirs is None and ours != _USUAL_ROPE_BASE
-        )
-        if isinstance(ours, int | float) and is_stated and key not in made_up:
+        is_needed = ours != _NEUTRAL.get(key, ours) and (key != "rope.scaling.factor" or rope in _STATED_ROPES)
+        # A list, with a number for each layer, is not compared.
+        if isinstance(theirs, int | float) or (theirs is None and is_needed):
             yield Setting(f"config.{word}", f"{architecture}.{key}", ours, theirs)
+    key = f"{architecture}.rope.scaling.type"
+    if rope in _STATED_ROPES or gguf.metadata.get(key) in _STATED_ROPES:
+        yield Setting(f"config.{rope_word or 'rope_type'}", key, rope or "default", gguf.metadata.get(key))
+    yield from _of_rotated_dimensions(checkpoint, gguf, f"{architecture}.rope.dimension_count")
     yield from _of_the_tokenizer(checkpoint, gguf)
+
+
+def _first_stated(checkpoint: Model, words: str) -> tuple[str, MetadataValue | None]:
+    for word in words.split():
+        if (value := configured(checkpoint, word)) is not None:
+            return word, value
+    return "", None
+
+
+def _of_rotated_dimensions(checkpoint: Model, gguf: Model, key: str) -> Iterator[Setting]:
+    """The folder states a share of each head, and the file a number."""
+    word, share = _first_stated(checkpoint, f"{_of_rope('partial_rotary_factor')} partial_rotary_factor rotary_pct")
+    head, width = configured(checkpoint, "head_dim"), configured(checkpoint, *_KEYS["embedding_length"].split())
+    heads = configured(checkpoint, *_KEYS["attention.head_count"].split())
+    if head is None and isinstance(width, int) and isinstance(heads, int) and heads:
+        head = width // heads
+    if (
+        isinstance(share, int | float)
+        and 0 <= share <= 1
+        and isinstance(head, int)
+        and head < 2**32
+        and key in gguf.metadata
+    ):
+        yield Setting(f"config.{word}", key, int(share * head), gguf.metadata[key])
 
 
 def _of_the_tokenizer(checkpoint: Model, gguf: Model) -> Iterator[Setting]:
@@ -100,13 +155,13 @@ def _of_the_tokenizer(checkpoint: Model, gguf: Model) -> Iterator[Setting]:
     for word in ("bos", "eos"):
         key = f"tokenizer.ggml.{word}_token_id"
         number, text = gguf.metadata.get(key), stated.get(f"{word}_token")
-        if not isinstance(number, int):
+        ours = configured(checkpoint, f"{word}_token_id")
+        if not isinstance(tokens, Sequence) or (number is None and word == "bos"):
             continue
-        if text is not None and isinstance(tokens, Sequence):
-            yield Setting(
-                f"tokenizer_config.{word}_token", key, text, tokens[number] if 0 <= number < len(tokens) else None
-            )
-        elif not stated and isinstance(ours := configured(checkpoint, f"{word}_token_id"), int):
+        if text is not None and (number is not None or text in tokens):
+            token = tokens[number] if isinstance(number, int) and 0 <= number < len(tokens) else None
+            yield Setting(f"tokenizer_config.{word}_token", key, text, token)
+        elif not stated and isinstance(ours, int) and (number is not None or 0 <= ours < len(tokens)):
             yield Setting(f"config.{word}_token_id", key, ours, number)
     if template := stated.get("chat_template"):
         key = "tokenizer.chat_template"

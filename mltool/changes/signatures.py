@@ -28,7 +28,7 @@ def signature_changes(pairing: Pairing) -> Iterator[Found]:
     if not expected.outputs and not actual.outputs:
         # A file that declares no outputs is run by the names of its last nodes.
         for one, other in pairing.pairs():
-            is_last = one.role == "op" and not one.users and not other.users and bool(one.inputs)
+            is_last = one.role == "op" and not one.users and not other.users
             if is_last and one.name != other.name:
                 yield signature_change(one, other, "name", one.name, other.name)
 

@@ -33,13 +33,13 @@ class Origin:
         return replace(self, name=name, source=self.folder.open(name, label))
 
     def text(self) -> str:
-        return decode_text(b"\n".join(self._bytes().splitlines()))
+        return decode_text(b"\n".join(self.whole_bytes().splitlines()))
 
     def whole_text(self) -> str:
         """With its last line end, which is part of a template."""
-        return decode_text(self._bytes()).replace("\r\n", "\n")
+        return decode_text(self.whole_bytes()).replace("\r\n", "\n")
 
-    def _bytes(self) -> bytes:
+    def whole_bytes(self) -> bytes:
         if self.source.size > limits.TEXT_BYTES:
             raise ModelError(f"it is past the limit of {byte_size(limits.TEXT_BYTES)} for text; save it as binary")
         return self.source.read(0, self.source.size)

@@ -1,30 +1,84 @@
-"""What a Hugging Face folder says of its tokenizer's special tokens and chat template."""
+"""The files of a Hugging Face folder that decide how text becomes tokens, and when generation stops."""
 
 from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
 
 from mltool.errors import ModelError
 from mltool.formats.configs import parsed_config
 from mltool.formats.origin import Origin
+from mltool.model.metadata import Metadata, MetadataValue
 from mltool.model.model import Model
 
-_CONFIG, _TEMPLATE = "tokenizer_config.json", "chat_template.jinja"
+_TEMPLATE = "chat_template.jinja"
+_SETTINGS = ("generation_config", "tokenizer_config", "special_tokens_map", "added_tokens", "preprocessor_config")
+_WHOLE_FILES = ("tokenizer.model", "spiece.model", "vocab.txt", "vocab.json", "merges.txt")
 
 
 def tokenizer_settings(model: Model) -> dict[str, str]:
-    """Only those that are one text."""
-
-    def beside(name: str) -> Origin:
-        return Origin(model.path, model.folder, name, model.folder.open(name))
-
+    """The first and last token and the chat template, where each is one text."""
     found = {}
-    try:
-        config = parsed_config(beside(_CONFIG)) if model.folder.exists(_CONFIG) else {}
-    except ModelError as error:
-        raise ModelError(f"{_CONFIG}: {error.cause}", model.path) from None
+    config = _parsed(model, "tokenizer_config.json")
     for key in ("bos_token", "eos_token", "chat_template"):
         match config.get(key):
             case str(text) | {"content": str(text)}:
                 found[key] = text
     if model.folder.exists(_TEMPLATE):
-        found["chat_template"] = beside(_TEMPLATE).whole_text()
+        found["chat_template"] = _beside(model, _TEMPLATE).whole_text()
     return found
+
+
+def folder_settings(model: Model) -> dict[str, MetadataValue]:
+    """All of these files as metadata, each under its own name. Empty unless a config.json describes the model."""
+    if not any(key.startswith("config.") for key in model.metadata):
+        return {}
+    found = Metadata()
+    for name in _SETTINGS:
+        if settings := _parsed(model, f"{name}.json"):
+            found.add_tree(name, settings)
+    if model.folder.exists(_TEMPLATE):
+        found.values["tokenizer_config.chat_template"] = _beside(model, _TEMPLATE).whole_text()
+    if tokenizer := _parsed(model, "tokenizer.json"):
+        found.add_tree("tokenizer", _with_flat_lists(tokenizer))
+    for name in filter(model.folder.exists, _WHOLE_FILES):
+        found.add(f"sha256.{name}", _digest(_beside(model, name)))
+    return found.values
+
+
+def _with_flat_lists(tokenizer: dict[str, Any]) -> dict[str, Any]:
+    """The vocabulary and the merges as one list each, rather than a key for every token."""
+    inner = tokenizer.get("model")
+    if not isinstance(inner, dict):
+        return tokenizer
+    flat = dict(inner)
+    vocabulary = inner.get("vocab")
+    if isinstance(vocabulary, dict) and all(isinstance(number, int) for number in vocabulary.values()):
+        tokens = sorted(vocabulary, key=vocabulary.__getitem__)
+        flat["vocab"] = [
+            token if vocabulary[token] == at else f"{token} as {vocabulary[token]}" for at, token in enumerate(tokens)
+        ]
+    elif isinstance(vocabulary, list):
+        flat["vocab"] = [json.dumps(entry, ensure_ascii=False) for entry in vocabulary]
+    if isinstance(merges := inner.get("merges"), list):
+        # Older versions write a merge as one text, and newer ones as a pair.
+        flat["merges"] = [" ".join(map(str, merge)) if isinstance(merge, list) else str(merge) for merge in merges]
+    return tokenizer | {"model": flat}
+
+
+def _digest(file: Origin) -> str:
+    if file.name.endswith(".model"):
+        return hashlib.sha256(file.whole_bytes()).hexdigest()
+    return hashlib.sha256(file.text().encode()).hexdigest()
+
+
+def _beside(model: Model, name: str) -> Origin:
+    return Origin(model.path, model.folder, name, model.folder.open(name))
+
+
+def _parsed(model: Model, name: str) -> dict[str, Any]:
+    try:
+        return parsed_config(_beside(model, name)) if model.folder.exists(name) else {}
+    except ModelError as error:
+        raise ModelError(f"{name}: {error.cause}", model.path) from None

@@ -11,7 +11,7 @@ from mltool.model.graph import Graph, Node, Value
 # Of `unlisted`, the names that end so hold the quantization of a value.
 SCALES = ("scale", "zero_point")
 
-_OF_WEIGHTS_FILES = ("format", "total_size", "total_parameters", "config.transformers_version", "config._name_or_path")
+_OF_WEIGHTS_FILES = ("format", "total_size", "total_parameters")
 
 
 class Identity:

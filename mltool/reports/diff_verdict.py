@@ -118,9 +118,10 @@ def _beyond_the_constants(outcome: Outcome) -> str:
         return f"{'The op counts differ;' if outcome.diff.op_changes else 'For the graphs,'} see mltool diff."
     if not expected.model.metadata and not actual.model.metadata:
         return ""
-    from mltool.changes.metadata import differing_keys
+    from mltool.changes.metadata import metadata_changes
 
-    return "The metadata differs; see mltool diff." * bool(differing_keys(expected.model, actual.model)[0])
+    changes, _ = metadata_changes(expected.model, actual.model, of_folders=False)
+    return "The metadata differs; see mltool diff." if changes else ""
 
 
 def _share(outcome: Outcome) -> str:

@@ -5,6 +5,7 @@ import pytest
 
 import mltool
 from mltool.formats.protobuf.schema import message_class
+from tests.commands import FIXTURES
 from tests.compare.scenarios import drawn, exchanged, net
 from tests.files import const, graph, onnx_model, onnx_node
 
@@ -33,6 +34,7 @@ def edited(old, new, weights=W):
         ("Add _ r", "Add _ lost", [("nodes", None, [], ["undefined lost"])]),
         ("Relu _ >s", "Tanh _ >s", [("nodes", None, ["Relu"], ["Tanh"])]),
         ("Relu _ >s; ", "", [("nodes", None, ["Relu"], [])]),
+        ("Add _ x >r", "Add x _ >r", [("wire", 0, "q", "x"), ("wire", 1, "x", "q")]),
         ("Relu _ >s", "Relu _; Mul _ 0.5; Neg _", [("nodes", None, [], ["Mul", "Neg"])]),
         (
             "MatMul _ b @second; Relu _",
@@ -203,3 +205,57 @@ def test_a_lone_change_comes_before_what_repeats():
         ("attribute: Softmax axis", 1),
         *[("nodes: Relu -> Tanh", 2)] * 3,
     ]
+
+
+def test_a_node_that_went_or_came_hides_no_wrong_wire():
+    start = "Relu x; Tanh _ >b; "
+    with_it = net(start + "Dropout b >c; Add c b >y", {})
+    assert changes(with_it, net(start + "Add b b >y", {})) == [("nodes", None, ["Dropout"], [])]
+    wrong = net(start + "Add x b >y", {})
+    assert changes(with_it, wrong) == [("wire", 0, "c", "x"), ("nodes", None, ["Dropout"], [])]
+    assert changes(wrong, with_it) == [("wire", 0, "x", "c"), ("nodes", None, [], ["Dropout"])]
+
+
+def test_an_operand_that_changed_places_with_a_constant():
+    found = changes(net("Relu x; Pow _ c; Neg _ >y", W), net("Relu x; Pow c _; Neg _ >y", W))
+    assert [(kind, key) for kind, key, *_ in found] == [("wire", 0), ("wire", 1)]
+
+
+def test_repeated_arithmetic_on_shapes_is_told_apart_by_its_users():
+    def layers(order, softmax):
+        sizes = [f"Shape x; Gather _ 0; Unsqueeze _ [0]; Concat _ [1] _ [2] >{name}" for name in order]
+        uses = "MatMul x a; Reshape _ p >k; MatMul x b; Reshape _ q >v; Add k v"
+        return net(f"{'; '.join(sizes)}; {uses}; Softmax _ axis={softmax} >y", W)
+
+    assert changes(layers("pq", 1), layers("qp", 0)) == [("attribute", "axis", 1, 0)]
+
+
+def test_small_things_that_change_what_an_onnx_op_does():
+    assert changes(net("LeakyRelu x alpha=0.0 >y", {}), net("LeakyRelu x alpha=-0.0 >y", {}))
+    halves, thirds = (onnx_model([onnx_node("Split", ["x"], ["p", "q", *more])], outputs="p") for more in ([], [""]))
+    assert changes(halves, thirds) == [("attribute", "<parts>", None, 3)]
+
+
+def test_a_recorded_shape_does_not_change_a_default():
+    plain = net("Relu x >r; Transpose r >y", {})
+    recorded = message_class("onnx.Model").FromString(plain)
+    recorded.graph.value_info.add(name="r", type={"tensor_type": {"shape": {"dim": [{"dim_value": 2}] * 2}}})
+    assert mltool.load(recorded.SerializeToString()).graphs[0].nodes[-1].defaults == {"perm": (1, 0)}
+    assert changes(plain, recorded.SerializeToString()) == []
+
+
+def test_what_a_caller_fetches_from_a_graph_def_counts_by_name():
+    def limits(least, most, clock="now"):
+        return graph(const("least", least), const("most", most), (clock, "Timestamp"))
+
+    assert [kind for kind, *_ in changes(limits(0.1, 0.9), limits(0.9, 0.1))] == ["constant"] * 2
+    assert changes(limits(0, 1), limits(0, 1, "then")) == [("signature", "name", "now", "then")]
+
+
+def test_an_edit_in_a_paddle_program(write):
+    folder = FIXTURES / "paddle" / "pir"
+    text = (folder / "net.json").read_text()
+    write("net.pdiparams", (folder / "net.pdiparams").read_bytes())
+    assert changes(folder / "net.json", write("net.json", text)) == []
+    edited = write("net.json", text.replace('"1.relu"', '"1.tanh"', 1))
+    assert changes(folder / "net.json", edited) == [("nodes", None, ["pd_op.relu"], ["pd_op.tanh"])]

@@ -119,3 +119,46 @@ def test_diff_const_points_to_what_it_leaves_out(converted, folder):
     )
     assert "mltool diff" not in on_terminal("diff-const", converted("old"), converted()).out
     assert "mltool diff" in on_terminal("diff-const", folder, converted(), "--allow-converted", columns=200).out
+
+
+@pytest.mark.parametrize(
+    ("config", "stated", "found"),
+    [
+        ({"final_logit_softcapping": 30.0}, {}, ("qwen2.final_logit_softcapping", 30, None)),
+        ({"embedding_multiplier": 1.0}, {}, None),
+        ({"rope_scaling": {"type": "linear", "factor": 1}}, {}, ("qwen2.rope.scaling.type", "linear", None)),
+        ({"rope_scaling": {"rope_type": "llama3", "factor": 8}}, {}, None),
+        ({}, {"qwen2__rope__scaling__type": "yarn"}, ("qwen2.rope.scaling.type", "default", "yarn")),
+        (
+            {"rope_scaling": {"rope_type": "yarn", "factor": 4}},
+            {"qwen2__rope__scaling__type": "yarn"},
+            ("qwen2.rope.scaling.factor", 4, None),
+        ),
+        (
+            {"partial_rotary_factor": 0.25, "hidden_size": 64, "num_attention_heads": 2},
+            {"qwen2__rope__dimension_count": 32},
+            ("qwen2.rope.dimension_count", 8, 32),
+        ),
+        ({}, {"tokenizer__ggml__eos_token_id": None}, ("tokenizer.ggml.eos_token_id", 2, None)),
+    ],
+)
+def test_a_setting_that_a_gguf_has_lost_or_gained(write, folder, converted, config, stated, found):
+    write("hf/config.json", json.dumps(CONFIG | config))
+    assert changes(folder, converted(**stated), allow_converted=True) == ([found] if found else [])
+
+
+def test_the_tokenizers_and_stop_tokens_of_two_folders_count(write):
+    def saved(name, stop=2, tokens="abc", merges=("a b",), version="4", template="{{ a }}"):
+        write(f"{name}/config.json", json.dumps(CONFIG))
+        write(f"{name}/generation_config.json", json.dumps({"eos_token_id": stop, "transformers_version": version}))
+        vocabulary = {token: number for number, token in enumerate(tokens)}
+        write(f"{name}/tokenizer.json", json.dumps({"model": {"vocab": vocabulary, "merges": merges}}))
+        write(f"{name}/chat_template.jinja", template)
+        return write(f"{name}/model.safetensors", safetensors_file({"table": TABLE})).parent
+
+    assert changes(saved("old"), saved("new", merges=[["a", "b"]], version="5")) == []
+    assert changes(saved("old"), saved("new", stop=1)) == [("generation_config.eos_token_id", 2, 1)]
+    assert changes(saved("old"), saved("new", tokens="acb")) == [("tokenizer.model.vocab", "b", "c")]
+    assert changes(saved("old"), saved("new", template="b")) == [("tokenizer_config.chat_template", "{{ a }}", "b")]
+    write("new/vocab.txt", "a")
+    assert [key for key, *_ in changes(saved("old"), saved("new"))] == ["sha256.vocab.txt"]

@@ -1,6 +1,5 @@
 """mltool diff, on a terminal, in a pipe, as JSON and as a drawing; and its assertion."""
 
-from tests.files import onnx_model, onnx_node
 import shutil
 import subprocess
 
@@ -9,6 +8,7 @@ import pytest
 from mltool.testing import assert_only_changes
 from tests.commands import EXAMPLES, on_terminal, run
 from tests.compare.scenarios import drawn, net
+from tests.files import onnx_model, onnx_node
 
 W = drawn({f"w{n}": (4, 4) for n in range(6)})
 BEFORE = "; ".join(f"MatMul _ w{n} @mat{n}; Relu _ @relu{n}; Softmax _ @soft{n}" for n in range(6)) + " >y"

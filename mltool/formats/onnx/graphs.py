@@ -239,7 +239,8 @@ class OnnxGraph(Graph):
     def unlisted(self) -> dict[str, Attribute]:
         """A function's own opsets, and the types of the inputs and outputs that are no tensors."""
         if self._is_function:
-            used = {own_domain(message.domain) for message in self._stored}
+            graphs = (graph for graph in self.with_inner_graphs() if isinstance(graph, OnnxGraph))
+            used = {own_domain(message.domain) for graph in graphs for message in graph._stored}
             return {f"opset.{domain}": version for domain, version in self._context.opsets.items() if domain in used}
         sides = {"input": self._message.input, "output": self._message.output}
         return {

@@ -19,6 +19,12 @@ class OnnxIdentity(Identity):
         if not node.stored:
             return {}
         slots = tuple(node.graph.slots_of(node))
+        if node.op == "Split":
+            # One without a name still takes its share.
+            assert isinstance(node.graph, OnnxGraph)
+            parts = len(node.graph.message_of(node).output)
+            if parts != len(slots):
+                return {"outputs": slots, "parts": parts}
         return {} if slots == (0,) else {"outputs": slots}
 
     def unlisted_of_graph(self, graph: Graph) -> Mapping[str, Attribute]:

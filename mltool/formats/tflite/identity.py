@@ -21,10 +21,10 @@ class TfliteIdentity(Identity):
         found = graph.unlisted(node)
         for value in node.outputs:
             place = f"output {value.slot} " if value.slot else ""
-            if node.kind == "op" and value not in graph.outputs[:64]:  # The signature has those.
+            ends = graph.inputs if node.kind == "input" else graph.outputs
+            is_in_the_signature = graph.name == "main" and value in ends[:64]
+            if node.kind in ("op", "input") and not is_in_the_signature:
                 found[f"{place}dtype"] = value.dtype
-            elif node.kind == "input" and (graph.name != "main" or value not in graph.inputs[:64]):
-                found |= {"dtype": value.dtype}
             found |= _of_scales(place, value.quantization())
         for index, scales in enumerate(graph.intermediate_scales(node)):
             found |= _of_scales(f"intermediate {index} ", scales)
