@@ -1,10 +1,15 @@
 """Mutate valid files, patterns and maps under a cap on memory and time: python -m tests.fuzzing RUNS [SEED]
 
 Every run must end in an answer or in mltool's own error. Each other ending is printed once, with the seed to repeat it.
+A regular expression in FUZZ_ONLY chooses among the files, by their paths.
 """
 
+import importlib
 import json
+import os
+import pkgutil
 import random
+import re
 import resource
 import shutil
 import signal
@@ -47,7 +52,7 @@ from mltool.summaries.contents import Contents
 from mltool.summaries.modules import by_module
 from mltool.summaries.summary import ops_in_use
 from mltool.tensors.inspection import Inspector
-from tests import files
+from tests import files, fuzz_seeds
 from tests.commands import EXAMPLES, FIXTURES
 from tests.compare.scenarios import map_text
 
@@ -129,7 +134,11 @@ def write_seeds(folder):
     }
     for name, content in made.items():
         (folder / name).write_bytes(content)
-    return sorted(path for path in folder.rglob("*") if path.is_file() and path.name != "expected.json")
+    for module in pkgutil.iter_modules(fuzz_seeds.__path__):
+        (folder / module.name).mkdir()
+        importlib.import_module(f"tests.fuzz_seeds.{module.name}").write(folder / module.name)
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.name != "expected.json")
+    return sorted(path for path in paths if re.search(os.environ.get("FUZZ_ONLY", ""), str(path.relative_to(folder))))
 
 
 def mutated(rng, original):
@@ -225,7 +234,7 @@ def fuzz(runs, first_seed, folder):
     graph, endings, faults = mltool.load(EXAMPLES / "net.pb"), Counter(), set()
     for seed in range(first_seed, first_seed + runs):
         rng = random.Random(seed)
-        index = rng.randrange(len(seeds) + 7)
+        index = rng.randrange(len(seeds) + (0 if "FUZZ_ONLY" in os.environ else 7))
         path = seeds[index] if index < len(seeds) else None
         content = path and path.read_bytes()
         signal.alarm(SECONDS)

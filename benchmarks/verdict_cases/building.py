@@ -26,6 +26,7 @@ ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "KERAS_BACKEND": "tensorflow",
     "HF_HUB_OFFLINE": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
 }
 SECONDS_FOR_ONE = 300
 UNFINISHED = "cases.unfinished"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 from mltool.errors import ModelError
 
@@ -58,3 +60,53 @@ class Memory(Source):
 
     def _read(self, offset: int, size: int) -> bytes:
         return self.data[offset : offset + size]
+
+
+class Window(Source):
+    """A run of another source's bytes."""
+
+    def __init__(self, whole: Source, start: int, size: int, label: str) -> None:
+        self._whole, self._start = whole, start
+        self.size, self.label = size, label
+
+    def shortfall(self, offset: int, size: int) -> str | None:
+        return super().shortfall(offset, size) or self._whole.shortfall(self._start + offset, size)
+
+    def read_into(self, offset: int, target: memoryview) -> None:
+        if fault := self.shortfall(offset, len(target)):
+            raise ModelError(fault)
+        self._whole.read_into(self._start + offset, target)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return self._whole.read(self._start + offset, size)
+
+
+class Stream(io.RawIOBase):
+    """A source as the file object that a library wants."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._position = source, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._source.size)[whence]
+        if position < 0:
+            raise OSError("seek before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> Any:
+        data = self._source.peek(self._position, self._source.size if size < 0 else size)
+        self._position += len(data)
+        return data
+
+    def readinto(self, target: Any) -> int:
+        view = memoryview(target).cast("B")
+        data = self.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def readable(self) -> bool:
+        return True

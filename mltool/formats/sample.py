@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.formats.protobuf import fields_in_text
 from mltool.formats.protobuf.wire import Probe
+
+if TYPE_CHECKING:
+    from mltool.formats.archives import Archive
 
 _HEAD = 1 << 16
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
@@ -31,6 +36,23 @@ class Sample:
     @cached_property
     def message(self) -> Probe:
         return Probe(self.source, 0, self.source.size)
+
+    @property
+    def is_zip(self) -> bool:
+        return self.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+    @cached_property
+    def archive(self) -> Archive:
+        from mltool.formats.archives import Archive
+
+        return Archive(self.source)
+
+    def has_member(self, pattern: str) -> bool:
+        """Whether it is a zip archive with such a file. A damaged one is left to the last row that takes a zip."""
+        try:
+            return self.is_zip and any(re.fullmatch(pattern, member.filename) for member in self.archive.members)
+        except ModelError:
+            return False
 
     @cached_property
     def is_text(self) -> bool:
