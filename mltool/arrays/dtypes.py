@@ -45,6 +45,8 @@ class DType(str):
 
             narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self))
             return narrow
+        if self.kind == "int" and self.bits < 8:
+            return np.dtype("uint8")  # No library has a type of this width.
         return np.dtype({"string": "O", "opaque": "O", "block": "float32"}.get(self.kind, str(self)))
 
     @cached_property
@@ -92,8 +94,13 @@ INT8 = _define("int8", "int", 8)
 INT16 = _define("int16", "int", 16)
 INT32 = _define("int32", "int", 32)
 INT64 = _define("int64", "int", 64)
+UINT1 = _define("uint1", "int", 1)
 UINT2 = _define("uint2", "int", 2, narrow=True)
+UINT3 = _define("uint3", "int", 3)
 UINT4 = _define("uint4", "int", 4, narrow=True)
+UINT5 = _define("uint5", "int", 5)
+UINT6 = _define("uint6", "int", 6)
+UINT7 = _define("uint7", "int", 7)
 UINT8 = _define("uint8", "int", 8)
 UINT16 = _define("uint16", "int", 16)
 UINT32 = _define("uint32", "int", 32)

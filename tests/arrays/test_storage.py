@@ -11,10 +11,10 @@ from mltool.files.sources import Memory
 from tests.commands import run
 from tests.files import const, graph, normal, safetensors_file, text_const
 
+NARROW = [*(dtypes.BY_NAME[f"uint{bits}"] for bits in range(1, 8)), dtypes.FLOAT6_E2M3FN]
 
-@given(
-    st.sampled_from([dtypes.UINT2, dtypes.UINT4, dtypes.FLOAT6_E2M3FN]), st.binary(min_size=1, max_size=9), st.data()
-)
+
+@given(st.sampled_from(NARROW), st.binary(min_size=1, max_size=9), st.data())
 def test_packed_elements_form_one_bit_stream(dtype, stream, data):
     count = len(stream) * 8 // dtype.bits
     start = data.draw(st.integers(0, count))
