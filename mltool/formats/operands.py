@@ -6,7 +6,7 @@ import re
 
 from mltool import limits
 from mltool.model.attributes import Attribute
-from mltool.model.graph import Node
+from mltool.model.graph import Node, Value
 from mltool.model.semantics import BatchNorm, Behaviour, Linear, Padding, Part, Passthrough
 
 
@@ -41,12 +41,18 @@ def transpose(order: Attribute) -> Passthrough:
     return Passthrough(reshapes=True)
 
 
+def small_integers(value: Value | None) -> tuple[int, ...] | None:
+    """A constant list of sizes or axes. None also if its bytes are missing, since a graph is of use without them."""
+    constant = value.node.constant if value else None
+    if constant is None or constant.storage.fault:
+        return None
+    if constant.dtype.kind != "int" or constant.elements > limits.RANK:
+        return None
+    return tuple(constant.read(0, constant.elements).tolist())
+
+
 def transpose_by_input(node: Node) -> Passthrough:
-    value = node.input(1)
-    order = value and value.node.constant
-    if order and order.dtype.kind == "int" and order.elements <= limits.RANK:
-        return transpose(tuple(order.read(0, order.elements).tolist()))
-    return Passthrough(reshapes=True)
+    return transpose(small_integers(node.input(1)))
 
 
 def batch_norm(node: Node, usual_epsilon: float, places: tuple[int, ...] = (0, 1, 2, 3, 4)) -> BatchNorm:

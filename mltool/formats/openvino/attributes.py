@@ -1,0 +1,59 @@
+"""A layer's attributes are all text. This gives each the type that it looks like, or that its name calls for."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Mapping
+
+from mltool.formats.openvino.document import INTEGER
+from mltool.formats.openvino.element_types import NF4, dtype_named
+from mltool.model.attributes import Attribute, Float32, Symbol
+
+_FLOAT = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|inf|nan)")
+_BOOLEANS = {"true": True, "false": False, "True": True, "False": False}
+_ANY_RANK = "..."
+
+# A list of one number looks like a number, and an empty one like empty text.
+_LISTS = re.compile(
+    r"strides|dilations|kernel|pads_(begin|end)|output_padding|axes|rates|sizes|order|(\w+_)?shape|\w+_mask"
+    r"|activations(_alpha|_beta)?|(min|max|fixed)_size|(aspect|fixed)_ratio|density|variance|anchors|mask"
+)
+_TEXTS = re.compile(r"variable_id|equation|\w*name")
+_TYPES = re.compile(r"\w+_type|\w*precision")
+
+
+def typed_attributes(stated: Mapping[str, str]) -> dict[str, Attribute]:
+    return {name: typed(name, text) for name, text in stated.items()}
+
+
+def typed(name: str, text: str) -> Attribute:
+    if _TEXTS.fullmatch(name) or text == _ANY_RANK:
+        return text
+    if _TYPES.fullmatch(name) and text != NF4 and (dtype := dtype_named(text)):
+        return Symbol(str(dtype), text)
+    items = tuple(_item(each.strip()) for each in text.split(",")) if text.strip() else ()
+    if _LISTS.fullmatch(name):
+        return items
+    if not items or any(not isinstance(item, int | float) for item in items):
+        return text
+    return items if len(items) > 1 else items[0]
+
+
+def _item(text: str) -> Attribute:
+    if text == "?":
+        return None  # A free size.
+    if INTEGER.fullmatch(text):
+        return int(text)
+    if _FLOAT.fullmatch(text):
+        return _float(float(text))
+    return _BOOLEANS.get(text, text)
+
+
+def _float(number: float) -> float:
+    """A float32 is written with all the digits of a float64, so that 1e-5 becomes 9.9999997473787516e-06."""
+    try:
+        (narrowed,) = struct.unpack("f", struct.pack("f", number))
+    except OverflowError:
+        return number
+    return Float32(number) if narrowed == number else number

@@ -1,0 +1,80 @@
+"""One `layer` element, and its ports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element
+
+from mltool.errors import ModelError
+from mltool.formats.openvino.document import INTEGER, children, required_integer, required_text
+from mltool.formats.openvino.element_types import dtype_named
+from mltool.model.declarations import Declaration, PartialShape
+
+_NAME_SEPARATOR = re.compile(r"(?<!\\),")
+
+
+class Layer:
+    """Edges refer to a port by its id. Everything else goes by its position among the inputs or the outputs."""
+
+    __slots__ = ("element", "id", "input_positions", "name", "op", "output_ports", "output_slots")
+
+    def __init__(self, element: Element, index: int) -> None:
+        self.element = element
+        self.id = required_integer(element, "id", f"layer number {index}")
+        self.name = element.get("name") or f"#{self.id}"
+        self.op = required_text(element, "type", f"the layer {self.name}")
+        self.output_ports = children(element, "output", "port")
+        self.input_positions = self._positions(children(element, "input", "port"))
+        self.output_slots = self._positions(self.output_ports)
+
+    def _positions(self, ports: list[Element]) -> dict[int, int]:
+        ids = [required_integer(port, "id", f"a port of the layer {self.name}") for port in ports]
+        if len(set(ids)) < len(ids):
+            raise ModelError(f"two ports of the layer {self.name} have the same id")
+        return {port: position for position, port in enumerate(ids)}
+
+    @property
+    def data(self) -> Mapping[str, str]:
+        """Its attributes, as text."""
+        found = self.element.find("data")
+        return {} if found is None else found.attrib
+
+    def names_at(self, slot: int) -> list[str]:
+        """What the source model called an output. TorchScript's numbers for its values are left out."""
+        listed = self.output_ports[slot].get("names", "") if slot < len(self.output_ports) else ""
+        return [name for name in split_names(listed) if not name.isdigit()]
+
+    def declaration(self, slot: int) -> Declaration:
+        if slot >= len(self.output_ports):
+            return Declaration(self.name)
+        port = self.output_ports[slot]
+        dtype = dtype_named(port.get("precision"))
+        if self.op == "Parameter":
+            dtype = dtype_named(self.data.get("element_type")) or dtype
+        return Declaration(self._value_name(slot), dtype, self._shape(port))
+
+    def _value_name(self, slot: int) -> str:
+        names = self.names_at(slot)
+        if names and self.name not in names:
+            return names[0]
+        if names or len(self.output_ports) == 1:
+            return self.name
+        return f"{self.name}.{slot}"  # As OpenVINO's older API names it.
+
+    def _shape(self, port: Element) -> PartialShape | None:
+        """A port of unknown rank looks like that of a scalar. Only a Parameter's attribute tells them apart."""
+        if self.data.get("shape") == "...":
+            return None
+        sizes = [(dim.text or "").strip() for dim in port.findall("dim")]
+        return tuple(map(_size, sizes))
+
+
+def split_names(listed: str) -> list[str]:
+    return [name.replace("\\,", ",") for name in _NAME_SEPARATOR.split(listed) if name]
+
+
+def _size(text: str) -> int | None:
+    if INTEGER.fullmatch(text) and int(text) >= 0:
+        return int(text)
+    return None

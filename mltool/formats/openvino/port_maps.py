@@ -1,0 +1,52 @@
+"""How an If, a Loop or a TensorIterator is wired to its bodies, as attributes.
+
+The file says it by ids, which change with each save. Here each end is a position: `input 1 -> parameter 0`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from xml.etree.ElementTree import Element
+
+from mltool.formats.openvino.document import required_integer
+from mltool.formats.openvino.layers import Layer
+from mltool.model.attributes import Attribute
+
+# By the element of each body: those that wire it.
+WIRING = {"body": ("port_map", "back_edges"), "then_body": ("then_port_map",), "else_body": ("else_port_map",)}
+_IDS = ("external_port_id", "internal_layer_id")
+_NO_PORT = -1
+
+
+def wiring_attributes(holder: Layer, body: str, layers: Sequence[Layer]) -> dict[str, Attribute]:
+    """`layers` are those of the body."""
+    ends = {}
+    for op in ("Parameter", "Result"):
+        ids = [layer.id for layer in layers if layer.op == op]
+        ends.update({id: f"{op.lower()} {position}" for position, id in enumerate(ids)})
+    found: dict[str, Attribute] = {}
+    for name in WIRING[body]:
+        if (wiring := holder.element.find(name)) is not None:
+            found[name] = tuple(sorted(_wire(holder, entry, ends) for entry in wiring))
+    return found
+
+
+def _wire(holder: Layer, entry: Element, ends: Mapping[int, str]) -> str:
+    owner = f"an entry in the port map of {holder.name}"
+
+    def end(attribute: str) -> str:
+        id = required_integer(entry, attribute, owner)
+        return ends.get(id, f"layer {id}")
+
+    if entry.tag == "edge":
+        return f"{end('from-layer')} -> {end('to-layer')}"
+    port, inner = required_integer(entry, "external_port_id", owner), end("internal_layer_id")
+    if port == _NO_PORT:
+        wire = inner  # The number of the iteration, or the condition. Its `purpose` says which.
+    elif entry.tag == "input":
+        wire = f"input {holder.input_positions.get(port, port)} -> {inner}"
+    else:
+        # Older versions write the position of an If's output in place of its id.
+        wire = f"{inner} -> output {holder.output_slots.get(port, port)}"
+    settings = sorted(f"{name}={text}" for name, text in entry.attrib.items() if name not in _IDS)
+    return " ".join([wire, *settings])

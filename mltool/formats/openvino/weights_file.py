@@ -1,0 +1,83 @@
+"""The .bin of a model. It has no header: each constant in the XML says where its bytes are."""
+
+from __future__ import annotations
+
+from functools import partial
+from xml.etree.ElementTree import Element
+
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.arrays.storage import Deferred, Mapped, Packed, Raw, Storage, Strings, dense
+from mltool.arrays.tensor import Tensor, absent_tensor, stored_tensor
+from mltool.errors import ModelError
+from mltool.files.sources import Source
+from mltool.formats.openvino.document import INTEGER, required_integer, required_text
+from mltool.formats.openvino.element_types import dtype_named
+from mltool.formats.origin import Origin
+from mltool.lazy import Array, np
+
+_OWNER = "the constant"
+_WORD = 4  # The bytes of a count or an offset among strings.
+
+
+class WeightsFile:
+    """If it is missing, the constants are still listed, and fail when they are read."""
+
+    def __init__(self, origin: Origin) -> None:
+        stem = origin.name.rpartition(".")[0] or origin.name
+        self.name = f"{stem}.bin" if stem else "a .bin"
+        self.source: Source | None = None
+        self.fault = ""  # Why there is no source.
+        try:
+            self.source = origin.folder.open(self.name)
+        except ModelError as error:
+            self.fault = error.cause
+
+    def tensor(self, name: str, data: Element | None) -> Tensor:
+        """`data` is the element of that name in a Const layer."""
+        if data is None:
+            return absent_tensor(name, f"{_OWNER} has no data element")
+        try:
+            spelling = required_text(data, "element_type", _OWNER)
+            shape = _shape(required_text(data, "shape", _OWNER))
+        except ModelError as error:
+            return absent_tensor(name, error.cause)
+        dtype = dtype_named(spelling) or dtypes.unknown(spelling)
+        return stored_tensor(name, dtype, shape, partial(self._storage, data, dtype))
+
+    def _storage(self, data: Element, dtype: DType, count: int) -> Storage:
+        offset, size = required_integer(data, "offset", _OWNER), required_integer(data, "size", _OWNER)
+        if self.source is None:
+            raise ModelError(self.fault)
+        if fault := self.source.shortfall(offset, size):
+            raise ModelError(fault)
+        if dtype is dtypes.STRING:
+            return Deferred(partial(_strings, self.source, offset, size, count), size)
+        if dtype.bits == 1 and size == dtype.size_of(count):
+            # Single bits come highest first, unlike all other narrow types.
+            return Packed(Mapped(Raw(self.source, offset, size, dtypes.UINT8), _reverse_bits), dtype)
+        return dense(self.source, offset, size, count, dtype)
+
+
+def _shape(text: str) -> list[int]:
+    sizes = [size.strip() for size in text.split(",")] if text.strip() else []
+    if not all(map(INTEGER.fullmatch, sizes)):
+        raise ModelError(f"{_OWNER} has the shape {text[:40]!r}, where integers are expected")
+    return [int(size) for size in sizes]
+
+
+def _reverse_bits(data: Array) -> Array:
+    return np.packbits(np.unpackbits(data), bitorder="little")
+
+
+def _strings(source: Source, offset: int, size: int, count: int) -> Storage:
+    """Their number, the offset at which each begins and the last ends, and then the text."""
+    header_size = (count + 2) * _WORD
+    if size < header_size:
+        raise ModelError(f"the offsets of {count} strings need {header_size} bytes, but {size} are stored")
+    header = np.frombuffer(source.read(offset, header_size), "<u4").astype(np.int64)
+    if header[0] != count:
+        raise ModelError(f"its shape calls for {count} strings, but {header[0]} are stored")
+    if header[-1] > size - header_size:
+        raise ModelError(f"its strings need {header[-1]} bytes, but {size - header_size} are stored")
+    return Strings(source, header[1:] + offset + header_size)
