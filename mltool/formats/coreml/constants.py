@@ -1,0 +1,71 @@
+"""The weight that a `const` or a `constexpr_` op gives."""
+
+from __future__ import annotations
+
+from mltool.arrays import dtypes
+from mltool.arrays.storage import Unreadable
+from mltool.arrays.tensor import Tensor, absent_tensor
+from mltool.errors import ModelError
+from mltool.formats.coreml import compressed, values
+from mltool.formats.coreml.blocks import Block, Row, Weight
+from mltool.formats.coreml.context import Context
+from mltool.formats.protobuf.schema import Message
+from mltool.model.graph import Value
+from mltool.wording import shape_text
+
+_MOST_STEPS = 8  # The ops that one weight may be decompressed by. coremltools uses at most three.
+
+
+class ConstantOp:
+    """Calling it gives the weight. One whose parts do not fit is still listed, and fails when it is read."""
+
+    def __init__(self, context: Context, op: str, row: Row, stated: dict[str, Message]) -> None:
+        self._context, self._op, self._row, self._stated = context, op, row, stated
+        self._producers = {name: _constant_op(given) for name, given in row.inputs.items()}
+        steps = sum(producer.steps for producer in self._producers.values() if producer)
+        self.steps: int = 0 if op == "const" else min(steps, _MOST_STEPS) + 1
+
+    def __call__(self) -> Weight:
+        declared = self._row.outputs[0]
+        if self._op == "const" and "val" not in self._stated:
+            return Weight(absent_tensor(declared.name, "its op has no val"))
+        if self._op == "const":
+            return Weight(values.tensor(self._context, declared.name, self._stated["val"]))
+        try:
+            weight = self._decompressed()
+            shape = weight.tensor.shape
+            if self._op not in compressed.TO_SPARSE and shape != declared.shape:
+                raise ModelError(f"its parts give the shape {shape_text(shape)}, which is not the declared one")
+        except ModelError as error:
+            shape = tuple(size if isinstance(size, int) else 0 for size in declared.shape or ())
+            dtype = declared.dtype or dtypes.unknown("none")
+            return Weight(Tensor(declared.name, dtype, shape, Unreadable(error.cause)))
+        return weight
+
+    def _decompressed(self) -> Weight:
+        if self._op not in compressed.DECOMPRESSORS:
+            raise ModelError(f"it is compressed by {self._op}, which mltool does not know")
+        if self.steps > _MOST_STEPS:
+            raise ModelError(f"it is compressed by more than {_MOST_STEPS} ops")
+        parts = {name: Weight(values.tensor(self._context, name, value)) for name, value in self._stated.items()}
+        for name, producer in self._producers.items():
+            if producer is None:
+                raise ModelError(f"its {name} is no constant")
+            if producer._op in compressed.TO_SPARSE:
+                return self._made_dense(producer)
+            parts[name] = producer._row.weight
+        return compressed.DECOMPRESSORS[self._op](compressed.Parts(parts))
+
+    def _made_dense(self, producer: ConstantOp) -> Weight:
+        takes_both_outputs = self._producers == {"mask": producer, "nonzero_data": producer}
+        if self._op != "constexpr_sparse_to_dense" or not takes_both_outputs:
+            raise ModelError(f"it reads the result of {producer._op} in a way that mltool does not know")
+        return producer._row.weight
+
+
+def _constant_op(given: list[Value]) -> ConstantOp | None:
+    node = given[0].node if len(given) == 1 else None
+    if node is None or node.kind == "undefined" or not isinstance(node.graph, Block):
+        return None
+    read = node.graph.rows[node.row].read_weight
+    return read if isinstance(read, ConstantOp) else None
