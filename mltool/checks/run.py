@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mltool.arrays.dtypes import DType
 from mltool.checks.findings import Finding
 from mltool.checks.metadata.rule import metadata_findings
+from mltool.checks.pickles import pickle_findings
 from mltool.checks.structure import structural_findings
 from mltool.checks.values import value_findings
 from mltool.errors import ModelError
@@ -22,6 +23,7 @@ def check_model(model: Model, rules: Sequence[Rule], fits: DType | None) -> tupl
     errors = [model.lost_weights] if model.lost_weights else []
     findings = [
         *(finding for rule in rules for finding in rule.findings(model, errors)),
+        *pickle_findings(model),
         *structural_findings(model),
         *metadata_findings(model),
         *value_findings(model, fits, errors),

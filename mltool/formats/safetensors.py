@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from mltool import limits
@@ -152,26 +152,48 @@ def _tensor(name: str, entry: _Entry | str) -> Tensor:
     return stored_tensor(name, dtype, entry.shape, locate)
 
 
+class ShardIndex:
+    """Says which file holds each tensor. PyTorch's shards have the same index. Its own keys go to `metadata`."""
+
+    def __init__(self, origin: Origin, metadata: Metadata) -> None:
+        index = parse_json(origin.text(), "the index")
+        places = index.get("weight_map")
+        if not isinstance(places, dict) or not all(isinstance(shard, str) for shard in places.values()):
+            raise ModelError("its weight_map does not give a file name for each tensor")
+        if isinstance(stated := index.get("metadata"), dict):
+            metadata.add_tree("", stated)
+        self.shards: list[str] = list(dict.fromkeys(places.values()))
+        self._places: dict[str, str] = places
+        self._faults: dict[str, str] = {}
+
+    def belongs_in(self, name: str, shard: str) -> bool:
+        """A tensor that the index does not name belongs wherever it is found."""
+        return self._places.get(name, shard) == shard
+
+    def record_fault(self, shard: str, error: ModelError) -> None:
+        self._faults[shard] = error.cause if shard in error.cause else f"{shard}: {error.cause}"
+
+    def lost(self, found: Container[str]) -> dict[str, str]:
+        """The tensors that it names and that were not found, each with the cause."""
+        return {
+            name: self._faults.get(shard, f"the index places it in {shard}, which does not hold it")
+            for name, shard in self._places.items()
+            if name not in found
+        }
+
+
 def _add_shards(origin: Origin, contents: _Contents) -> None:
-    index = parse_json(origin.text(), "the index")
-    places = index.get("weight_map")
-    if not isinstance(places, dict) or not all(isinstance(shard, str) for shard in places.values()):
-        raise ModelError("its weight_map does not give a file name for each tensor")
-    if isinstance(metadata := index.get("metadata"), dict):
-        contents.metadata.add_tree("", metadata)
-    faults = {}
-    for shard in dict.fromkeys(places.values()):
+    index = ShardIndex(origin, contents.metadata)
+    for shard in index.shards:
         try:
             source = origin.folder.open(shard)
             if source.peek(0, 4) == b"PK\x03\x04":
-                raise ModelError("it is a PyTorch pickle; save the model with model.save_pretrained(folder)")
+                raise ModelError("it is a PyTorch pickle, though the index is read as one of safetensors files")
             held = _header(source, contents)
-            contents.entries.update((name, entry) for name, entry in held.items() if places.get(name, shard) == shard)
+            contents.entries.update((name, entry) for name, entry in held.items() if index.belongs_in(name, shard))
         except ModelError as error:
-            faults[shard] = error.cause if shard in error.cause else f"{shard}: {error.cause}"
-    for name, shard in places.items():
-        if name not in contents.entries:
-            contents.entries[name] = faults.get(shard, f"the index places it in {shard}, which does not hold it")
+            index.record_fault(shard, error)
+    contents.entries.update(index.lost(contents.entries))
 
 
 def holds(dtype: DType) -> bool:

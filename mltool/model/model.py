@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
@@ -26,6 +26,13 @@ class LostWeights(NamedTuple):
     damaged: bool = False  # And not merely absent, as when only a graph was shipped.
 
 
+class PickledName(NamedTuple):
+    """A class or a function that a framework would import to load the model. mltool never does."""
+
+    name: str
+    shard: str | None = None  # The file that names it, if the model has several.
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """What a reader returns. It never changes; its nodes and constants are made when they are first touched."""
@@ -41,6 +48,10 @@ class Model:
     semantics: Semantics = field(default_factory=Semantics)
     notes: Sequence[str] = ()  # What the reader skipped, or found odd.
     lost: LostWeights | None = None
+    pickled_names: Sequence[PickledName] = ()
+    # The constants of a checkpoint that are no part of its model, each with what it is, such as "optimizer state".
+    training_state: Mapping[str, str] = field(default_factory=dict)
+    unsaved_buffers: Collection[str] = ()  # The constants of a pickled module that its state dict leaves out.
 
     def __post_init__(self) -> None:
         taken = set()

@@ -7,6 +7,7 @@ from functools import cached_property
 from mltool.compare.claims import Form
 from mltool.compare.coverage import covered_elements
 from mltool.compare.elements.ranges import is_filled_with, is_uniform
+from mltool.compare.leftovers.checkpoints import CheckpointLosses
 from mltool.compare.leftovers.kinds import ONES, Leftover, known_kind, without_effect
 from mltool.compare.leftovers.position_tables import encodes_positions, stated_base
 from mltool.compare.placement.corners import ValueIndex, corners
@@ -15,6 +16,7 @@ from mltool.weights import names
 from mltool.weights.inventory import Weight
 
 _NOT_HELD_AGAINST_TABLES = "exporters turn it into tables, which were not held against it"
+_BY_NAME_ALONE = "it is taken for optimizer state by its name alone"
 
 
 def _has_an_effect(form: Form) -> bool:
@@ -33,11 +35,16 @@ class Losses:
 
     def __init__(self, planner: Planner) -> None:
         self._planner, self._plan = planner, planner.plan
+        self._of_checkpoints = CheckpointLosses(planner)
         self.rotary_base = stated_base(planner.plan.expected)
 
     def missing(self, weight: Weight) -> Leftover:
         """Of a weight with no claim."""
+        if found := self._of_checkpoints.missing(weight):
+            return found
         found = known_kind(weight)
+        if found and found.reason == "optimizer state" and self._plan.expected.model.pickled_names:
+            return found._replace(doubt=_BY_NAME_ALONE)  # A pickle shows a real optimizer by its structure.
         if found is ONES and names.without_numbers(weight.own_names[0]) in self._kept_with_ones:
             return Leftover(False, "a scale of ones, but ACTUAL has kept the others of its kind")
         if found:

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
+from mltool.compare.averages import Averages, Versions
 from mltool.compare.planner import Planner
 from mltool.model.semantics import Scope
 from mltool.weights import names
@@ -19,12 +20,24 @@ _Pairs: TypeAlias = list[tuple[Weight, Weight]]
 _MOST_CANDIDATES = 8
 _SAMPLED = 12
 _ENOUGH_WITHOUT_VALUES = 3  # As after training, where no tensor is what it was.
+# What torch.compile, activation checkpointing and FSDP put into the names of a layer that they wrap.
+_WRAPPERS = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
 
 
 def _words(weight: Weight) -> Iterator[Scope]:
     for name in map(names.without_suffix, weight.own_names):
         if weight.is_variable or not names.is_generated(name):
-            yield names.words_of(name)
+            yield _without_inner_wrappers(names.words_of(name))
+
+
+def _without_inner_wrappers(words: Scope) -> Scope:
+    """One that follows a layer's number cannot be voted away as a prefix."""
+    number = next((at for at, word in enumerate(words) if word.isdigit()), len(words))
+    return (*words[:number], *(word for word in words[number:] if word not in _WRAPPERS))
+
+
+def _is_wrapped(weight: Weight) -> bool:
+    return not _WRAPPERS.isdisjoint(names.words_of(weight.name))
 
 
 def _candidates(expected: Sequence[Weight], actual: Sequence[Weight]) -> dict[tuple[Scope, Scope], _Pairs]:
@@ -50,26 +63,59 @@ def _candidates(expected: Sequence[Weight], actual: Sequence[Weight]) -> dict[tu
 def place_by_prefix(planner: Planner) -> None:
     plan = planner.plan
     expected, actual = plan.unclaimed(plan.expected), plan.unclaimed(plan.actual)
+    if not expected or not actual:
+        return
     ranked = []
-    candidates = _candidates(expected, actual) if expected and actual else {}
+    candidates = _of_released_versions(planner, _candidates(expected, actual))
     alike = {pair for pairs in candidates.values() for pair in pairs if pair[0].elements == pair[1].elements}
     rivals = Counter(weight for pair in alike for weight in pair)
     for (before, after), pairs in candidates.items():
-        if before == after:
+        if before == after and not any(_is_wrapped(weight) or _is_wrapped(target) for weight, target in pairs):
             continue  # Those names were found to agree by chance.
-        if before and after and any(word.isdigit() for word in before + after):
+        is_replaced = before and after and before != after
+        if is_replaced and any(word.isdigit() for word in before + after):
             continue  # Layer 3 does not become layer 17.
         share = _share_that_agrees(planner, pairs)
-        is_borne_out = share > 0.5 if before and after else share > 0 or len(pairs) >= _ENOUGH_WITHOUT_VALUES
+        is_borne_out = share > 0.5 if is_replaced else share > 0 or len(pairs) >= _ENOUGH_WITHOUT_VALUES
         if is_borne_out:
             ranked.append(((share * len(pairs), len(pairs)), (before, after), pairs))
     for _, prefixes, pairs in sorted(ranked, key=lambda each: each[0], reverse=True):
         # Where one prefix replaced another, and each pair had a rival, only the values say which became which.
         is_a_choice = all(prefixes) and all(rivals[weight] + rivals[target] > 2 for weight, target in pairs)
-        for weight, target in pairs:
-            if not plan.claims_on(weight) and not plan.claims_on(target):
+        placed: set[Weight] = set()
+        for weight, target in dict.fromkeys(pairs):
+            if _is_free(planner, weight, target, placed):
                 plan.prefixes.update([] if is_a_choice else [prefixes])
                 planner.accept(planner.plain(weight), target, "choice" if is_a_choice else "name")
+                placed.update((weight, target))
+
+
+def _is_free(planner: Planner, weight: Weight, target: Weight, placed: set[Weight]) -> bool:
+    """A tie has several names under one prefix, and is held against the tensor that has each of them."""
+    claimed = [each for each in (weight, target) if planner.plan.claims_on(each)]
+    return len(claimed) < 2 and all(each in placed and each.constant.aliases for each in claimed)
+
+
+def _of_released_versions(
+    planner: Planner, candidates: dict[tuple[Scope, Scope], _Pairs]
+) -> dict[tuple[Scope, Scope], _Pairs]:
+    """Of a model and its moving averages, the version that most targets agree with stands for them all."""
+    row_of = Averages(planner.plan.expected).row_of
+    votes: dict[Versions, Counter[str]] = defaultdict(Counter)
+    for weight, target in dict.fromkeys(pair for pairs in candidates.values() for pair in pairs if pair[0] in row_of):
+        versions, row = row_of[weight]
+        for label, twin in row.items():
+            with planner.plan.reading(twin):
+                votes[versions][label] += planner.verifier.holds(planner.plain(twin), target)
+
+    def released(weight: Weight) -> Weight:
+        if weight not in row_of:
+            return weight
+        versions, row = row_of[weight]
+        label = max(votes[versions], key=votes[versions].__getitem__)
+        return row.get(label, row[versions.trained])
+
+    return {prefixes: [(released(each), target) for each, target in pairs] for prefixes, pairs in candidates.items()}
 
 
 def _share_that_agrees(planner: Planner, pairs: _Pairs) -> float:

@@ -1,0 +1,60 @@
+"""From a file, or from an index of shards, to a model."""
+
+from __future__ import annotations
+
+import os
+
+from mltool.arrays.tensor import absent_tensor
+from mltool.errors import ModelError
+from mltool.formats.origin import Origin
+from mltool.formats.pytorch.containers import unpickle
+from mltool.formats.pytorch.graph import graph_of
+from mltool.formats.pytorch.naming import Contents, Walk
+from mltool.formats.pytorch.tensors import Rebuilt
+from mltool.formats.safetensors import ShardIndex
+from mltool.model.model import Model, PickledName
+
+
+def read(origin: Origin) -> Model:
+    imports: list[PickledName] = []
+    read_contents = _read_shards if origin.sample.is_json else _read_file
+    contents = read_contents(origin, imports)
+    return Model(
+        origin.path,
+        origin.folder,
+        "pytorch",
+        [graph_of(origin, contents)],
+        producer="paddle" if contents.program_names else None,
+        stated=contents.metadata,
+        notes=contents.notes,
+        pickled_names=imports,
+        training_state=contents.training_state,
+        unsaved_buffers=contents.unsaved_buffers,
+    )
+
+
+def _read_file(origin: Origin, imports: list[PickledName], shard: str | None = None) -> Contents:
+    saved = unpickle(origin.sample)
+    imports += [PickledName(name, shard) for name in saved.ledger.names]
+    stem, suffix = os.path.splitext(origin.name)
+    contents = Walk(saved, stem or "#0", is_paddle=suffix in (".pdparams", ".pdopt")).contents()
+    contents.notes[:0] = dict.fromkeys(saved.notes)
+    return contents
+
+
+def _read_shards(origin: Origin, imports: list[PickledName]) -> Contents:
+    whole = Contents()
+    index = ShardIndex(origin, whole.metadata)
+    for shard in index.shards:
+        try:
+            part = _read_file(origin.beside(shard), imports, shard)
+        except ModelError as error:
+            index.record_fault(shard, error)
+            continue
+        whole.tensors.update((name, each) for name, each in part.tensors.items() if index.belongs_in(name, shard))
+        for key, value in part.metadata.values.items():
+            whole.metadata.add(key, value)
+        whole.notes += [f"{shard}: {note}" for note in part.notes]
+    for name, cause in index.lost(whole.tensors).items():
+        whole.tensors[name] = Rebuilt(absent_tensor(name, cause), name)
+    return whole
