@@ -34,6 +34,11 @@ class Tensor:
     def __repr__(self) -> str:
         return f"<Tensor {self.name!r} {self.dtype} {shape_text(self.shape)}>"
 
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        """The one that users know comes first. That is an alias, since the stored name is then a generated one."""
+        return (*self.aliases, self.name)
+
     def numpy(self) -> Array:
         """All the values, as an array of the tensor's shape. Strings are `bytes` objects."""
         self.require_expandable()
@@ -194,5 +199,5 @@ def absent_tensor(name: str, fault: str) -> Tensor:
 
 
 def familiar_name(tensor: Tensor) -> str:
-    """The first alias if there is one, since the stored name is then often a generated one."""
-    return tensor.aliases[0] if tensor.aliases else tensor.name
+    """The one that users know it by."""
+    return tensor.own_names[0]

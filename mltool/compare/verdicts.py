@@ -45,7 +45,8 @@ class Line(NamedTuple):
 
 
 def _alias(weight: Weight) -> str | None:
-    return weight.constant.aliases[0] if weight.constant.aliases else None
+    familiar = weight.own_names[0]
+    return None if familiar == weight.name else familiar
 
 
 class Judge:

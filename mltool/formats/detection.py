@@ -40,6 +40,8 @@ class Format:
     entry_names: tuple[str, ...] = ()  # A folder with a file of such a name is this model, whatever else it holds.
     entry_rank: int = 1  # Where the names of two formats are in one folder, the lower rank wins.
     entry_endings: tuple[str, ...] = ()  # Such a file leads a model, and those that begin as it does belong to it.
+    # Such files often lie beside the model that was made from them, so a folder means one only if it has no other.
+    yields: bool = False
     parts: tuple[Part, ...] = ()
     inferring_reader: str | None = None  # From an origin and the sizes of inputs to a model with inferred shapes.
 
@@ -51,10 +53,18 @@ FORMATS = {
     "npy": Format("npy:read", lambda s: s.head.startswith(b"\x93NUMPY")),
     "safetensors": Format(
         "safetensors:read",
-        lambda s: signs.is_safetensors(s) or s.is_json_with(b'"weight_map"'),
+        signs.is_safetensors,
         entry_endings=(".safetensors.index.json",),
     ),
-    "npz": Format("npz:read", lambda s: s.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))),
+    "pytorch": Format("pytorch.reader:read", signs.is_pytorch, yields=True),
+    "keras": Format("keras.reader:read", signs.is_keras, yields=True),
+    "openvino": Format(
+        "openvino.reader:read",
+        signs.is_openvino,
+        yields=True,
+        parts=(Part(lambda o: o.name.endswith(".bin"), "entry_points:xml_of_weights"),),
+    ),
+    "npz": Format("npz:read", lambda s: s.is_zip),
     "checkpoint": Format(
         "tensorflow.checkpoint:read",
         lambda s: s.source.peek(s.source.size - 8, 8) == signs.TABLE_MAGIC,
@@ -94,6 +104,7 @@ FORMATS = {
         lambda s: signs.is_graph(s.message),
         messages=("tensorflow.GraphDef", "mltool.tensorflow.Graph"),
     ),
+    "coreml": Format("coreml.reader:read", signs.is_core_ml, yields=True),
     "onnx": Format(
         "onnx.reader:read",
         signs.is_onnx,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from mltool.errors import ModelError
 from mltool.files.folders import Folder
 from mltool.formats import transformers_folders
@@ -15,7 +17,9 @@ _THE_FILE = "the file"
 _ENTRY_NAMES = [name for row in sorted(FORMATS.values(), key=lambda row: row.entry_rank) for name in row.entry_names]
 _ENTRY_ENDINGS = tuple(ending for row in FORMATS.values() for ending in row.entry_endings)
 _USUAL_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin")
+_INDICES = (".bin.index.json", ".weights.json")
 MOST_FILES_SNIFFED = 2000
+TRAINING_STATE = re.compile(r"(\A|/)(optimizer|scheduler|scaler|rng_state|training_args)[^/]*\Z")
 
 
 def find_entry(path: str, folder: Folder, name: str | None) -> Origin:
@@ -46,7 +50,12 @@ def _model_in(folder: Folder) -> str:
     leaders = [name for name in names if name.endswith(_ENTRY_ENDINGS)]
     stems = tuple(name.removesuffix(ending) for name in leaders for ending in _ENTRY_ENDINGS if name.endswith(ending))
     others = [name for name in names[:MOST_FILES_SNIFFED] if not name.startswith(stems)]
-    candidates = _one_for_each_model(leaders + [name for name in others if is_model(folder, name)])
+    formats = {name: found for name in others if (found := format_of(folder, name))}
+    candidates = leaders + [name for name, found in formats.items() if not FORMATS[found].yields]
+    candidates = _one_for_each_model(candidates or _without_shards(list(formats)))
+    if len(candidates) > 1 and folder.exists(transformers_folders.CONFIG):
+        # As transformers does where it finds no safetensors.
+        candidates = [name for name in transformers_folders.PICKLES if name in candidates][:1] or candidates
     if len(candidates) > 1:
         raise ModelError(f"this folder holds several models; give one of {listed(candidates)}")
     if candidates:
@@ -75,10 +84,27 @@ def _one_for_each_model(names: list[str]) -> list[str]:
     return list(firsts.values())
 
 
-def is_model(folder: Folder, name: str) -> bool:
+def _without_shards(names: list[str]) -> list[str]:
+    """An index stands for its shards, and what a trainer keeps beside a model is no model."""
+    names = [name for name in names if not TRAINING_STATE.search(name)]
+    if "model.weights.h5" in names:
+        names = [name for name in names if name != "config.json"]  # Keras's graph, which is read with its weights.
+    stems = tuple(name.removesuffix(ending) for name in names for ending in _INDICES if name.endswith(ending))
+    return [name for name in names if name.endswith(_INDICES) or not name.startswith(stems)]
+
+
+def format_of(folder: Folder, name: str) -> str | None:
     try:
         format = recognise(Sample(folder.glance(name)))
     except ModelError:
-        return False
-    # Any zip archive passes for an .npz at first sight, and PyTorch's are common beside safetensors.
-    return bool(format) and (format != "npz" or name.endswith(".npz"))
+        return None
+    # Any zip archive passes for an .npz at first sight.
+    return None if format == "npz" and not name.endswith(".npz") else format
+
+
+def xml_of_weights(origin: Origin) -> str | None:
+    """OpenVINO's weights have no sign of their own."""
+    name = origin.name.removesuffix(".bin") + ".xml"
+    if origin.folder.exists(name) and format_of(origin.folder, name) == "openvino" and not origin.sample.is_zip:
+        return name
+    return None

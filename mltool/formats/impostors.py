@@ -8,13 +8,6 @@ from mltool.formats.protobuf import fields_in_text
 from mltool.formats.signs import PADDLE_PARAMETERS
 from mltool.wording import listed
 
-PYTORCH = (
-    "it is a PyTorch file, a pickle that mltool never loads; "
-    'save it with safetensors.torch.save_model(model, "model.safetensors")'
-)
-KERAS = 'it is a Keras file, which mltool does not read; export it with keras.saving.load_model(path).export("saved")'
-
-_PADDLE_PICKLE = "it is a Paddle pickle, which mltool never loads; save the model with paddle.jit.save(model, prefix)"
 _ARCHIVE = "it is {} archive; unpack it first"
 _SIGNATURES = {
     rb"\Z": "the file is empty; did a download or a save fail?",
@@ -30,21 +23,14 @@ _SIGNATURES = {
     rb"7z\xbc\xaf": _ARCHIVE.format("a 7z"),
     rb"Rar!\x1a": _ARCHIVE.format("a RAR"),
     rb".{257}ustar": _ARCHIVE.format("a tar"),
-    rb"\x89HDF\r\n": KERAS.replace("a Keras file", "an HDF5 file, such as Keras saves"),
     rb".{4}ORTM": "it is in onnxruntime's own format, which mltool does not read; give the .onnx file it came from",
     rb"lmgg|fmgg|tjgg": "it is in the old GGML format; convert it to GGUF",
     rb".{8}\{\"": "its safetensors header is longer than the file; is it truncated, or the header corrupt?",
-    rb"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": PYTORCH,
-    rb"\x80[\x02-\x05]": (
-        "it is a Python pickle, which mltool never loads; "
-        'load it yourself and save its arrays with numpy.savez("weights.npz", **arrays)'
-    ),
     PADDLE_PARAMETERS.pattern: "it holds Paddle parameters, which have no names of their own; give the program",
-    rb"(\xef\xbb\xbf)?\s*[\[{]\s*[\"{\[]": "it is JSON, but in no format that mltool reads: no Paddle program or index",
+    rb"(\xef\xbb\xbf)?\s*[\[{]\s*[\"{\[]": "it is JSON, but in no format that mltool reads: no program, config or index",
     rb"(\xef\xbb\xbf)?\s*\Z": "the file is empty but for white space",
 }
 _NAMES = {
-    r".*\.(pdparams|pdopt|pdiparams\.info)": _PADDLE_PICKLE,
     r"(fingerprint|keras_metadata)\.pb": "it is only a part of a SavedModel; give the folder",
     r"saved_model\.cpb": "it is a SavedModel in chunks, which mltool does not read; give its variables folder",
     r".*\.index": "it does not end as a checkpoint index does; is it truncated?",
@@ -54,7 +40,7 @@ _NAMES = {
 def describe(head: bytes, is_text: bool, file_name: str, size: int) -> str:
     by_name = next((cause for name, cause in _NAMES.items() if re.fullmatch(name, file_name, re.DOTALL)), None)
     by_content = next((cause for sign, cause in _SIGNATURES.items() if re.match(sign, head, re.DOTALL)), None)
-    if by_content and not (by_name == _PADDLE_PICKLE and head.startswith(b"\x80")):
+    if by_content:
         return by_content
     if by_name:
         return by_name

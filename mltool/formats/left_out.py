@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from mltool.formats import transformers_folders
-from mltool.formats.entry_points import MOST_FILES_SNIFFED, is_model
+from mltool.formats.entry_points import MOST_FILES_SNIFFED, TRAINING_STATE, format_of
 from mltool.formats.origin import Origin
 from mltool.wording import listed
 
@@ -14,7 +14,6 @@ _WEIGHTS = re.compile(
     r"\.(safetensors|safetensors\.index\.json|gguf|onnx|tflite|npz|pt|pth|ckpt|h5|keras|msgpack|ot)\Z"
     r"|(pytorch|adapter|openvino)_model[^/]*\.bin\Z"
 )
-_TRAINING_STATE = re.compile(r"(\A|/)(optimizer|scheduler|scaler|rng_state)[^/]*\Z")
 
 
 def notes_on_folder(origin: Origin, format: str) -> list[str]:
@@ -24,7 +23,8 @@ def notes_on_folder(origin: Origin, format: str) -> list[str]:
     left_out = {name for name in unread if _has_name_of_weights(name)}
     if format == "safetensors":
         # Other formats may open their files later, and keep parts of themselves in subfolders.
-        left_out.update(name for name in unread[:MOST_FILES_SNIFFED] if is_model(folder, name))
+        sniffed = [name for name in unread[:MOST_FILES_SNIFFED] if not TRAINING_STATE.search(name)]
+        left_out.update(name for name in sniffed if format_of(folder, name))
         left_out.update(name for name in folder.names_below() if _has_name_of_weights(name) and not folder.uses(name))
     if not left_out:
         return []
@@ -42,4 +42,4 @@ def notes_on_file(origin: Origin) -> list[str]:
 
 
 def _has_name_of_weights(name: str) -> bool:
-    return bool(_WEIGHTS.search(name)) and not _TRAINING_STATE.search(name)
+    return bool(_WEIGHTS.search(name)) and not TRAINING_STATE.search(name)

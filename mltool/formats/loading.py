@@ -58,6 +58,8 @@ def _with_its_folder(model: Model, origin: Origin) -> Model:
     """Add the settings that lie beside the model, and warn of weights there that it does not cover."""
     if not origin.is_whole_folder and not is_described_by_config(origin):
         return model
+    if model.format == "keras" and origin.name in ("model.weights.h5", "config.json"):
+        return model  # Its config.json is its graph.
     from mltool.formats import left_out
     from mltool.formats.configs import with_config
 

@@ -112,7 +112,8 @@ def _strings(source: Source, offset: int, count: int, characters: int, encoding:
 
 
 def holds(dtype: DType) -> bool:
-    return not dtype.from_ml_dtypes and dtype.kind not in ("opaque", "block")
+    is_narrow = dtype.from_ml_dtypes or 0 < dtype.bits < 8
+    return not is_narrow and dtype.kind not in ("opaque", "block")
 
 
 def write(file: IO[bytes], tensors: Sequence[Tensor]) -> None:

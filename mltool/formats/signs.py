@@ -10,12 +10,48 @@ from mltool.formats.sample import Sample
 TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 PROGRAM_DESC = re.compile(rb"\x0a[\x80-\xff]{0,9}[\x00-\x7f]\x08\x00\x10\xff{9}\x01")
 PADDLE_PARAMETERS = re.compile(rb"\x00{16}.\x00\x00\x00\x08", re.DOTALL)
+_PICKLE = re.compile(rb"\x80[\x02-\x05]")
+_SHARDS_OF_PYTORCH = re.compile(rb'"weight_map"\s*:\s*\{\s*"[^"]*"\s*:\s*"[^"]*\.(bin|pt|pth)"')
+_SHARDS_OF_KERAS = re.compile(rb'"weight_map"\s*:\s*\{\s*"[^"]*"\s*:\s*(\[\s*)?"[^"]*\.h5"')
+_KERAS_CONFIG = re.compile(rb'"class_name"\s*:\s*"[^"]*"\s*,\s*"config"\s*:\s*\{')
+_NET = re.compile(rb"<(net[\s>]|!DOCTYPE\s+net\b)")
+_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<")
 CHECKPOINT_STATE = re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+(all_)?model_checkpoint_path")
 
 
 def is_safetensors(sample: Sample) -> bool:
+    if sample.is_json_with(b'"weight_map"'):
+        return not is_pytorch(sample) and not is_keras(sample)
     length = int.from_bytes(sample.head[:8], "little")
     return 2 <= length <= sample.source.size - 8 and sample.head[8:40].lstrip().startswith(b"{")
+
+
+def is_pytorch(sample: Sample) -> bool:
+    if sample.is_json:
+        return bool(_SHARDS_OF_PYTORCH.search(sample.head))
+    return bool(_PICKLE.match(sample.head)) or sample.has_member(r"[^/]*/data\.pkl")
+
+
+def is_keras(sample: Sample) -> bool:
+    if sample.is_json:
+        return bool(_SHARDS_OF_KERAS.search(sample.head) or _KERAS_CONFIG.search(sample.head, 0, 1024))
+    if sample.has_member(r"config\.json") and sample.has_member(r"metadata\.json"):
+        return True
+    return sample.head.startswith(b"\x89HDF\r\n\x1a\n") or sample.has_member(r"model\.weights\.h5")
+
+
+def is_openvino(sample: Sample) -> bool:
+    return bool(_XML.match(sample.head) and _NET.search(sample.head, 0, 4096))
+
+
+def is_core_ml(sample: Sample) -> bool:
+    """A version, a description with a named input, and the model in a field past those of the other formats."""
+    if sample.is_text:
+        return sample.is_json_with(b'"rootModelIdentifier"')
+    message = sample.message
+    if message.kinds.get(1) != VARINT or message.kinds.get(2) != LENGTH or 7 in message.kinds:
+        return False
+    return (message.valid and max(message.kinds) >= 200) or message.child(2).child(1).is_word(1)
 
 
 def is_graph(message: Probe) -> bool:

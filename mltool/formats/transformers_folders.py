@@ -11,6 +11,7 @@ from mltool.formats.origin import Origin
 CONFIG = "config.json"
 SINGLE_FILE = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 
 
 def loaded_file(folder: Folder) -> str | None:
@@ -23,7 +24,7 @@ def loaded_file(folder: Folder) -> str | None:
 
 def is_described_by_config(origin: Origin) -> bool:
     """Whether this file stands for the whole model of its folder, as a lone shard or an export does not."""
-    if origin.name in (SINGLE_FILE, INDEX):
+    if origin.name in (SINGLE_FILE, INDEX, *PICKLES):
         return True
     is_safetensors = origin.name.endswith((".safetensors", ".safetensors.index.json"))
     return is_safetensors and origin.name == _named_in_config(origin.folder)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -86,6 +86,12 @@ class Constant(Tensor):
         super().__init__(tensor.name, tensor.dtype, tensor.shape, tensor.storage, node.graph.path)
         self.node = node
         self.aliases = node.graph.aliases.get(node.row, ())
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        if self.node.graph.names_are_familiar:
+            return (self.name, *self.aliases)
+        return super().own_names
 
     def find_quantization(self) -> Quantization | None:
         try:
@@ -232,6 +238,8 @@ class Graph(ABC):
 
     op_prefix = ""  # Patterns may leave this out.
     holds_variables = False  # Its constants are a model's state, rather than numbers in a formula.
+    literal_rows: Collection[int] = ()  # In a graph that holds variables, the constants that are none.
+    names_are_familiar = False  # Users know its constants by their stored names, rather than by their aliases.
     aliases: Mapping[int, tuple[str, ...]] = {}  # Other names of its constants, by row.
     holder: Node | None = None  # The node of the outer graph that receives this graph's outputs.
     path = ""

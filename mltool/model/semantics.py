@@ -53,6 +53,7 @@ class Linear:
     alpha: float = 1.0  # The op itself multiplies the product by this, and the bias by beta.
     beta: float = 1.0
     joins: tuple[str, ...] = ()  # The roles of the kernels that it holds side by side.
+    activated: bool = False  # It applies an activation of its own, so nothing after it can be folded in.
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,10 @@ class Semantics:
     def variables(self, graphs: Sequence[Graph]) -> Iterable[tuple[Node, Constant]]:
         """The nodes that stand for a variable whose values are stored apart, each with those values."""
         return ()
+
+    def hides_its_uses(self, node: Node) -> bool:
+        """Whether the op is code that the file does not hold, so that only their names say what its weights are."""
+        return False
 
     def labels(self, node: Node) -> Sequence[str]:
         """Names that may tell which layer a node came from."""

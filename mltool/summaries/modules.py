@@ -86,6 +86,8 @@ def _costs(model: Model) -> tuple[dict[Scope, _Cost], list[Node], int]:
         name = weight_of_part.get(constant.name) or placed_name(constant)
         scope = next(filter(None, map(semantics.scope, users)), scope_of(name))
         parameters = _parameters(constant, quantization)
+        if constant.name in model.training_state:
+            parameters = 0
         if parameters and (constant in scales or _only_quantizes(semantics, reaches)):
             parameters = 0
         found.setdefault(scope, []).append(_Cost(parameters, constant.dense_bytes))

@@ -183,7 +183,7 @@ class Flow:
         node = self.origin(value).node
         behaviour = self.behaviour(node)
         if isinstance(behaviour, Linear):
-            return node if behaviour.kind != "lookup" else None
+            return node if behaviour.kind != "lookup" and not behaviour.activated else None
         if behaviour == Plain(moves_pixels=True):
             return self.linear_behind(node.input(0), steps - 1)
         if isinstance(behaviour, Arithmetic) and behaviour.symbol == "*":

@@ -40,7 +40,8 @@ class Weight:
 
     def __init__(self, inventory: Inventory, constant: Constant) -> None:
         self.inventory, self.constant, self.name = inventory, constant, constant.name
-        self.is_variable = constant.node.graph.holds_variables
+        graph = constant.node.graph
+        self.is_variable = graph.holds_variables and constant.node.row not in graph.literal_rows
         self.fault: ModelError | None = None  # Of its scales.
         may_be_quantized = can_be_quantized(constant.dtype) or constant.layer
         try:
@@ -56,7 +57,7 @@ class Weight:
 
     @property
     def own_names(self) -> tuple[str, ...]:
-        return (*self.constant.aliases, self.name)
+        return self.constant.own_names
 
     @property
     def graph_name(self) -> str:
@@ -69,7 +70,8 @@ class Weight:
     @cached_property
     def all_uses(self) -> Sequence[Use]:
         flow = self.inventory.flow
-        return [self._use(flow, reading) for reading in flow.readings.get(self.constant.node, ())]
+        readings = flow.readings.get(self.constant.node, ())
+        return [self._use(flow, each) for each in readings if not flow.semantics.hides_its_uses(each.node)]
 
     def _use(self, flow: Flow, reading: Reading) -> Use:
         order: Shape | None = tuple(range(len(self.shape)))
@@ -88,7 +90,7 @@ class Weight:
         flow, node = self.inventory.flow, self.constant.node
         if node not in self.inventory.variables_in_graphs and not any(node.graph.columns.ops):
             return None
-        return bool(self.all_uses) or node in flow.results
+        return bool(flow.readings.get(node)) or node in flow.results
 
     @cached_property
     def site_labels(self) -> list[str]:

@@ -160,6 +160,8 @@ def _changes_nothing(step: Step) -> bool:
 
 def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) -> list[Step]:
     """As long as nothing else reads the result. `past_scales` goes on past a factor that is computed at run time."""
+    if isinstance(linear := inventory.flow.behaviour(op), Linear) and linear.activated:
+        return []
     flow, node, steps = inventory.flow, op, []
     channels = _Channels(inventory, op)
     for _ in range(_MOST_STEPS):

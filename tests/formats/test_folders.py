@@ -1,6 +1,7 @@
 """Folders as transformers reads them."""
 
 import json
+import pickle
 
 import pytest
 
@@ -103,7 +104,7 @@ def test_a_tie_may_be_in_the_metadata_of_any_file(folder_of, files):
         (config(transformers_weights="gone.safetensors") | SINGLE, "names gone.safetensors in transformers_weights"),
         (config(transformers_weights="../m/model.safetensors") | SINGLE, "the folder has no such file"),
         (config() | SHARDED | {"model.safetensors": "version https://git-lfs"}, "git lfs pull"),
-        (config() | {"pytorch_model.bin": b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"}, "it is a PyTorch file"),
+        (config() | {"pytorch_model.bin": b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"}, "its pickle breaks off"),
         (SINGLE | {"net.onnx": ONNX}, "several models"),
     ],
 )
@@ -111,3 +112,18 @@ def test_no_other_file_stands_in_for_the_one_that_would_be_loaded(folder_of, fil
     result = run("summary", folder_of(files))
     assert (result.status, result.err.count("\n")) == (2, 1)
     assert cause in result.err
+
+
+PICKLE = pickle.dumps({"pickled": normal(2)})
+
+
+@pytest.mark.parametrize(
+    ("files", "format"),
+    [
+        ({"source.pt": PICKLE, "net.onnx": ONNX}, "onnx"),
+        ({"model.pt": PICKLE, "optimizer.pt": PICKLE}, "pytorch"),
+        (config() | {"pytorch_model.bin": PICKLE, "older.pt": PICKLE}, "pytorch"),
+    ],
+)
+def test_a_folder_means_a_pickle_only_if_it_has_no_other_model(folder_of, files, format):
+    assert mltool.load(folder_of(files)).format == format

@@ -1,7 +1,6 @@
 import gzip
 import io
 import json
-import pickle
 import shutil
 import struct
 import zipfile
@@ -31,10 +30,9 @@ WRONG = {
     "page.onnx": (b"\n<!doctype html><p>Sign in", "HTML"),
     "model.tgz": (gzip.compress(b"x"), "gzip archive"),
     "model.zip": (zipped("model.onnx"), "zip archive"),
-    "model.pt": (zipped("archive/data.pkl"), "safetensors.torch.save_model"),
-    "model.keras": (zipped("config.json", "model.weights.h5"), ".export("),
-    "model.h5": (b"\x89HDF\r\n\x1a\n" + bytes(50), "Keras"),
-    "model.pkl": (pickle.dumps({"w": 1}), "pickle"),
+    "model.pt": (zipped("archive/data.pkl"), "its pickle"),
+    "model.keras": (zipped("config.json", "model.weights.h5"), "config.json is not valid JSON"),
+    "model.h5": (b"\x89HDF\r\n\x1a\n" + bytes(50), "its HDF5 structure is damaged"),
     "objects.npy": (saved_by(np.save, np.array([{}])), "pickle"),
     "wide.pbtxt": ('node { name: "a" op: "A" }'.encode("utf-16"), "UTF-16"),
     "latin.pbtxt": (b'node { name: "a" op: "A" }\n# caf\xe9\n', "line 2 is not UTF-8"),

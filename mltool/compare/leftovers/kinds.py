@@ -8,11 +8,13 @@ from typing import NamedTuple
 from mltool.compare.elements.ranges import every_value, is_filled_with, is_uniform
 from mltool.compare.elements.rounding import LEAST_MASK
 from mltool.formulas.expr import Expr
+from mltool.lazy import np
 from mltool.model.semantics import Arithmetic, Linear, Part, Plain
 from mltool.weights import names
 from mltool.weights.inventory import Weight
 
 _OPTIMIZER_WORDS = {"optimizer", "OPTIMIZER_SLOT", "Adam", "Adam_1", "Momentum", "RMSProp", "ExponentialMovingAverage"}
+_OF_ACTIVATIONS = re.compile(r"\.(input|input_global|output|activation|k|v)_scale\Z")
 _INDEX_WORDS = re.compile(r"(^|[._/])(ids?|ind(ex|ices)|idxs?|seed\w*|rng\w*|shapes?|steps?)($|[._/:])", re.IGNORECASE)
 # GPT-2 calls its causal mask `attn.bias`. A `weight_mask` prunes, and is no such mask.
 _MASK_WORDS = re.compile(r"(?<!weight_)(?<!kernel_)(?<!bias_)mask(ed_bias)?$|(attn|attention)\.bias$", re.IGNORECASE)
@@ -34,6 +36,12 @@ MASK = Leftover(True, "a mask")
 
 def known_kind(weight: Weight) -> Leftover | None:
     """What holds on either side."""
+    if kind := weight.inventory.model.training_state.get(weight.name):
+        return Leftover(True, kind)
+    if weight.own_names[0].startswith("training_metrics/"):
+        return Leftover(True, "the state of a metric")
+    if _is_a_broken_scale(weight):
+        return Leftover(False, "a scale of activations that is 0 or not finite")
     if weight.fault and weight.constant.layer:
         raise weight.fault  # Nothing can be said about codes that cannot be decoded.
     if not weight.holds_reals:
@@ -49,6 +57,13 @@ def known_kind(weight: Weight) -> Leftover | None:
     if not weight.stored.dtype.is_real:
         return None
     return _by_its_name(weight) if weight.is_variable and not weight.uses else _by_its_uses(weight)
+
+
+def _is_a_broken_scale(weight: Weight) -> bool:
+    """A weight's scale shows in the weight. In a weights file, nothing shows that of an activation."""
+    if not weight.is_variable or not _OF_ACTIVATIONS.search(weight.name) or not weight.is_scale:
+        return False
+    return not every_value(weight.stored, lambda values: np.isfinite(values) & (values != 0))
 
 
 def without_effect(expr: Expr, part: Part | None) -> Leftover | None:
