@@ -10,7 +10,7 @@ class Architecture:
     """How to make one small model. It names its class, so that the table can be read without any framework."""
 
     name: str
-    family: Literal["transformers", "timm", "torch", "keras", "gguf"]
+    family: Literal["transformers", "timm", "torch", "keras", "gguf", "keras_file", "openvino", "coreml"]
     maker: str
     # For transformers a key of `torch_models.INPUTS`, for gguf one of `gguf_tokenizers.TOKENIZERS`, else the shape of
     # one example.

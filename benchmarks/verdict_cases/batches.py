@@ -1,12 +1,15 @@
 """The batches, which have no architecture in common. A new architecture is a row.
 
-mltool was tuned on `first`, `second`, `third`, `fourth`, `fifth` and `sixth`. `fresh` was chosen by what people
-convert, without running mltool on it. `gguf` stands apart: it takes language models, some of which the others have too,
-through llama.cpp.
+mltool was tuned on `first` to `sixth`. `fresh` was chosen by what people convert, without running mltool on it; its
+first result is the one that tells how mltool does on a new model. `gguf`, `keras_files`, `openvino` and `coreml` stand
+apart: they take architectures, some of which the others have too, through the tools of one format.
 """
 
 from verdict_cases.architectures import keras, timm, torch, transformer
+from verdict_cases.coreml_batch import CORE_ML
 from verdict_cases.gguf_batch import GGUF
+from verdict_cases.keras_file_batch import KERAS_FILES
+from verdict_cases.openvino_batch import OPENVINO
 
 VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 4}
 MIXER = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "num_blocks": 2}
@@ -470,4 +473,7 @@ BATCHES = {
     "sixth": SIXTH,
     "fresh": FRESH,
     "gguf": GGUF,
+    "keras_files": KERAS_FILES,
+    "openvino": OPENVINO,
+    "coreml": CORE_ML,
 }

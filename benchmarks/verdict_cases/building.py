@@ -16,6 +16,9 @@ PIPELINES = {
     "torch_pipeline": ("transformers", "timm", "torch"),
     "keras_pipeline": ("keras",),
     "gguf_pipeline": ("gguf",),
+    "keras_file_pipeline": ("keras_file",),
+    "openvino_pipeline": ("openvino",),
+    "coreml_pipeline": ("coreml",),
 }
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",

@@ -46,7 +46,8 @@ def select(cases: Sequence[Case], text: str) -> list[Case]:
 
 def judge_case(folder: Path, case: Case) -> Verdict:
     try:
-        result = mltool.diff(folder / case.expected, folder / case.actual, allow_converted=True, exclude=case.exclude)
+        paths = folder / case.expected, folder / case.actual
+        result = mltool.diff(*paths, allow_converted=True, exclude=case.exclude, rel_l2=case.rel_l2)
         lines = [Line(pair.expected, pair.actual, pair.ok, pair.doubt) for pair in result.pairs]
     except mltool.MltoolError as error:
         return Verdict(case, ok=False, error=str(error))

@@ -20,6 +20,7 @@ class Case:
     expected: str | None = None
     actual: str | None = None
     exclude: list[str] = field(default_factory=list)  # Globs for the weights that the outputs do not depend on.
+    rel_l2: float = 0.0  # What the user allows, for a palette.
     # The outputs' relative L2 error: from the framework's if faithful, from the unfaulted result's if broken.
     # None if it is not finite.
     error: float | None = None
