@@ -27,7 +27,7 @@ _SIGNATURES = {
     rb"lmgg|fmgg|tjgg": "it is in the old GGML format; convert it to GGUF",
     rb".{8}\{\"": "its safetensors header is longer than the file; is it truncated, or the header corrupt?",
     PADDLE_PARAMETERS.pattern: "it holds Paddle parameters, which have no names of their own; give the program",
-    rb"(\xef\xbb\xbf)?\s*[\[{]\s*[\"{\[]": "it is JSON, but in no format that mltool reads: no program, config or index",
+    rb"(\xef\xbb\xbf)?\s*[\[{]\s*[\"{\[]": "it is JSON, but in no format that mltool reads: no model config or index",
     rb"(\xef\xbb\xbf)?\s*\Z": "the file is empty but for white space",
 }
 _NAMES = {
