@@ -20,6 +20,7 @@ from mltool.compare.results import FirstMismatch, Pair, Status
 from mltool.compare.verifier import Arranged, Verified
 from mltool.formulas.expr import dtype_of
 from mltool.formulas.moves import Reshaped, Transposed
+from mltool.model.quantized_layers import Objection
 from mltool.weights.inventory import Weight
 
 if TYPE_CHECKING:
@@ -97,8 +98,13 @@ class Judge:
         if not verified.passes:
             with progress.unreported():
                 fault = self._diagnostician.why_different(claim, verified) or Fault(None, "")
+        objection = _objection(claim)
+        if objection and objection.is_certain and not fault:
+            fault = Fault("config", objection.reason)
         status = _status(fault, transforms, comparison)
-        doubt = None if fault else self._doubt(claim, verified)
+        doubt = None
+        if not fault:
+            doubt = objection.reason if objection else self._doubt(claim, verified)
         expr = arranged.expr if arranged else form.expr
         measures = comparison.measures if comparison and dtype_of(form.expr).bits else None
         return Pair(
@@ -145,6 +151,15 @@ class Judge:
             return Line(pair, weight, None, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
         pair = Pair(None, weight.name, "extra", ok, weight.elements, found.reason, doubt=doubt)
         return Line(pair, None, weight, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
+
+
+def _objection(claim: Claim) -> Objection | None:
+    """To the weight of ACTUAL. One that also holds for EXPECTED is no difference."""
+    before, after = claim.form.lead.constant, claim.target.constant
+    found = after.node.graph.objection_to(after)
+    if found and found != before.node.graph.objection_to(before):
+        return found
+    return None
 
 
 def _require_readable(claim: Claim) -> None:

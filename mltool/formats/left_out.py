@@ -30,7 +30,10 @@ def notes_on_folder(origin: Origin, format: str) -> list[str]:
         return []
     # Other safetensors come first: they may be more of this model, where the rest are mostly copies of it.
     names = sorted(left_out, key=lambda name: (".safetensors" not in name, "/" in name, name))
-    return [f"the model in {origin.name} is read; other weights in the folder are left out: {listed(names)}"]
+    notes = [f"the model in {origin.name} is read; other weights in the folder are left out: {listed(names)}"]
+    if folder.exists("adapter_config.json") and any(name.startswith("adapter_model.") for name in names):
+        notes.append("transformers would apply the adapter in this folder to the model, if PEFT is installed")
+    return notes
 
 
 def notes_on_file(origin: Origin) -> list[str]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import json
-from collections.abc import Container, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from mltool import limits
 from mltool.arrays import dtypes
@@ -19,7 +20,9 @@ from mltool.lazy import np
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
-from mltool.wording import byte_size
+from mltool.wording import byte_size, listed
+
+_Held = TypeVar("_Held")
 
 _METADATA = "__metadata__"
 _DTYPES = {
@@ -166,8 +169,21 @@ class ShardIndex:
         self._places: dict[str, str] = places
         self._faults: dict[str, str] = {}
 
+    def gathered(self, held: Mapping[str, Mapping[str, _Held]], notes: list[str]) -> dict[str, _Held]:
+        """From what each shard holds. A tensor that the index does not name belongs wherever it is found."""
+        holders: dict[str, list[str]] = defaultdict(list)
+        for shard, tensors in held.items():
+            for name in tensors:
+                holders[name].append(shard)
+        if repeated := [name for name, shards in holders.items() if len(shards) > 1]:
+            notes.append(
+                f"several shards hold {listed(repeated, 3)}; as in transformers, the last copy counts, "
+                "whatever the index says"
+            )
+        placed = {name: shards for name, shards in holders.items() if self._places.get(name, shards[0]) in shards}
+        return {name: held[max(shards)][name] for name, shards in placed.items()}
+
     def belongs_in(self, name: str, shard: str) -> bool:
-        """A tensor that the index does not name belongs wherever it is found."""
         return self._places.get(name, shard) == shard
 
     def record_fault(self, shard: str, error: ModelError) -> None:
@@ -184,15 +200,16 @@ class ShardIndex:
 
 def _add_shards(origin: Origin, contents: _Contents) -> None:
     index = ShardIndex(origin, contents.metadata)
+    held = {}
     for shard in index.shards:
         try:
             source = origin.folder.open(shard)
             if source.peek(0, 4) == b"PK\x03\x04":
                 raise ModelError("it is a PyTorch pickle, though the index is read as one of safetensors files")
-            held = _header(source, contents)
-            contents.entries.update((name, entry) for name, entry in held.items() if index.belongs_in(name, shard))
+            held[shard] = _header(source, contents)
         except ModelError as error:
             index.record_fault(shard, error)
+    contents.entries.update(index.gathered(held, contents.notes))
     contents.entries.update(index.lost(contents.entries))
 
 

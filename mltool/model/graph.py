@@ -13,7 +13,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.model.attributes import Attribute
 from mltool.model.declarations import Declaration, PartialShape, Reader, Roles, Slot
-from mltool.model.quantized_layers import QuantizedLayer
+from mltool.model.quantized_layers import Objection, QuantizedLayer
 
 # An undefined node stands for a name that is used, but that nothing produces or declares.
 Kind: TypeAlias = Literal["op", "constant", "input", "undefined"]
@@ -240,6 +240,7 @@ class Graph(ABC):
     holds_variables = False  # Its constants are a model's state, rather than numbers in a formula.
     literal_rows: Collection[int] = ()  # In a graph that holds variables, the constants that are none.
     names_are_familiar = False  # Users know its constants by their stored names, rather than by their aliases.
+    takes_settings_as_inputs = False  # An op's `strides` and the like are named inputs, which constants give.
     aliases: Mapping[int, tuple[str, ...]] = {}  # Other names of its constants, by row.
     holder: Node | None = None  # The node of the outer graph that receives this graph's outputs.
     path = ""
@@ -307,6 +308,9 @@ class Graph(ABC):
 
     def unknown_layout_of(self, constant: Constant) -> str | None:
         """Why a constant that holds codes has no quantization."""
+        return None
+
+    def objection_to(self, constant: Constant) -> Objection | None:
         return None
 
     def scales_of(self, activation: Value) -> Scales | None:

@@ -16,3 +16,10 @@ class QuantizedLayer(NamedTuple):
     @property
     def companions(self) -> tuple[str, ...]:
         return (*self.parts.values(), *self.activation_scales)
+
+
+class Objection(NamedTuple):
+    """Why a loader may not take a weight as it is stored, however right its values are."""
+
+    reason: str
+    is_certain: bool = False

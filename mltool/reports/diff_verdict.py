@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from mltool.compare.coverage import covered_elements
 from mltool.compare.diff import Outcome
+from mltool.compare.results import Pair
 from mltool.compare.verdicts import Line as Finding
 from mltool.reports.blocks import Cell, Line, Span, aside
 from mltool.weights.inventory import Weight
@@ -52,13 +53,19 @@ def _bound_that_would_do(outcome: Outcome) -> str | None:
     pairs = [line.pair for line in outcome.lines if line.pair.status == "different"]
     paired = [line for line in outcome.lines if pairs and line.claim and line.expected and line.expected.is_parameter]
     worst = max((pair.rel_l2 or math.inf for pair in pairs), default=0)
-    is_spread = all(not pair.cause and 10 * (pair.mismatches or 0) >= pair.elements for pair in pairs)
+    is_spread = all(map(_is_spread, pairs))
     is_everywhere = 2 * sum(pair.elements for pair in pairs) >= sum(line.pair.elements for line in paired)
     is_noise = worst < _LAST_BITS or (is_spread and is_everywhere and worst < _LARGEST_ADVISED)
     if not pairs or not is_noise or len(pairs) > sum(line.pair.status == "different" for line in paired):
         return None
     unit = 10.0 ** math.floor(math.log10(worst))
     return f"{(math.floor(worst / unit) + 1) * unit:.1g}"
+
+
+def _is_spread(pair: Pair) -> bool:
+    # GPTQ moves every weight, but takes only a few in a hundred past half a step.
+    least_share = 0.01 if "dequantized" in pair.transforms else 0.1
+    return not pair.cause and (pair.mismatches or 0) >= least_share * pair.elements
 
 
 def _gone_modules(outcome: Outcome, failing: Sequence[Finding]) -> list[str]:

@@ -190,3 +190,73 @@ def test_codes_under_names_that_are_not_known_are_named_once(diff):
     layer = Layer({f"{name}.W_q": np.ones((8, 96), np.uint8) for name in "mn"}, {"quant_method": "hqq"})
     result = diff(SOURCE, layer)
     assert (result.status, result.err.count('quant_method is "hqq"')) == (2, 1)
+
+
+@pytest.mark.parametrize("scale", [0, np.nan])
+def test_a_scale_of_activations_must_be_usable(diff, scale):
+    assert failing(diff(SOURCE, LAYERS["fp8"].changed(input_scale=ONE * scale))) == ["m.input_scale"]
+
+
+def with_groups(layer, *groups):
+    """Each is its targets, and what else differs from the layer's own group."""
+    own = layer.config["config_groups"]["a"]
+    return layer.configured(config_groups={str(at): own | group for at, group in enumerate(groups)})
+
+
+PACKED = LAYERS["packed"]
+EIGHT_BITS = {"weights": LAYERS["packed, 8 bits"].config["config_groups"]["a"]["weights"]}
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        PACKED.configured(ignore=["m"]),
+        PACKED.configured(ignore=["re:(?!x)", "re:[lm]$"]),
+        with_groups(PACKED, {"targets": ["Linear"]}, {"targets": ["re:m"], **EIGHT_BITS}),
+    ],
+)
+def test_a_layer_that_the_config_would_load_in_another_form_fails(diff, layer):
+    assert diff(SOURCE, layer).rows[0]["cause"] == "config"
+    assert diff(layer, layer, "--strict").status == 0
+
+
+@pytest.mark.parametrize(
+    ("layer", "doubt"),
+    [
+        (with_groups(PACKED, {"targets": ["Linear"]}).configured(ignore=["mm", "re:.m"]), ""),
+        (with_groups(PACKED, {"targets": ["m"]}, {"targets": ["Linear"], **EIGHT_BITS}), ""),
+        (with_groups(PACKED, {"targets": ["n"]}, {"targets": ["Linear"], **EIGHT_BITS}), "among its targets"),
+        (PACKED.configured(quantization_status="initialized"), "quantization_status"),
+        (LAYERS["nf4"].configured(llm_int8_skip_modules=["m"]), "llm_int8_skip_modules"),
+        (LAYERS["nf4"]._replace(config={}), "no quantization_config"),
+    ],
+)
+def test_a_config_that_may_not_mean_the_layer_is_a_doubt(diff, layer, doubt):
+    assert diff(SOURCE, layer).status == 0
+    result = diff(SOURCE, layer, "--strict")
+    assert (result.status, doubt in (result.rows[0]["doubt"] or "")) == (int(bool(doubt)), True)
+
+
+def test_a_head_in_floats_must_be_ignored(diff):
+    head = {"lm_head.weight": q.weight(seed=3)}
+    source = SOURCE._replace(tensors=SOURCE.tensors | head)
+    layer = with_groups(PACKED._replace(tensors=PACKED.tensors | head), {"targets": ["Linear"]})
+    assert failing(diff(source, layer, "--strict")) == ["lm_head.weight"]
+    assert diff(source, layer.configured(ignore=["lm_head"]), "--strict").status == 0
+
+
+def test_zero_points_count_only_if_the_config_says_so(diff):
+    layer = LAYERS["int8, asymmetric"]
+    symmetric = with_groups(layer, {"weights": LAYERS["int8"].config["config_groups"]["a"]["weights"]})
+    assert failing(diff(SOURCE, symmetric)) == ["m.weight"]
+
+
+def test_nvfp4_needs_the_overall_scale_of_its_input(diff):
+    layer = with_groups(LAYERS["nvfp4"], {"input_activations": {"dynamic": "local"}})
+    assert [diff(SOURCE, each).status for each in (layer, layer.changed(input_global_scale=ONE))] == [2, 0]
+
+
+def test_a_tolerance_is_advised_for_gptq(tmp_path):
+    layer = q.gptq(W + np.random.default_rng(2).normal(0, 0.0015, W.shape))
+    result = run("diff-const", saved(tmp_path / "a", SOURCE), saved(tmp_path / "b", layer), "--allow-converted")
+    assert "--rel-l2" in result.err

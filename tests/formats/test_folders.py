@@ -127,3 +127,20 @@ PICKLE = pickle.dumps({"pickled": normal(2)})
 )
 def test_a_folder_means_a_pickle_only_if_it_has_no_other_model(folder_of, files, format):
     assert mltool.load(folder_of(files)).format == format
+
+
+def test_of_a_tensor_in_two_shards_the_last_copy_counts(folder_of):
+    old, new = normal(2), normal(2, seed=1)
+    files = {
+        INDEX: json.dumps({"weight_map": {"b": "2.safetensors", "a": "1.safetensors"}}),
+        "1.safetensors": safetensors_file({"a": old}),
+        "2.safetensors": safetensors_file({"a": new, "b": old}),
+    }
+    model = mltool.load(folder_of(files))
+    assert model.constant("a").numpy().tolist() == new.tolist()
+    assert "several shards hold a;" in model.warnings[0]
+
+
+def test_an_adapter_beside_a_model_gets_a_warning_of_its_own(folder_of):
+    adapter = {"adapter_config.json": "{}", "adapter_model.safetensors": holding("a")}
+    assert "would apply the adapter" in mltool.load(folder_of(config() | SINGLE | adapter)).warnings[1]

@@ -12,31 +12,33 @@ from mltool.arrays.quantization import Quantization, grid_of
 from mltool.arrays.tensor import Tensor, shape_fault, tensor_of
 from mltool.errors import ModelError
 from mltool.formats.quantized import mxfp4
+from mltool.formats.quantized.modules import ModuleList
 from mltool.formats.quantized.packing import UNSIGNED, mapped, reshaped, swapped, unpacked, words_for
 from mltool.formats.quantized.parts import FLOAT8S, FLOATS, Parts, blocks_of, in_blocks
 from mltool.formats.quantized.settings import Settings, positive, table, two_sizes
 from mltool.lazy import Array, np
 from mltool.wording import shape_text
 
-_METHOD = "compressed-tensors"
+METHOD = "compressed-tensors"
 _MOST_SCHEMES = 1000
 
 
-class _Scheme(NamedTuple):
+class Scheme(NamedTuple):
     """One of the `config_groups`."""
 
     format: object
     weights: Settings
     has_input_scale: bool
+    targets: ModuleList
 
 
 def decode(parts: Parts, settings: Settings) -> Quantization:
-    """A model may mix schemes. A layer has the one that fits its tensors, so no target's regex is ever run."""
+    """A model may mix schemes. A layer is read in the one that fits its tensors, whatever the targets say."""
     sparsity = table(settings.values.get("sparsity_config")).get("format")
     if sparsity not in (None, "dense"):
         raise settings.unknown("sparsity_config.format", sparsity)
     fitting, faults = [], []
-    for scheme in _schemes(settings):
+    for scheme in schemes_of(settings):
         attempt = parts.anew()
         try:
             found = _decode_as(scheme, attempt)
@@ -52,7 +54,16 @@ def decode(parts: Parts, settings: Settings) -> Quantization:
     return max(fitting, key=lambda found: found.codes.dtype.bits)
 
 
-def _schemes(settings: Settings) -> list[_Scheme]:
+def fits(scheme: Scheme, parts: Parts) -> bool:
+    attempt = parts.anew()
+    try:
+        _decode_as(scheme, attempt)
+    except ModelError:
+        return False
+    return not attempt.unused
+
+
+def schemes_of(settings: Settings) -> list[Scheme]:
     groups = table(settings.values.get("config_groups"))
     if len(groups) > _MOST_SCHEMES:
         raise ModelError(f"the config has {len(groups):,} config_groups, past the limit of {_MOST_SCHEMES:,}")
@@ -60,14 +71,16 @@ def _schemes(settings: Settings) -> list[_Scheme]:
     for group in map(table, groups.values()):
         if weights := table(group.get("weights")):
             format = group.get("format") or settings.values.get("format")
-            is_static = table(group.get("input_activations")).get("dynamic") is False
-            schemes.append(_Scheme(format, Settings({**weights, "quant_method": _METHOD}), is_static))
+            # NVFP4's "local" means that each block's scale is found at run time, and the overall one is stored.
+            is_static = table(group.get("input_activations")).get("dynamic") in (False, "local")
+            stated = Settings({**weights, "quant_method": METHOD})
+            schemes.append(Scheme(format, stated, is_static, ModuleList(group.get("targets"))))
     if not schemes:
         raise settings.unknown("config_groups", settings.values.get("config_groups"))
     return schemes
 
 
-def _decode_as(scheme: _Scheme, parts: Parts) -> Quantization:
+def _decode_as(scheme: Scheme, parts: Parts) -> Quantization:
     if not isinstance(scheme.format, str) or scheme.format not in _FORMATS:
         raise scheme.weights.unknown("format", scheme.format)
     found = _FORMATS[scheme.format](parts, scheme.weights)
@@ -95,7 +108,7 @@ def _plain(parts: Parts, weights: Settings) -> Quantization:
     zero_point = None
     if _has_zero_point(parts, weights):
         zero_point = parts.take("_zero_point", [dtypes.INT8, *FLOAT8S], grid)
-    return in_blocks(_METHOD, codes, scale, zero_point, blocks)
+    return in_blocks(METHOD, codes, scale, zero_point, blocks)
 
 
 def _in_four_bits(codes: Array) -> Array:
@@ -127,7 +140,7 @@ def _packed_integers(parts: Parts, weights: Settings) -> Quantization:
     else:
         signed = parts.take("_zero_point", [dtypes.INT8], grid)
         zero_point = mapped(signed, dtypes.INT16, lambda stored: stored.astype("int16") + middle)
-    return in_blocks(_METHOD, unpacked(words, bits, shape[-1]), scale, zero_point, blocks)
+    return in_blocks(METHOD, unpacked(words, bits, shape[-1]), scale, zero_point, blocks)
 
 
 def _packed_zero_point(parts: Parts, grid: Shape, bits: int) -> Tensor:
@@ -139,14 +152,16 @@ def _packed_zero_point(parts: Parts, grid: Shape, bits: int) -> Tensor:
 
 
 def _has_zero_point(parts: Parts, weights: Settings) -> bool:
-    """Early versions also stored the zeros of a symmetric scheme."""
+    if weights.values.get("symmetric") is True:
+        parts.unused.pop("_zero_point", None)  # Early versions stored its zeros. Whatever they are, nothing reads them.
+        return False
     return "_zero_point" in parts or weights.values.get("symmetric") is False
 
 
 def _mxfp4(parts: Parts, weights: Settings) -> Quantization:
     codes, blocks = _four_bit_floats(parts, weights)
     scale = mxfp4.powers_of_two(parts.take("_scale", [dtypes.UINT8], grid_of(codes.shape, blocks)))
-    return replace(in_blocks(f"{_METHOD} mxfp4", codes, scale, None, blocks), palette=mxfp4.E2M1)
+    return replace(in_blocks(f"{METHOD} mxfp4", codes, scale, None, blocks), palette=mxfp4.E2M1)
 
 
 def _nvfp4(parts: Parts, weights: Settings) -> Quantization:
@@ -155,7 +170,7 @@ def _nvfp4(parts: Parts, weights: Settings) -> Quantization:
     stored = parts.take("_scale", [dtypes.FLOAT8_E4M3FN], grid_of(codes.shape, blocks))
     divisor = parts.take("_global_scale", FLOATS, ()).numpy().astype(np.float32).reshape(())
     scale = mapped(stored, dtypes.FLOAT32, lambda scales: scales / divisor)
-    return replace(in_blocks(f"{_METHOD} nvfp4", codes, scale, None, blocks), palette=mxfp4.E2M1)
+    return replace(in_blocks(f"{METHOD} nvfp4", codes, scale, None, blocks), palette=mxfp4.E2M1)
 
 
 def _four_bit_floats(parts: Parts, weights: Settings) -> tuple[Tensor, Shape]:

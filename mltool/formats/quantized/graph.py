@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
@@ -11,9 +12,11 @@ from mltool.arrays.unused_range import unused_range
 from mltool.errors import ModelError
 from mltool.formats.quantized import awq, bitsandbytes, compressed_tensors, fp8, gptq, mxfp4
 from mltool.formats.quantized.layers import find_cache_scales, find_layers
+from mltool.formats.quantized.objections import Objections
 from mltool.formats.quantized.parts import Parts
 from mltool.formats.quantized.settings import Settings, UnknownLayout, quoted
 from mltool.model.graph import Constant
+from mltool.model.quantized_layers import Objection
 from mltool.model.weights_graph import Weights
 from mltool.wording import shape_text
 
@@ -66,6 +69,29 @@ class QuantizedWeights(Weights):
         outcome = self._outcome(constant)
         return outcome.cause if isinstance(outcome, UnknownLayout) else None
 
+    def objection_to(self, constant: Constant) -> Objection | None:
+        outcome = self._outcome(constant)
+        try:
+            if isinstance(outcome, Quantization):
+                return self._objections.to_codes(self._modules[constant.name], self._parts(constant))
+            if outcome is None and len(constant.shape) == 2 and constant.name.endswith(".weight"):
+                return self._objections.to_floats(constant.name.removesuffix(".weight"))
+        except ModelError:
+            pass  # The config cannot be read, which is said of the quantized layers.
+        return None
+
+    @cached_property
+    def _modules(self) -> dict[str, str]:
+        return {name: layer.weight.removesuffix(".weight") for name, layer in self.quantized_layers.items()}
+
+    @cached_property
+    def _objections(self) -> Objections:
+        return Objections(self._settings, self._modules.values())
+
+    def _parts(self, codes: Constant) -> Parts:
+        layer = self.quantized_layers[codes.name]
+        return Parts(codes, layer, {key: self._constant(name) for key, name in layer.parts.items()})
+
     def _outcome(self, constant: Constant) -> Quantization | ModelError | None:
         if constant.name not in self.quantized_layers:
             return None
@@ -79,8 +105,7 @@ class QuantizedWeights(Weights):
     def _decode(self, codes: Constant) -> Quantization:
         if codes.storage.fault:
             raise ModelError(codes.storage.fault)
-        layer = self.quantized_layers[codes.name]
-        parts = Parts(codes, layer, {key: self._constant(name) for key, name in layer.parts.items()})
+        parts = self._parts(codes)
         decode = self._decoder(parts)
         if not codes.elements:
             raise ModelError(f"its codes have the empty shape {shape_text(codes.shape)}")

@@ -10,6 +10,7 @@ from mltool.errors import ModelError
 from mltool.formats.configs import parsed_config
 from mltool.formats.origin import Origin
 
+NOT_STATED = "config.json has no quantization_config"
 _LONGEST_QUOTE = 60
 
 
@@ -55,7 +56,7 @@ def read_settings(origin: Origin) -> Settings:
         for key in ("quantization_config", "compression_config"):
             if values := table(holder.get(key)):
                 return Settings(values)
-    return Settings({}, "config.json has no quantization_config")
+    return Settings({}, NOT_STATED)
 
 
 def table(value: object) -> Mapping[str, Any]:
