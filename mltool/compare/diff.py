@@ -63,6 +63,10 @@ class _Selection:
 
 def diff_constants(expected: Model, actual: Model, options: Options, adapter: Model | None = None) -> Outcome:
     """`adapter` is the model that `options.lora` names."""
+    if adapter:
+        from mltool.compare.lora.merging import merge_into, with_new_modules
+
+        expected = with_new_modules(expected, adapter)
     lost = [model.lost_weights for model in (expected, actual) if model.lost_weights]
     try:
         selection = _Selection([expected, actual], options)
@@ -71,9 +75,7 @@ def diff_constants(expected: Model, actual: Model, options: Options, adapter: Mo
     as_stored = layers_as_stored(expected, actual)
     sides = Inventory(expected, as_stored), Inventory(actual, as_stored)
     if adapter:
-        from mltool.compare.lora import merge_into
-
-        merge_into(sides[0], adapter)
+        merge_into(sides[0], adapter, actual)
     shown = (weight.constant.storage.stored_bytes for weight in sides[0].weights if selection.shows(weight))
     progress.listener().expect(sum(shown))
     planner = planned(*sides, options)

@@ -120,6 +120,8 @@ def test_a_merge_may_have_gone_on_to_gguf(adapter, with_config, tmp_path):
     ("parts", "config", "cause"),
     [
         (PARTS, {"peft_type": "IA3"}, "only LoRA and DoRA"),
+        (PARTS, {"init_lora_weights": "pissa_niter_4"}, "PEFT changes the base model"),
+        (PARTS, {"kasa_config": {"beta": 1}}, "sets kasa_config"),
         (PARTS, {"lora_alpha": "eight"}, "no number for lora_alpha"),
         (PARTS, {"alpha_pattern": {"(": 1}}, "alpha_pattern cannot be read"),
         (dict(list(PARTS.items())[:3]), {}, "lacks its lora_A or its lora_B"),
@@ -149,3 +151,49 @@ def test_a_summary_of_an_adapter_has_its_rank_alpha_and_targets(adapter):
     shown = run("summary", adapter(target_modules=["q_proj", "v_proj"])).out
     assert all(each in shown for each in ("config.r\t4", "config.lora_alpha\t8", "v_proj"))
     assert "config.target_modules" in shown
+
+
+@pytest.mark.parametrize(
+    ("in_memory", "stored"),
+    [
+        ("model.language_model.layers.0.mlp.up", "language_model.model.layers.0.mlp.up"),
+        ("model.language_model.layers.0.mlp.up", "model.layers.0.mlp.up"),
+        ("model.vision_tower.encoder.layers.0.fc", "vision_tower.vision_model.encoder.layers.0.fc"),
+        ("vit.layers.0.attention.q_proj", "vit.encoder.layer.0.attention.attention.query"),
+        ("vit.layers.0.mlp.fc2", "encoder.layer.0.output.dense"),
+    ],
+)
+def test_a_checkpoint_may_have_older_names_than_the_adapter(adapter, in_memory, stored):
+    parts = {name.replace(Q, in_memory): values for name, values in PARTS.items() if Q in name}
+    base, actual = ({f"{stored}.weight": weights[f"{Q}.weight"]} for weights in (BASE, merged(2, 4)))
+    assert compared(base, actual, lora=adapter(parts)).ok
+
+
+def test_an_adapter_may_bring_a_new_head(adapter):
+    head = drawn({"score.weight": (3, 8)})
+    path = adapter(PARTS | head, modules_to_save=["classifier", "score"])
+    assert compared(BASE, merged(2, 4) | head, lora=path, strict=True).ok
+    assert failures(BASE, merged(2, 4) | {"score.weight": -head["score.weight"]}, lora=path).keys() == head.keys()
+    assert not compared(BASE, merged(2, 4), lora=path).ok
+
+
+def test_the_base_may_have_been_loaded_in_16_bits(adapter):
+    halves = {name: values.astype(ml_dtypes.bfloat16) for name, values in BASE.items()}
+    assert compared(BASE, merged(2, 4, halves), lora=adapter(), strict=True).ok
+    assert not compared(BASE, merged(2, 4.2, halves), lora=adapter()).ok
+
+
+def test_the_layers_of_gpt2_are_transposed_whatever_the_adapter_says(adapter, with_config):
+    module = "h.0.attn.c_proj"
+    parts = {name.replace(Q, module): values for name, values in PARTS.items() if Q in name}
+    base = with_config({f"{module}.weight": BASE[f"{Q}.weight"]}, model_type="gpt2")
+    assert compared(base, {f"{module}.weight": BASE[f"{Q}.weight"] + 2 * change(Q).T}, lora=adapter(parts)).ok
+
+
+def test_an_adapter_that_is_left_beside_the_merge_is_an_error(adapter, write):
+    folder = adapter()
+    base = write("base.safetensors", safetensors_file(BASE))
+    write("merged/adapter_config.json", (folder / "adapter_config.json").read_text())
+    actual = write("merged/model.safetensors", safetensors_file(merged(2, 4))).parent
+    result = run("diff-const", base, actual, "--allow-converted", "--lora", folder)
+    assert (result.status, "on top of the merge" in result.err) == (2, True)

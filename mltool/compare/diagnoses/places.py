@@ -9,7 +9,7 @@ from mltool.compare.diagnoses.case import Case
 from mltool.compare.elements.blocks import blocked
 from mltool.compare.elements.permutations import likely_order
 from mltool.compare.elements.ranges import is_uniform
-from mltool.compare.lora import Merged
+from mltool.compare.lora.merged import Merged
 from mltool.compare.placement.corners import corners
 from mltool.compare.verifier import Arranged
 from mltool.formulas import moves
@@ -17,6 +17,7 @@ from mltool.weights.inventory import Weight
 from mltool.weights.names import without_numbers
 
 _MOST_LOOKALIKES = 8
+_LEAST_OTHER_SCALE = 0.005  # A factor that is nearer to 1 is rounding, and would be printed as 1.
 
 
 def has_another_layout(case: Case) -> Fault | None:
@@ -57,7 +58,8 @@ def was_not_merged(case: Case) -> Fault | None:
     if verifier.holds(Form(merged.base, form.lead), target):
         return Fault("unconverted", "the adapter was not merged into it")
     factor = merged.factor_in(case.comparison.actual)
-    if factor and case.would_hold(merged.times(factor), is_estimate=True):
+    is_another_scale = factor and abs(factor - 1) > _LEAST_OTHER_SCALE
+    if is_another_scale and case.would_hold(merged.times(factor), is_estimate=True):
         return Fault("factor", f"the adapter was merged in with {factor:.3g} times its scale")
     return None
 

@@ -1,77 +1,62 @@
-"""W + s * (B @ A): the weights of EXPECTED with a PEFT adapter merged in, as they are read.
-
-Every rule then sees the merged weight, so a merge may also have been converted or quantized.
-"""
+"""Reading a PEFT adapter, and putting its changes into the weights of EXPECTED."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import spacing
-from mltool.arrays.boxes import Box
-from mltool.compare.elements.pieces import Piece, visit
-from mltool.compare.elements.rounding import FLOAT32_ERROR
+from mltool.arrays.dtypes import DType
+from mltool.arrays.tensor import Tensor
+from mltool.compare.lora.merged import Merged
+from mltool.compare.lora.names import PREFIX, stored_names
 from mltool.errors import MltoolError, ModelError
 from mltool.formulas import moves
 from mltool.formulas.arithmetic import Applied, combine, matmul, total
-from mltool.formulas.expr import Expr, FormulaError, Numbers, Stored
-from mltool.lazy import np
+from mltool.formulas.expr import Expr, FormulaError, Stored
 from mltool.model.model import Model
+from mltool.model.weights_graph import Weights
 from mltool.regex import full_matcher
 from mltool.weights.inventory import Inventory, Weight
 from mltool.wording import did_you_mean
 
-_PREFIX = "base_model.model."
 _PART = re.compile(r"(.+)\.(lora_(?:embedding_)?[AB]|lora_magnitude_vector)(?:\.weight)?")
+# Settings under which a merge is not W + s * (B @ A), or is not possible.
+_VARIANTS = (
+    *("use_qalora", "target_parameters", "layer_replication", "trainable_token_indices"),
+    *("alora_invocation_tokens", "arrow_config", "kasa_config", "use_bdlora"),
+)
+# These starts take a part out of the base model's weights each time that the adapter is loaded.
+_STARTS_THAT_CHANGE_THE_BASE = ("pissa", "olora", "corda", "astra", "loftq", "lora_ga")
+_WITH_CONV1D = ("gpt2", "openai-gpt", "imagegpt", "decision_transformer")
 
 
-class Merged(Stored):
-    """It stands in a weight's place, and is written as that weight's name."""
-
-    holds_its_cast = True
-
-    def __init__(self, base: Stored, merged: Expr, *, is_replaced: bool = False) -> None:
-        super().__init__(base.constant, base.quantization)
-        is_float = base.quantization is None and base.dtype.kind == "float"
-        self.quantization, self.dtype = None, base.dtype if is_float else dtypes.FLOAT32
-        self.is_computed = self.is_in_float32 = True
-        self.base, self._merged, self._is_replaced = base, merged, is_replaced
-
-    def numbers(self, box: Box) -> Numbers:
-        values, terms, *_ = self._merged.numbers(box)
-        assert terms is not None
-        if self.dtype.bits < 32:
-            # PEFT rounds the sum to the weight's type, and may have rounded the change to it before.
-            steps = spacing(np.abs(values), self.dtype)
-            if not self._is_replaced:
-                steps = steps + spacing(np.abs(values - self.base.numbers(box).values), self.dtype)
-            terms = terms + steps / (2 * FLOAT32_ERROR)
-        return Numbers(values, terms)
-
-    def times(self, factor: float) -> Merged:
-        """With a change that is so many times as large."""
-        change = combine("-", self._merged, self.base)
-        return Merged(self.base, combine("+", self.base, combine("*", change, factor)))
-
-    def factor_in(self, actual: Expr) -> float:
-        """The multiple of the change that comes closest to it."""
-
-        def products(piece: Piece) -> tuple[float, float]:
-            merged, base, found = (side.values.astype(np.float64).reshape(-1) for side in piece.sides)
-            return float((found - base) @ (merged - base)), float((merged - base) @ (merged - base))
-
-        shared, own = map(sum, zip(*visit([self._merged, self.base, actual], products), strict=True))
-        return shared / own if own and math.isfinite(shared / own) else 0.0
+def with_new_modules(base: Model, adapter: Model) -> Model:
+    """With those of the adapter's whole modules that the base model lacks, such as a classifier for a new task."""
+    listed = adapter.metadata.get("config.modules_to_save")
+    endings = tuple(map(str, listed)) if isinstance(listed, list) else ()
+    new = []
+    for constant in adapter.constants:
+        name = constant.name.removeprefix(PREFIX)
+        is_saved_whole = any(module.endswith(endings) for module in name.split(".")[:-1])
+        if is_saved_whole and not _PART.fullmatch(name) and not any(map(base.constants_named, stored_names(name))):
+            new.append(Tensor(name, constant.dtype, constant.shape, constant.storage))
+    if not new:
+        return base
+    return dataclasses.replace(base, graphs=[*base.graphs, Weights.of(new)])
 
 
-def merge_into(base: Inventory, adapter: Model) -> None:
+def merge_into(base: Inventory, adapter: Model, actual: Model) -> None:
     """Before anything is planned."""
+    if "config.peft_type" in actual.metadata:
+        raise ModelError(
+            "its folder still has an adapter_config.json, so transformers would apply the adapter on top of the merge",
+            actual.path,
+        )
     try:
-        _Merger(base, adapter).merge()
+        _Merger(base, adapter, actual).merge()
     except FormulaError as error:
         raise ModelError(str(error), adapter.path) from None
     except ModelError as error:
@@ -81,18 +66,14 @@ def merge_into(base: Inventory, adapter: Model) -> None:
 class _Merger:
     """Whatever in an adapter is not understood is an error, since it would change the merge."""
 
-    def __init__(self, base: Inventory, adapter: Model) -> None:
-        self._base, self._adapter, self._config = base, adapter, adapter.metadata
+    def __init__(self, base: Inventory, adapter: Model, actual: Model) -> None:
+        self._base, self._adapter, self._config, self._actual = base, adapter, adapter.metadata, actual
 
     def merge(self) -> None:
-        kind = self._config.get("config.peft_type")
-        if kind is None:
-            raise ModelError("it has no adapter_config.json; --lora takes the folder that PEFT saved")
-        if kind != "LORA" or self._config.get("config.use_qalora") or self._config.get("config.target_parameters"):
-            raise ModelError(f"only LoRA and DoRA on whole layers can be merged, and this is another kind of {kind}")
+        self._require_plain_lora()
         modules: dict[str, dict[str, Expr]] = defaultdict(dict)
         for constant in self._adapter.constants:
-            name = constant.name.removeprefix(_PREFIX)
+            name = constant.name.removeprefix(PREFIX)
             if found := _PART.fullmatch(name):
                 modules[found[1]][found[2]] = Stored(constant)
             else:
@@ -102,16 +83,39 @@ class _Merger:
         for module, parts in modules.items():
             weight = self._weight(f"{module}.weight")
             try:
-                weight.stored = Merged(weight.stored, self._merged(module, weight.stored, parts))
+                merged = self._merged(module, weight.stored, parts)
             except FormulaError as error:
                 raise ModelError(f"{module} does not fit the weight in EXPECTED: {error}") from None
+            weight.stored = Merged(weight.stored, merged, self._result_type(weight.name, f"{module}.weight"))
+
+    def _require_plain_lora(self) -> None:
+        kind = self._config.get("config.peft_type")
+        if kind is None:
+            raise ModelError("it has no adapter_config.json; --lora takes the folder that PEFT saved")
+        if kind != "LORA":
+            raise ModelError(f"only LoRA and DoRA can be merged, and this is {kind}")
+        in_use = {key.split(".")[1] for key, value in self._config.items() if key.startswith("config.") and value}
+        for setting in _VARIANTS:
+            if setting in in_use:
+                raise ModelError(f"only LoRA and DoRA on whole layers can be merged, and its config sets {setting}")
+        start = str(self._config.get("config.init_lora_weights"))
+        if start.lower().startswith(_STARTS_THAT_CHANGE_THE_BASE):
+            raise ModelError(
+                f"its init_lora_weights is {start}, with which PEFT changes the base model before it merges; "
+                "mltool cannot repeat that"
+            )
 
     def _weight(self, name: str) -> Weight:
-        """A base model may have been saved without the module that holds its layers."""
-        if found := self._base.named(name) or self._base.named(name.partition(".")[2]):
-            return found
+        for stored_name in stored_names(name):
+            if found := self._base.named(stored_name):
+                return found
         known = (weight.name for weight in self._base.weights)
         raise ModelError(f"it changes {name}, which EXPECTED does not have{did_you_mean(name, known, 1)}")
+
+    def _result_type(self, *names: str) -> DType | None:
+        """None if ACTUAL has none of these names."""
+        found = [constant for name in names for constant in self._actual.constants_named(name)]
+        return found[0].dtype if found else None
 
     def _replace(self, name: str, saved: Stored) -> None:
         """An adapter holds the biases and the whole modules that were trained beside it."""
@@ -145,6 +149,8 @@ class _Merger:
         """PEFT corrects the setting for each layer, so it only settles a square one."""
         if len(base.shape) != 2 or base.shape[0] != base.shape[1]:
             return product.shape[::-1] == base.shape
+        if self._base.model.metadata.get("config.model_type") in _WITH_CONV1D:
+            return ".c_" in base.constant.name
         return bool(self._config.get("config.fan_in_fan_out"))
 
     def _scale(self, module: str, rank: int) -> float:

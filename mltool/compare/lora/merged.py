@@ -1,0 +1,70 @@
+"""A weight with an adapter's change in it."""
+
+from __future__ import annotations
+
+import math
+
+from mltool.arrays import dtypes
+from mltool.arrays.arithmetic import spacing
+from mltool.arrays.boxes import Box
+from mltool.arrays.dtypes import DType
+from mltool.compare.elements.pieces import Piece, visit
+from mltool.compare.elements.rounding import FLOAT32_ERROR
+from mltool.formulas.arithmetic import combine
+from mltool.formulas.expr import Expr, Numbers, Stored
+from mltool.lazy import Array, np
+
+_HALF_TYPES = (dtypes.FLOAT16, dtypes.BFLOAT16)
+
+
+class Merged(Stored):
+    """It stands in a weight's place, and is written as that weight's name.
+
+    `result_type` is what ACTUAL stores it as. The base model may have been loaded in that type for the merge.
+    """
+
+    holds_its_cast = True
+
+    def __init__(
+        self, base: Stored, merged: Expr, result_type: DType | None = None, *, is_replaced: bool = False
+    ) -> None:
+        super().__init__(base.constant, base.quantization)
+        is_float = base.quantization is None and base.dtype.kind == "float"
+        self.quantization, self.dtype = None, base.dtype if is_float else dtypes.FLOAT32
+        self.is_computed = self.is_in_float32 = True
+        self.base, self._merged, self._is_replaced = base, merged, is_replaced
+        self._result_type = result_type
+
+    def numbers(self, box: Box) -> Numbers:
+        values, terms, *_ = self._merged.numbers(box)
+        assert terms is not None
+        return Numbers(values, terms + self._steps(box, values) / (2 * FLOAT32_ERROR))
+
+    def _steps(self, box: Box, values: Array) -> Array | float:
+        """The sum of the steps that PEFT rounds to on the way."""
+        steps: Array | float = 0.0
+        if self.dtype.bits < 32:
+            steps = spacing(np.abs(values), self.dtype)
+        working_type = self._result_type if self._result_type in _HALF_TYPES else self.dtype
+        if self._is_replaced or working_type is None or working_type.bits >= 32:
+            return steps
+        base = self.base.numbers(box).values.astype(values.dtype)
+        steps = steps + spacing(np.abs(values - base), working_type)  # The change may be rounded before it is added.
+        if working_type is not self.dtype:
+            steps = steps + spacing(np.abs(base), working_type)
+        return steps
+
+    def times(self, factor: float) -> Merged:
+        """With a change that is so many times as large."""
+        change = combine("-", self._merged, self.base)
+        return Merged(self.base, combine("+", self.base, combine("*", change, factor)), self._result_type)
+
+    def factor_in(self, actual: Expr) -> float:
+        """The multiple of the change that comes closest to it."""
+
+        def products(piece: Piece) -> tuple[float, float]:
+            merged, base, found = (side.values.astype(np.float64).reshape(-1) for side in piece.sides)
+            return float((found - base) @ (merged - base)), float((merged - base) @ (merged - base))
+
+        shared, own = map(sum, zip(*visit([self._merged, self.base, actual], products), strict=True))
+        return shared / own if own and math.isfinite(shared / own) else 0.0
