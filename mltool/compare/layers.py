@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from mltool.arrays.tensor import familiar_name
 from mltool.compare.verdicts import Line
 from mltool.numbering import natural_key
+from mltool.weights.inventory import Weight
 
 _LAYER = re.compile(r"(.*?[._/])([0-9]{1,6})[./](.+)")
 _INNER_EXPERT = re.compile(r"(?<=experts\.)[0-9]+")
@@ -33,10 +34,11 @@ class Stack:
     layers: set[int] = field(default_factory=set)
     moved: dict[int, dict[str, Line]] = field(default_factory=dict)  # By layer, then by role.
     roles: dict[str, set[int]] = field(default_factory=dict)  # The layers that have each.
+    rebuilt: set[int] = field(default_factory=set)  # The layers that have lost or gained a tensor.
 
     @property
     def unchanged(self) -> list[int]:
-        return sorted(self.layers - self.moved.keys())
+        return sorted(self.layers - self.moved.keys() - self.rebuilt)
 
     @property
     def moved_roles(self) -> list[str]:
@@ -69,6 +71,10 @@ class Rollup:
     outside: list[Line]
 
 
+def _place_of(weight: Weight) -> re.Match[str] | None:
+    return _LAYER.fullmatch(familiar_name(weight.constant)[-1000:])
+
+
 def rolled_up(lines: Sequence[Line]) -> Rollup:
     """Where some tensors are different, one that was only rounded counts as unchanged."""
     paired = [line for line in lines if line.claim and line.expected]
@@ -78,7 +84,7 @@ def rolled_up(lines: Sequence[Line]) -> Rollup:
     for line in paired:
         assert line.expected
         has_moved = line.pair.status in ("different", "close") or (counts_rounding and bool(line.pair.rel_l2))
-        found = _LAYER.fullmatch(familiar_name(line.expected.constant)[-1000:])
+        found = _place_of(line.expected)
         if found is None:
             outside += [line] * has_moved
             continue
@@ -89,4 +95,9 @@ def rolled_up(lines: Sequence[Line]) -> Rollup:
         if has_moved:
             roles = stack.moved.setdefault(layer, {})
             roles[role] = max(roles.get(role, line), line, key=error_of)
+    for line in lines:
+        weight = line.expected or line.actual
+        if weight and not line.claim and not line.is_harmless and (found := _place_of(weight)) and found[1] in stacks:
+            stacks[found[1]].layers.add(int(found[2]))
+            stacks[found[1]].rebuilt.add(int(found[2]))
     return Rollup(sorted(stacks.values(), key=lambda stack: natural_key(stack.prefix)), outside)

@@ -58,6 +58,8 @@ def _drawn(stack: Stack) -> Iterator[Block]:
     title: list[Cell] = [Span(f"{stack.prefix}*", "strong"), f": {counted(len(stack.layers), 'layer')}"]
     if stack.unchanged:
         title += [", unchanged: ", Span(_ranges(stack.unchanged), "good")]
+    if stack.rebuilt:
+        title += [", with other tensors: ", Span(_ranges(sorted(stack.rebuilt)), "bad")]
     yield Line(title)
     layers, roles = sorted(stack.moved), stack.moved_roles
     room = _WIDTH - max(map(len, roles), default=0) - 4
@@ -91,6 +93,7 @@ def _bars(stack: Stack, span: range, roles: Sequence[str], room: int) -> Iterato
         share = math.log(min(max(error_of(line), low), high) / low) / math.log(high / low)
         return _BARS[round(share * (len(_BARS) - 1))]
 
+    room -= room % _TICK  # So that the ruler's last number ends within it.
     layers = sorted(layer for layer in stack.layers if layer in span)
     for start in range(0, len(layers), room):
         shown = layers[start : start + room]

@@ -40,6 +40,16 @@ def test_a_few_layers_have_their_numbers(tuned):
     assert "stands out" not in screen
 
 
+@pytest.mark.parametrize("extra", range(5))
+def test_the_bars_fit_the_width_beside_any_name(write, extra):
+    base = drawn({f"layers.{n}.{'x' * (20 + extra)}": (4, 5) for n in range(130)})
+    after = {name: values + normal(4, 5) for name, values in base.items()}
+    paths = write("a.safetensors", safetensors_file(base)), write("b.safetensors", safetensors_file(after))
+    bars = [line for line in on_terminal("diff-const", *paths).out.splitlines() if "x" * 20 in line]
+    assert bars
+    assert max(map(len, bars)) <= 80
+
+
 def test_many_layers_fit_one_screen_without_being_asked_for(tuned):
     screen = on_terminal("diff-const", *tuned(80, lambda layer, role: 0.1 if role == "attn.q" else 0.001)).out
     assert len(screen.splitlines()) < 24
@@ -81,3 +91,11 @@ def test_a_pipe_gets_the_roll_up_only_on_request(tuned):
     assert lines[1][:4] == ["layer", "model.layers.", "3", "attn.q"]
     assert float(lines[1][4]) == pytest.approx(0.01, 1e-4)
     assert run("diff-const", *paths, "--by", "layer", "--json").status == 2
+
+
+def test_a_layer_that_lost_or_gained_a_tensor_is_not_unchanged(write):
+    base = drawn({f"layers.{n}.{role}.weight": (4, 5) for n in range(5) for role in ROLES})
+    after = {name: values for name, values in base.items() if name != "layers.1.norm.weight"}
+    after["layers.3.gate.weight"] = normal(7, 7)
+    paths = write("a.safetensors", safetensors_file(base)), write("b.safetensors", safetensors_file(after))
+    assert "unchanged: 0, 2, 4, with other tensors: 1, 3" in on_terminal("diff-const", *paths, "--by", "layer").out
