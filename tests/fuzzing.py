@@ -141,6 +141,11 @@ def write_seeds(folder):
     return sorted(path for path in paths if re.search(os.environ.get("FUZZ_ONLY", ""), str(path.relative_to(folder))))
 
 
+def model_of(path):
+    """The weights of a Core ML package open only as a part of it."""
+    return next((folder for folder in path.parents if folder.suffix == ".mlpackage"), path)
+
+
 def mutated(rng, original):
     data = bytearray(original)
     for _ in range(rng.choice([1, 1, 1, 2, 3, 8])):
@@ -230,7 +235,7 @@ def time_is_up(*_):
 
 def fuzz(runs, first_seed, folder):
     seeds = write_seeds(folder / "mutated")
-    originals = [mltool.load(path) for path in write_seeds(folder / "original")]
+    originals = [mltool.load(model_of(path)) for path in write_seeds(folder / "original")]
     graph, endings, faults = mltool.load(EXAMPLES / "net.pb"), Counter(), set()
     for seed in range(first_seed, first_seed + runs):
         rng = random.Random(seed)
@@ -241,7 +246,7 @@ def fuzz(runs, first_seed, folder):
         try:
             if path:
                 path.write_bytes(mutated(rng, content))
-                exercise_model(path, originals[index])
+                exercise_model(model_of(path), originals[index])
             elif index < len(seeds) + 4:
                 exercise_pattern(rng, graph)
             else:

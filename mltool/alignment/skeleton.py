@@ -117,8 +117,10 @@ class Skeleton:
         node = vertex.node
         assert node is not None
         slots = node.graph.input_slots_of(node) if node.stored else None
-        # Inputs that have names have no order.
-        values = [value for name in sorted(slots) for value in slots[name]] if slots else node.inputs
+        values = node.inputs
+        # Inputs that have names have no order in the file. Keywords were given a fixed one by their reader.
+        if slots and not node.graph.roles_of(node).are_keywords:
+            values = [value for name in sorted(slots) for value in slots[name]]
         vertex.inputs = {at: self._source(value) for at, value in enumerate(values) if value}
         if node.constant:
             vertex.inputs["value"] = node.constant

@@ -142,6 +142,9 @@ class ConstantsOfGraphs:
     def _judged(self, before: Constant, after: Constant) -> Pair:
         """The nodes that read them are compared too, so no layout is left to choose. A name does not count."""
         plan = self._planner.plan
+        for constant, inventory in ((before, plan.expected), (after, plan.actual)):
+            if constant not in inventory.weight_of:
+                raise constant.error("its values are in a file that is missing")
         weight, target = plan.expected.weight_of[before], plan.actual.weight_of[after]
         mapped = [claim for claim in plan.claims_on(target) if claim.placed_by == "map"]
         form = Form(weight.stored, weight, is_laid_out=True)

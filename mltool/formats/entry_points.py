@@ -16,7 +16,7 @@ from mltool.wording import listed
 _THE_FILE = "the file"
 _ENTRY_NAMES = [name for row in sorted(FORMATS.values(), key=lambda row: row.entry_rank) for name in row.entry_names]
 _ENTRY_ENDINGS = tuple(ending for row in FORMATS.values() for ending in row.entry_endings)
-_USUAL_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin")
+_USUAL_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin", "Manifest.json")
 _INDICES = (".bin.index.json", ".weights.json")
 MOST_FILES_SNIFFED = 2000
 TRAINING_STATE = re.compile(r"(\A|/)(optimizer|scheduler|scaler|rng_state|training_args)[^/]*\Z")

@@ -24,6 +24,8 @@ _SIGNATURES = {
     rb"Rar!\x1a": _ARCHIVE.format("a RAR"),
     rb".{257}ustar": _ARCHIVE.format("a tar"),
     rb".{4}ORTM": "it is in onnxruntime's own format, which mltool does not read; give the .onnx file it came from",
+    rb".{4}\x02\0{59}\xef\xbe\xad\xde": "it holds Core ML weights, which have no names; give the .mlpackage",
+    rb"\s*\{\s*\"fileFormatVersion\"": "it is a Core ML manifest that names no model; is it truncated?",
     rb"lmgg|fmgg|tjgg": "it is in the old GGML format; convert it to GGUF",
     rb".{8}\{\"": "its safetensors header is longer than the file; is it truncated, or the header corrupt?",
     PADDLE_PARAMETERS.pattern: "it holds Paddle parameters, which have no names of their own; give the program",
@@ -33,6 +35,7 @@ _SIGNATURES = {
 _NAMES = {
     r"(fingerprint|keras_metadata)\.pb": "it is only a part of a SavedModel; give the folder",
     r"saved_model\.cpb": "it is a SavedModel in chunks, which mltool does not read; give its variables folder",
+    r"coremldata\.bin|model\.mil": "it is a part of a compiled Core ML model; give the .mlpackage or the .mlmodel",
     r".*\.index": "it does not end as a checkpoint index does; is it truncated?",
 }
 

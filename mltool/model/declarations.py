@@ -27,6 +27,7 @@ class Roles(NamedTuple):
 
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
+    are_keywords: bool = False  # The op has no attributes to speak of: its settings are inputs, known by their roles.
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def _within(nodes: Sequence[Node], edges: int, step: Callable[[Node], Iterable[N
 
 def reachable_graphs(starts: Iterable[Node]) -> tuple[set[Node], list[Graph]]:
     """The nodes that these depend on, and the graphs that any of those holds or calls, however deeply."""
-    needed = _within(list(starts), -1, lambda node: node.producers)
+    needed = _within(list(starts), -1, _needs)
     graphs = dict.fromkeys(_held_by(needed))
     pending = list(graphs)
     for graph in pending:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mltool.arrays import dtypes
@@ -103,7 +103,10 @@ class Field(Pattern):
 
 
 class Attr(Field):
-    """A node that stores this attribute or, if a value is given, has that value: stored, or by default."""
+    """A node that stores this attribute or, if a value is given, has that value: stored, or by default.
+
+    Where inputs are keywords, as in Core ML, one counts as an attribute with the value of its constant.
+    """
 
     def __init__(self, name: str, value: object = _PRESENT) -> None:
         if not isinstance(name, str):
@@ -113,9 +116,18 @@ class Attr(Field):
         super().__init__(name, _PRESENT if isinstance(value, Pattern) and not value.weight else wanted_from(value))
 
     def found(self, value: Value, search: Search) -> Any:
+        node = value.node
+        inputs = node.graph.input_slots_of(node).get(self.name) if node.stored else None
+        if inputs and node.graph.roles_of(node).are_keywords:
+            return self._of_inputs(inputs)
         if isinstance(self._wanted, Anything):
-            return value.node.attributes.get(self.name)
-        return value.node.setting(self.name)
+            return node.attributes.get(self.name)
+        return node.setting(self.name)
+
+    def _of_inputs(self, inputs: Sequence[Value | None]) -> Tensor | Unrecorded:
+        if len(inputs) == 1 and inputs[0] and inputs[0].node.constant:
+            return inputs[0].node.constant
+        return Unrecorded("an input that is no constant")
 
     def stored_type(self, value: Value) -> None:
         return None

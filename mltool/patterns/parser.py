@@ -45,7 +45,13 @@ _WORDS = {
     "re": 're("Fused.*")',
     "near": "near(1.414)",
 }
-_TYPE_NAMES = {*dtypes.BY_NAME, "float", "double", "half", "int"}
+_NO_OPS = {*dtypes.BY_NAME, "float", "double", "half", "int", "true", "false"}
+# After these keywords a bare name is an op. They are what Core ML calls the inputs that take tensors.
+_TENSOR_INPUTS = {
+    *("x", "y", "a", "b", "cond", "pred", "input", "data", "values", "indices", "updates", "loop_vars"),
+    *("weight", "weights", "weight_ih", "weight_hh", "bias", "gamma", "beta", "mean", "variance"),
+    *("query", "key", "value", "attn_mask", "initial_h", "initial_c"),
+}
 _OF_ONE_VALUE: dict[str, Callable[[Any], Pattern]] = {
     "Op": Op,
     "Name": Name,
@@ -249,7 +255,7 @@ class _Parser:
         return self.pattern(node, in_const=in_const)
 
     def _keyword(self, name: str, keyword: ast.keyword, in_const: bool) -> Pattern:
-        """A field or an attribute; in Paddle, also an input slot."""
+        """A field or an attribute; in Paddle and Core ML, also a named input."""
         node = keyword.value
         items = node.elts if isinstance(node, ast.List) else [node]
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert) and _is_value(node.operand):
@@ -262,10 +268,11 @@ class _Parser:
         return self._list(Slot(name, test), items) if name[0].isupper() and reads_as_input else test
 
     def _lost_quotes(self, keyword: str, items: list[ast.expr]) -> bool:
-        """A bare name is an op only after a capitalised keyword. Otherwise it is a string that the shell unquoted."""
+        """A bare name is an op only after a keyword that looks like an input's. Else the shell unquoted a string."""
         terms = (term for item in items for term in operands(item, ast.BitOr))
-        names = [term.id for term in terms if isinstance(term, ast.Name) and term.id not in (*self._bound, "_")]
-        return any(not keyword[0].isupper() or name in _TYPE_NAMES or name.startswith("DT_") for name in names)
+        names = [term.id for term in terms if isinstance(term, ast.Name) and term.id not in (*self._bound, *_NODES)]
+        takes_an_op = keyword[0].isupper() or keyword in _TENSOR_INPUTS
+        return any(not takes_an_op or name in _NO_OPS or name.startswith("DT_") for name in names)
 
 
 def _is_value(node: ast.expr) -> bool:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from mltool.arrays import dtypes
 from mltool.errors import ModelError
 from mltool.model.graph import Constant, Graph, Node, Value
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table
@@ -18,6 +19,7 @@ _MOST_LINES = 20  # Of nodes.
 _MOST_EDGES = 12
 _MOST_CONSUMERS = 3
 _WIDEST_TYPE = 28  # A longer one does not push the other lines aside.
+_LONGEST_SETTING = 40  # Bytes of a string.
 _PREVIOUS = "↑"
 
 
@@ -47,7 +49,7 @@ class _Edge(NamedTuple):
 def _edges(node: Node, *, whole: bool) -> Iterator[list[_Edge]]:
     """The inputs, and then the outputs."""
     inputs = [
-        _edge(role or str(position), value, f"<- {_source(value)}")
+        _edge(role or str(position), value, f"<- {_source(node, value)}")
         for position, (role, value) in enumerate(zip(node.roles, node.inputs, strict=True))
     ]
     yield inputs + [_Edge("", "control", f"<- {_named(each)}") for each in node.control_inputs]
@@ -69,14 +71,21 @@ def _named(node: Node) -> str:
     return f"{node.name} ({node.op or 'nothing produces it'})"
 
 
-def _source(value: Value | None) -> str:
+def _source(reader: Node, value: Value | None) -> str:
     if value is None:
         return ""
     constant = value.node.constant
     if constant is None:
         return f"{value.label} ({value.node.op or 'nothing produces it'})"
-    values = _telling_values(constant)
+    values = _input_values(reader, constant)
     return f"{value.label} = {values}" if values else value.label
+
+
+def _input_values(reader: Node, constant: Constant) -> str | None:
+    """Where settings are inputs, a word such as a kind of padding tells as much as a number."""
+    if constant.dtype is dtypes.STRING and reader.graph.roles_of(reader).are_keywords:
+        return _single_text(constant)
+    return _telling_values(constant)
 
 
 def _telling_values(constant: Constant) -> str | None:
@@ -175,7 +184,10 @@ def _details(node: Node, *, whole: bool) -> Iterator[Line]:
 
 def _line(node: Node, previous: Node | None, indent: int) -> Line:
     cells: list[Cell] = [node.name, "  ", Span(node.op, "accent")]
-    operands = [_operand(value, previous) for value in node.inputs]
+    operands = [
+        _keyword(node, role, value) or _operand(value, previous)
+        for role, value in zip(node.roles, node.inputs, strict=True)
+    ]
     operands += [f"^{producer.name}" for producer in node.control_inputs]
     if operands:
         cells.append(f"({listed(operands, _MOST_EDGES)})")
@@ -185,6 +197,24 @@ def _line(node: Node, previous: Node | None, indent: int) -> Line:
     if node in node.graph.output_slots:
         cells.append(Span("  output", "good"))
     return Line(cells, indent)
+
+
+def _keyword(node: Node, role: str | None, value: Value | None) -> str | None:
+    """A setting that is an input, such as `strides=[2, 2]`. Its position would not say what it is."""
+    constant = value and value.node.constant
+    if not constant or not node.graph.roles_of(node).are_keywords:
+        return None
+    values = _input_values(node, constant)
+    return values and f"{role}={values}"
+
+
+def _single_text(constant: Constant) -> str | None:
+    if constant.dtype is not dtypes.STRING or constant.shape or constant.storage.stored_bytes > _LONGEST_SETTING:
+        return None
+    try:
+        return constant.debug_string()
+    except ModelError:
+        return None  # inspect-tensor tells of the fault.
 
 
 def _operand(value: Value | None, previous: Node | None) -> str:

@@ -38,7 +38,10 @@ _GENERATED = re.compile(
     r"(onnx::\w+_|val_|_v_|const_|arith\.constant|std\.constant|tfl\.\w+?|reorder(_token_)?|#|Const_?|Constant_?|/.*)\d*"
     r"|[a-z]+(_[a-z]+)*_\d+|\d+|.*Constant(_\d+)?(_output_0)?"
 )
-_CONVERTER_SUFFIX = re.compile(r"(_Transposed|_quant(ized)?|(_DQ)?_Q[248]|_nchwc|/ReadVariableOp/resource|:0)+$")
+_CONVERTER_SUFFIX = re.compile(
+    r"(_Transposed|_quant(ized)?|(_DQ)?_Q[248]|_nchwc|/ReadVariableOp/resource|:0"
+    r"|_to_fp16|_cast_fp16|_palettized(_pcs)?|_sparsified)+$"
+)
 _MOST_WORDS = 24
 _TABLE = re.compile(
     r"^(?!.*(proj|linear))(.*(emb|table|position|rel_pos|attention_bias)|(wte|wpe|shared|pe)$)", re.IGNORECASE
@@ -90,6 +93,19 @@ def without_suffix(name: str) -> str:
 
 def words_of(name: str) -> Scope:
     return tuple(re.split(r"[/.]", name))[-_MOST_WORDS:]
+
+
+def is_flat(name: str) -> bool:
+    """It has no separator but the underscore, as where a format allows only identifiers."""
+    return "." not in name and "/" not in name
+
+
+def flat_words_of(name: str) -> Scope:
+    """Those of `blocks.0.fc_1.weight` and of `blocks_0_fc_1_weight` are the same."""
+    words = re.findall(r"[A-Za-z0-9]+", name)
+    if len(words) > 2 and words[0] == "var" and words[1].isdigit():
+        del words[0]  # An identifier cannot start with a digit, so coremltools makes var_0_weight of 0.weight.
+    return tuple(words[-_MOST_WORDS:])
 
 
 def without_numbers(name: str) -> str:

@@ -1,21 +1,23 @@
 """By a name that gained, lost or changed a prefix, as a wrapper or an exported submodule brings about.
 
 The pairs vote for their prefixes. So a name that fits an encoder and a decoder goes with the other weights.
+Where one side has flat names, such as `fc_weight` for `fc.weight`, a second vote cuts all names at underscores too.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from mltool.compare.averages import Averages, Versions
 from mltool.compare.planner import Planner
 from mltool.model.semantics import Scope
 from mltool.weights import names
-from mltool.weights.inventory import Weight
+from mltool.weights.inventory import Inventory, Weight
 
 _Pairs: TypeAlias = list[tuple[Weight, Weight]]
+_Words: TypeAlias = Callable[[Weight], Iterator[Scope]]  # Those of each name that a weight has.
 
 _MOST_CANDIDATES = 8
 _SAMPLED = 12
@@ -24,10 +26,23 @@ _ENOUGH_WITHOUT_VALUES = 3  # As after training, where no tensor is what it was.
 _WRAPPERS = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
 
 
-def _words(weight: Weight) -> Iterator[Scope]:
+def _given_names(weight: Weight) -> Iterator[str]:
     for name in map(names.without_suffix, weight.own_names):
         if weight.is_variable or not names.is_generated(name):
-            yield _without_inner_wrappers(names.words_of(name))
+            yield name
+
+
+def _words(weight: Weight) -> Iterator[Scope]:
+    return (_without_inner_wrappers(names.words_of(name)) for name in _given_names(weight))
+
+
+def _flat_words(weight: Weight) -> Iterator[Scope]:
+    if weight.holds_reals:
+        yield from (names.flat_words_of(".".join(words)) for words in _words(weight))
+
+
+def _has_flat_names(inventory: Inventory) -> bool:
+    return all(names.is_flat(weight.name) for weight in inventory.weights)
 
 
 def _without_inner_wrappers(words: Scope) -> Scope:
@@ -40,16 +55,18 @@ def _is_wrapped(weight: Weight) -> bool:
     return not _WRAPPERS.isdisjoint(names.words_of(weight.name))
 
 
-def _candidates(expected: Sequence[Weight], actual: Sequence[Weight]) -> dict[tuple[Scope, Scope], _Pairs]:
+def _candidates(
+    expected: Sequence[Weight], actual: Sequence[Weight], words_of: _Words
+) -> dict[tuple[Scope, Scope], _Pairs]:
     """By the two prefixes: the pairs whose names have the longest end in common."""
     by_end: dict[Scope, list[tuple[Scope, Weight]]] = defaultdict(list)
     for weight in expected:
-        for words in _words(weight):
+        for words in words_of(weight):
             for start in range(max(1, len(words) - 1)):
                 by_end[words[start:]].append((words[:start], weight))
     found: dict[tuple[Scope, Scope], _Pairs] = defaultdict(list)
     for target in actual:
-        for words in _words(target):
+        for words in words_of(target):
             start = next((start for start in range(len(words)) if words[start:] in by_end), 0)
             if len(sources := by_end.get(words[start:], [])) <= _MOST_CANDIDATES:
                 for prefix, weight in sources:
@@ -61,16 +78,23 @@ def _candidates(expected: Sequence[Weight], actual: Sequence[Weight]) -> dict[tu
 
 
 def place_by_prefix(planner: Planner) -> None:
+    _place_by_vote(planner, _words)
+    if _has_flat_names(planner.plan.expected) != _has_flat_names(planner.plan.actual):
+        _place_by_vote(planner, _flat_words)
+
+
+def _place_by_vote(planner: Planner, words_of: _Words) -> None:
     plan = planner.plan
     expected, actual = plan.unclaimed(plan.expected), plan.unclaimed(plan.actual)
     if not expected or not actual:
         return
     ranked = []
-    candidates = _of_released_versions(planner, _candidates(expected, actual))
+    candidates = _of_released_versions(planner, _candidates(expected, actual, words_of))
     alike = {pair for pairs in candidates.values() for pair in pairs if pair[0].elements == pair[1].elements}
     rivals = Counter(weight for pair in alike for weight in pair)
     for (before, after), pairs in candidates.items():
-        if before == after and not any(_is_wrapped(weight) or _is_wrapped(target) for weight, target in pairs):
+        is_wrapped = any(_is_wrapped(weight) or _is_wrapped(target) for weight, target in pairs)
+        if before == after and words_of is _words and not is_wrapped:
             continue  # Those names were found to agree by chance.
         is_replaced = before and after and before != after
         if is_replaced and any(word.isdigit() for word in before + after):

@@ -53,6 +53,8 @@ class BlobFiles:
         sentinel, code, size, start = _RECORD.unpack(source.read(offset, _RECORD.size))
         if sentinel != _SENTINEL:
             raise ModelError(f"{source.label} has no record at offset {offset}; is it damaged, or another model's?")
-        if _TYPES.get(code, dtype) is not dtype:
-            raise ModelError(f"it is {dtype}, but {source.label} has {_TYPES[code]} there; is that another model's?")
+        # Of a type that is not in the table, only the size can be checked.
+        if (code in _TYPES or dtype in _TYPES.values()) and _TYPES.get(code) is not dtype:
+            found = _TYPES.get(code, f"type {code}")
+            raise ModelError(f"it is {dtype}, but {source.label} has {found} there; is that another model's?")
         return dense(source, start, size, count, dtype)

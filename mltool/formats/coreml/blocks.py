@@ -114,7 +114,8 @@ class Block(Graph):
         return self.rows[node.row].inputs
 
     def roles_of(self, node: Node) -> Roles:
-        return Roles([name for name, values in self.rows[node.row].inputs.items() for _ in values])
+        names = [name for name, values in self.rows[node.row].inputs.items() for _ in values]
+        return Roles(names, are_keywords=True)
 
     def slots_of(self, node: Node) -> Iterable[Slot]:
         return range(len(self.rows[node.row].outputs))

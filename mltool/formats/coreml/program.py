@@ -126,10 +126,14 @@ class _BlockReader:
 
 def _only_parts(block: Message) -> set[str]:
     """The values that are read only to decompress others. Listing them would count a weight twice."""
-    parts, others = set[str](), set(block.outputs)
-    for op in block.operations:
-        names = parts if op.type.startswith(compressed.PREFIX) else others
-        names.update(binding.name for entry in op.inputs for binding in entry.value.arguments)
+    parts, others = set[str](), set[str]()
+    blocks = [block]
+    for each in blocks:  # An inner block may read a value of this one.
+        others.update(each.outputs)
+        for op in each.operations:
+            names = parts if op.type.startswith(compressed.PREFIX) else others
+            names.update(binding.name for entry in op.inputs for binding in entry.value.arguments)
+            blocks += op.blocks
     return parts - others
 
 
