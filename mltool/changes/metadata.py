@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from mltool.changes.found import Found, plain
 from mltool.changes.results import Change
 from mltool.formats.tokenizer_files import folder_settings
+from mltool.model.attributes import Symbol
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
 
@@ -63,5 +65,13 @@ def metadata_changes(expected: Model, actual: Model, *, of_folders: bool = True)
         if identity.is_incidental_key(key, ops) or key.endswith(_OF_TRANSFORMERS):
             incidental.append(key)
         else:
-            counted.append(metadata_change(key, ours.get(key), theirs.get(key)))
+            found = metadata_change(key, ours.get(key), theirs.get(key))
+            counted.append(replace(found, values=(_as_told(ours, key), _as_told(theirs, key))))
     return counted, incidental
+
+
+def _as_told(metadata: Mapping[str, MetadataValue], key: str) -> object:
+    """A report takes None for an absent key, so a stored null needs a word of its own."""
+    if key in metadata and metadata[key] is None:
+        return Symbol("null")
+    return metadata.get(key)

@@ -116,8 +116,14 @@ def test_values_of_other_kinds():
     saved = {"classes": np.array(["cat", "dög"]), "losses": [np.float32(0.5), 2], "set": {3, 1}, "raw": b"ab"}
     saved |= {(1, "a"): 2**70, "objects": np.array([{"x": 1}]), "text": "é" * 3000, "none": None}
     assert loaded(saved).metadata == {
-        **{"classes": ["cat", "dög"], "losses": [0.5, 2], "set": [1, 3], "raw": "ab", "(1, 'a')": 2**70},
-        **{"objects.0.x": 1, "text": "é" * 3000, "none": None},
+        "classes": ["cat", "dög"],
+        "losses": [0.5, 2],
+        "set": [1, 3],
+        "raw": "ab",
+        "(1, 'a')": 2**70,
+        "objects.0.x": 1,
+        "text": "é" * 3000,
+        "none": None,
     }
 
 
@@ -158,6 +164,30 @@ def test_a_big_endian_archive(tmp_path):
     swapped = {"views/byteorder": b"big", "views/data/0": np.arange(24, dtype=">f4").tobytes()}
     path = rezipped(tmp_path / "a.pt", "views.pt", lambda members: members | swapped)
     assert mltool.load(path).constant("row").numpy().tolist() == [20, 21, 22, 23]
+
+
+def test_diff_sees_that_torchscript_has_other_code(tmp_path):
+    def without_the_bias(members):
+        return {name: content.replace(b"weight, bias)", b"weight, None)") for name, content in members.items()}
+
+    assert run("diff", FOLDER / "script.pt", rezipped(tmp_path / "same.pt", "script.pt")).status == 0
+    result = run("diff", FOLDER / "script.pt", rezipped(tmp_path / "other.pt", "script.pt", without_the_bias), "--json")
+    assert (result.status, [row["key"] for row in result.rows]) == (1, ["__code__.sha256"])
+
+
+def test_diff_tells_none_from_a_key_that_is_absent(write):
+    weights = {"w": np.ones(2)}
+    result = run("diff", write("a.pkl", pickle.dumps(weights | {"lr": None})), write("b.pkl", pickle.dumps(weights)))
+    assert "null -> absent" in result.out
+
+
+def test_of_a_tensor_in_two_shards_the_last_copy_counts(write):
+    for number in (1, 2):
+        write(f"{number}.bin", pickle.dumps({"w": np.full(2, number), f"own{number}": np.ones(2)}))
+    places = {"w": "1.bin", "own1": "1.bin", "own2": "2.bin"}
+    model = mltool.load(write("pytorch_model.bin.index.json", json.dumps({"weight_map": places})))
+    assert model.constant("w").numpy().tolist() == [2, 2]
+    assert "several shards hold w" in model.warnings[0]
 
 
 def test_shards(tmp_path):

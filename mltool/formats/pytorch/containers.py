@@ -10,6 +10,7 @@ from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.formats.pytorch.byte_strings import source_of
 from mltool.formats.pytorch.inert import Call
+from mltool.formats.pytorch.script_code import code_digest
 from mltool.formats.pytorch.storages import LegacyStorages, NoStorages, Storages, ZipStorages, is_intact
 from mltool.formats.pytorch.unpickling import Ledger, Machine
 from mltool.formats.sample import Sample
@@ -33,7 +34,7 @@ class Saved:
 
     root: Any = None
     constants: Any = ()  # The tensors that TorchScript's code refers to by number.
-    is_torchscript: bool = False
+    code_digest: str | None = None  # Only TorchScript has code.
     ledger: Ledger = field(default_factory=Ledger)
     storages: list[Storages] = field(default_factory=list)
     inner_files: dict[Call, Any] = field(default_factory=dict)  # What each call of `_INNER_FILE` would give.
@@ -66,7 +67,7 @@ def _read_zip(saved: Saved, archive: Archive) -> None:
 
     saved.root = load("data")
     if "constants.pkl" in members:
-        saved.is_torchscript = True
+        saved.code_digest = code_digest(archive, members)
         saved.constants = load("constants")
         saved.notes.append("it is TorchScript: its weights are read, but not its code")
         read.update(name for name in members if name.startswith("code/"))

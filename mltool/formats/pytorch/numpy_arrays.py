@@ -101,7 +101,7 @@ def array_tensor(array: PickledArray, dtype: DType) -> Tensor:
 
 def scalar_value(array: PickledArray, dtype: DType) -> bool | int | float | str:
     value = array_tensor(array, dtype).storage.read(0, 1).astype(dtype.widened).item()
-    return str(value) if isinstance(value, complex) else value  # type: ignore[no-any-return]
+    return str(value) if isinstance(value, complex) else value
 
 
 def strings_of(array: PickledArray) -> list[str] | None:

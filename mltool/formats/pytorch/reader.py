@@ -10,6 +10,7 @@ from mltool.formats.origin import Origin
 from mltool.formats.pytorch.containers import unpickle
 from mltool.formats.pytorch.graph import graph_of
 from mltool.formats.pytorch.naming import Contents, Walk
+from mltool.formats.pytorch.script_code import CODE_KEY
 from mltool.formats.pytorch.tensors import Rebuilt
 from mltool.formats.safetensors import ShardIndex
 from mltool.model.model import Model, PickledName
@@ -38,6 +39,8 @@ def _read_file(origin: Origin, imports: list[PickledName], shard: str | None = N
     imports += [PickledName(name, shard) for name in saved.ledger.names]
     stem, suffix = os.path.splitext(origin.name)
     contents = Walk(saved, stem or "#0", is_paddle=suffix in (".pdparams", ".pdopt")).contents()
+    if saved.code_digest:
+        contents.metadata.add(CODE_KEY, saved.code_digest)
     contents.notes[:0] = dict.fromkeys(saved.notes)
     return contents
 
@@ -45,16 +48,18 @@ def _read_file(origin: Origin, imports: list[PickledName], shard: str | None = N
 def _read_shards(origin: Origin, imports: list[PickledName]) -> Contents:
     whole = Contents()
     index = ShardIndex(origin, whole.metadata)
+    held = {}
     for shard in index.shards:
         try:
             part = _read_file(origin.beside(shard), imports, shard)
         except ModelError as error:
             index.record_fault(shard, error)
             continue
-        whole.tensors.update((name, each) for name, each in part.tensors.items() if index.belongs_in(name, shard))
+        held[shard] = part.tensors
         for key, value in part.metadata.values.items():
             whole.metadata.add(key, value)
         whole.notes += [f"{shard}: {note}" for note in part.notes]
+    whole.tensors = index.gathered(held, whole.notes)
     for name, cause in index.lost(whole.tensors).items():
         whole.tensors[name] = Rebuilt(absent_tensor(name, cause), name)
     return whole
