@@ -112,6 +112,12 @@ def write_gguf(path: Path, blocks: bool) -> None:
     writer.close()
 
 
+def write_torch(path: Path) -> None:
+    import torch
+
+    torch.save({name: torch.from_numpy(array) for name, array in heavy_weights().items()}, path)
+
+
 def write_safetensors(path: Path, change: Callable[[np.ndarray], np.ndarray] = np.asarray) -> None:
     safetensors.numpy.save_file({name: change(array) for name, array in heavy_weights().items()}, path)
 
@@ -141,6 +147,7 @@ WRITERS: dict[str, Callable[[Path], object]] = {
     "heavy.gguf": partial(write_gguf, blocks=False),
     "q8_0.gguf": partial(write_gguf, blocks=True),
     "heavy.safetensors": write_safetensors,
+    "heavy.pt": write_torch,
     "bfloat16.safetensors": partial(write_safetensors, change=lambda array: array.astype(ml_dtypes.bfloat16)),
     "transposed.safetensors": partial(write_safetensors, change=lambda array: array.T.copy()),
     **{

@@ -122,6 +122,7 @@ def formats(folder: Path, runs: int) -> Iterator[Row]:
         "heavy.pdmodel",
         "heavy.safetensors",
         "heavy.gguf",
+        "heavy.pt",
     )
     flags = {"q8_0.gguf": "--atol 0.03", "over_2_gib.onnx": "--common"}
     yield "File", "One tensor", "`--stats` of all", "`diff-const` from `heavy.onnx`"
