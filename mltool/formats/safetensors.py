@@ -183,9 +183,6 @@ class ShardIndex:
         placed = {name: shards for name, shards in holders.items() if self._places.get(name, shards[0]) in shards}
         return {name: held[max(shards)][name] for name, shards in placed.items()}
 
-    def belongs_in(self, name: str, shard: str) -> bool:
-        return self._places.get(name, shard) == shard
-
     def record_fault(self, shard: str, error: ModelError) -> None:
         self._faults[shard] = error.cause if shard in error.cause else f"{shard}: {error.cause}"
 

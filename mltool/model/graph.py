@@ -240,7 +240,6 @@ class Graph(ABC):
     holds_variables = False  # Its constants are a model's state, rather than numbers in a formula.
     literal_rows: Collection[int] = ()  # In a graph that holds variables, the constants that are none.
     names_are_familiar = False  # Users know its constants by their stored names, rather than by their aliases.
-    takes_settings_as_inputs = False  # An op's `strides` and the like are named inputs, which constants give.
     aliases: Mapping[int, tuple[str, ...]] = {}  # Other names of its constants, by row.
     holder: Node | None = None  # The node of the outer graph that receives this graph's outputs.
     path = ""
