@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 
 from mltool.formats.protobuf.wire import LENGTH, VARINT, Probe
@@ -41,7 +42,10 @@ def is_keras(sample: Sample) -> bool:
 
 
 def is_openvino(sample: Sample) -> bool:
-    return bool(_XML.match(sample.head) and _NET.search(sample.head, 0, 4096))
+    head = sample.head[:4096]
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # As Windows PowerShell writes text.
+        head = head.decode("utf-16", "ignore").encode()
+    return bool(_XML.match(head) and _NET.search(head))
 
 
 def is_core_ml(sample: Sample) -> bool:

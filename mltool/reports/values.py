@@ -88,4 +88,6 @@ def scales_text(scales: Scales) -> str:
     where = "" if scales.axis is None else f"{blocks} along axis {scales.axis}"
     if isinstance(scales, Quantization) and scales.layout:
         where = f" by {scales.layout} to {scales.codes.dtype} {shape_text(scales.codes.shape)},{where}".rstrip(",")
+    elif isinstance(scales, Quantization) and scales.palette:
+        where = f" to a palette of {len(scales.palette.entries)},{where}".rstrip(",")
     return f"quantized{where}: scale {numbers(scales.scale)}, zero point {numbers(scales.zero_point)}"

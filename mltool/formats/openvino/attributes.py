@@ -6,13 +6,13 @@ import re
 import struct
 from collections.abc import Mapping
 
-from mltool.formats.openvino.document import INTEGER
+from mltool.formats.openvino.document import INTEGER, split_list
 from mltool.formats.openvino.element_types import NF4, dtype_named
 from mltool.model.attributes import Attribute, Float32, Symbol
 
 _FLOAT = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|inf|nan)")
 _BOOLEANS = {"true": True, "false": False, "True": True, "False": False}
-_ANY_RANK = "..."
+ANY_RANK = "..."
 
 # A list of one number looks like a number, and an empty one like empty text.
 _LISTS = re.compile(
@@ -28,11 +28,11 @@ def typed_attributes(stated: Mapping[str, str]) -> dict[str, Attribute]:
 
 
 def typed(name: str, text: str) -> Attribute:
-    if _TEXTS.fullmatch(name) or text == _ANY_RANK:
+    if _TEXTS.fullmatch(name) or text == ANY_RANK:
         return text
     if _TYPES.fullmatch(name) and text != NF4 and (dtype := dtype_named(text)):
         return Symbol(str(dtype), text)
-    items = tuple(_item(each.strip()) for each in text.split(",")) if text.strip() else ()
+    items = tuple(map(_item, split_list(text)))
     if _LISTS.fullmatch(name):
         return items
     if not items or any(not isinstance(item, int | float) for item in items):

@@ -91,7 +91,9 @@ class Decompressions:
         chain = self._chains.get(constant.node)
         palette = _NF4_PALETTE if constant.node.attributes.get("element_type") == NF4 else None
         if chain is None or chain.scale is None:
-            return palette and replace(quantization(constant, tensor_of("scale", 1.0), None), palette=palette)
+            if palette is None:
+                return None
+            return replace(quantization(constant, tensor_of("scale", 1.0), None), palette=palette)
         scale: Tensor = chain.scale
         if chain.scale_is_compressed:
             scale = dequantized(scale, self.quantization_of(chain.scale))

@@ -45,6 +45,11 @@ def children(element: Element, group: str, tag: str) -> list[Element]:
     return [] if found is None else found.findall(tag)
 
 
+def split_list(text: str) -> list[str]:
+    """The items of an attribute such as `1, 3, 224`."""
+    return [item.strip() for item in text.split(",")] if text.strip() else []
+
+
 def required_text(element: Element, name: str, owner: str) -> str:
     """`owner` is what an error calls the element."""
     text = element.get(name)

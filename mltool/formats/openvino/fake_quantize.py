@@ -18,17 +18,14 @@ def _ends(node: Node) -> list[Array] | None:
     """The low and the high end of the input, and those of the output, all in one shape."""
     constants = [constant_behind(node.input(position)) for position in range(1, 5)]
     usable = [each for each in constants if each and each.dtype.kind == "float" and 0 < each.elements <= _MOST_CHANNELS]
-    if len(usable) < len(constants) or len({each.shape for each in usable if each.elements > 1}) > 1:
+    if len(usable) < len(constants) or any(each.storage.fault for each in usable):
+        return None
+    if len({each.shape for each in usable if each.elements > 1}) > 1:
         return None
     shape = max(usable, key=lambda each: each.elements).shape
-    flat = [each.read(0, each.elements).astype(np.float64) for each in usable]
+    with np.errstate(invalid="ignore"):  # A signalling NaN.
+        flat = [each.read(0, each.elements).astype(np.float64) for each in usable]
     return [np.broadcast_to(each, max(map(len, flat))).reshape(shape) for each in flat]
-
-
-def rescales(node: Node) -> bool:
-    """Whether its output range is not its input range, so that it does more than round."""
-    ends = _ends(node)
-    return ends is not None and not np.array_equal(ends[:2], ends[2:])
 
 
 def scales_after(node: Node) -> Scales | None:

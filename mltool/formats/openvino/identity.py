@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from xml.etree.ElementTree import Element
 
+from mltool.formats.openvino import unread
 from mltool.formats.openvino.document import children
+from mltool.formats.openvino.element_types import NF4
 from mltool.formats.openvino.layers import Layer, split_names
 from mltool.formats.openvino.networks import Network
 from mltool.model.attributes import Attribute
@@ -26,6 +28,12 @@ def _layer_of(node: Node) -> Layer:
 
 def _is_in_a_body(node: Node) -> bool:
     return isinstance(node.graph, Network) and node.graph.is_body
+
+
+def _is_in_the_signature(node: Node, slot: int) -> bool:
+    if _is_in_a_body(node):
+        return False
+    return node.kind == "input" or any(use.node.op == "Result" for use in node.uses_by_slot.get(slot, ()))
 
 
 class OpenVinoIdentity(Identity):
@@ -51,10 +59,21 @@ class OpenVinoIdentity(Identity):
     def unlisted(self, node: Node) -> Mapping[str, Attribute]:
         layer = _layer_of(node)
         found: dict[str, Attribute] = dict(_hints(layer.element, ""))
+        for position, port in enumerate(children(layer.element, "input", "port")):
+            found.update(_hints(port, f"input {position} "))
         for slot, port in enumerate(layer.output_ports):
-            found.update(_hints(port, f"output {slot} " if slot else ""))
+            place = f"output {slot} " if slot else ""
+            found.update(_hints(port, place))
+            names = layer.names_at(slot)
+            # The signature has one name for an input or an output. A caller may use any of these, and no other.
+            if _is_in_the_signature(node, slot) and names != [layer.declaration(slot).name]:
+                found[f"{place}names"] = tuple(sorted(names))
         if node.kind == "op":
             found["opset"] = layer.element.get("version")
+        if node.kind == "constant" and layer.data.get("element_type") == NF4:
+            found["palette"] = NF4  # Its dtype is that of its codes.
+        if elements := unread.of_layer(layer):
+            found["unread elements"] = unread.digest(elements)
         return found
 
     def is_incidental_key(self, key: str, ops: Collection[str]) -> bool:
@@ -63,9 +82,12 @@ class OpenVinoIdentity(Identity):
 
 def _hints(element: Element, place: str) -> Iterator[tuple[str, Attribute]]:
     """Those for the runtime, such as the layout of an input or that a layer must stay in float32."""
-    for hint in children(element, "rt_info", "attribute"):
+    for hint in children(element, "rt_info", "*"):
         stated = dict(hint.attrib)
-        name = stated.pop("name", "")
+        name = stated.pop("name", hint.tag)
         stated.pop("version", None)
+        values = [stated[key] for key in sorted(stated)]
+        if len(hint):
+            values.append(unread.digest(hint))
         if name not in _INCIDENTAL_HINTS:
-            yield place + name, " ".join(stated[key] for key in sorted(stated)) or True
+            yield place + name, " ".join(values) or True

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 from mltool.errors import ModelError
-from mltool.formats.openvino.document import INTEGER, children, required_integer, required_text
+from mltool.formats.openvino.attributes import ANY_RANK
+from mltool.formats.openvino.document import INTEGER, children, required_integer, required_text, split_list
 from mltool.formats.openvino.element_types import dtype_named
-from mltool.model.declarations import Declaration, PartialShape
+from mltool.model.declarations import Declaration
 
 _NAME_SEPARATOR = re.compile(r"(?<!\\),")
 
@@ -29,7 +30,8 @@ class Layer:
         self.output_slots = self._positions(self.output_ports)
 
     def _positions(self, ports: list[Element]) -> dict[int, int]:
-        ids = [required_integer(port, "id", f"a port of the layer {self.name}") for port in ports]
+        owner = f"a port of the layer {self.name}"
+        ids = [required_integer(port, "id", owner) for port in ports]
         if len(set(ids)) < len(ids):
             raise ModelError(f"two ports of the layer {self.name} have the same id")
         return {port: position for position, port in enumerate(ids)}
@@ -50,9 +52,13 @@ class Layer:
             return Declaration(self.name)
         port = self.output_ports[slot]
         dtype = dtype_named(port.get("precision"))
+        sizes = [dim.text or "" for dim in port.findall("dim")]
         if self.op == "Parameter":
+            # The runtime goes by the attributes, which is where people edit an input by hand.
             dtype = dtype_named(self.data.get("element_type")) or dtype
-        return Declaration(self._value_name(slot), dtype, self._shape(port))
+            if self.data.get("shape", ANY_RANK) != ANY_RANK:
+                sizes = split_list(self.data["shape"])
+        return Declaration(self._value_name(slot), dtype, tuple(_size(size.strip()) for size in sizes))
 
     def _value_name(self, slot: int) -> str:
         names = self.names_at(slot)
@@ -61,13 +67,6 @@ class Layer:
         if names or len(self.output_ports) == 1:
             return self.name
         return f"{self.name}.{slot}"  # As OpenVINO's older API names it.
-
-    def _shape(self, port: Element) -> PartialShape | None:
-        """A port of unknown rank looks like that of a scalar. Only a Parameter's attribute tells them apart."""
-        if self.data.get("shape") == "...":
-            return None
-        sizes = [(dim.text or "").strip() for dim in port.findall("dim")]
-        return tuple(map(_size, sizes))
 
 
 def split_names(listed: str) -> list[str]:

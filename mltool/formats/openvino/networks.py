@@ -10,7 +10,7 @@ from mltool import limits
 from mltool.arrays.quantization import Quantization, Scales
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.formats.openvino.attributes import typed_attributes
+from mltool.formats.openvino.attributes import ANY_RANK, typed_attributes
 from mltool.formats.openvino.decompression import Decompressions
 from mltool.formats.openvino.document import children, required_integer
 from mltool.formats.openvino.fake_quantize import scales_after
@@ -24,7 +24,7 @@ from mltool.model.graph import Columns, Constant, Graph, Kind, Node, Value
 
 _KINDS: dict[str, Kind] = {"Parameter": "input", "Const": "constant"}
 _EDGE_ENDS = ("from-layer", "from-port", "to-layer", "to-port")
-_LONGEST_GRAPH_NAME = 200
+_LONGEST_NAME = 200  # Of a layer, where it goes into another name.
 
 
 class Network(Graph):
@@ -61,7 +61,7 @@ class Network(Graph):
         for attribute in WIRING:
             if (element := layer.element.find(attribute)) is None:
                 continue
-            body = Network(f"{layer.name[-_LONGEST_GRAPH_NAME:]}/{attribute}", element, self._weights, depth + 1)
+            body = Network(f"{layer.name[-_LONGEST_NAME:]}/{attribute}", element, self._weights, depth + 1)
             self._bodies.setdefault(row, {})[attribute] = body
             self._wiring.setdefault(row, {}).update(wiring_attributes(layer, attribute, body.layers))
 
@@ -103,7 +103,7 @@ class Network(Graph):
     def _input(self, node: Node, position: int) -> Value:
         """No input is optional, so a port without an edge is a fault, as is an edge from nowhere."""
         if (node.row, position) not in self._sources:
-            return Value(self.undefined(f"input {position} of {node.name}"), 0)
+            return Value(self.undefined(f"input {position} of {node.name[-_LONGEST_NAME:]}"), 0)
         layer, port = self._sources[node.row, position]
         row = self._rows.get(layer)
         if row is None or port not in self.layers[row].output_slots:
@@ -123,7 +123,19 @@ class Network(Graph):
         return {attribute: [body] for attribute, body in self._bodies.get(node.row, {}).items()}
 
     def declaration_of(self, node: Node, slot: Slot) -> Declaration:
-        return self.layers[node.row].declaration(int(slot))
+        declared = self.layers[node.row].declaration(int(slot))
+        if declared.shape == () and node.row in self._rows_of_open_rank:
+            return declared._replace(shape=None)
+        return declared
+
+    @cached_property
+    def _rows_of_open_rank(self) -> set[int]:
+        """A port of unknown rank looks like a scalar's. It is taken for one, unless an input's rank is unknown."""
+        if not any(layer.data.get("shape") == ANY_RANK for layer in self.layers if layer.op == "Parameter"):
+            return set()
+        stated = ("Const", "Parameter")
+        rows = enumerate(self.layers)
+        return {row for row, layer in rows if layer.op not in stated or layer.data.get("shape") == ANY_RANK}
 
     def value_named(self, name: str) -> Value | None:
         return self.values_by_name.get(name) or self._values_by_any_name.get(name)

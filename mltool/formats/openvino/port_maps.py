@@ -32,7 +32,7 @@ def wiring_attributes(holder: Layer, body: str, layers: Sequence[Layer]) -> dict
 
 
 def _wire(holder: Layer, entry: Element, ends: Mapping[int, str]) -> str:
-    owner = f"an entry in the port map of {holder.name}"
+    owner = f"an entry in the port map of layer {holder.id}"
 
     def end(attribute: str) -> str:
         id = required_integer(entry, attribute, owner)

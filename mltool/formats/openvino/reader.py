@@ -7,9 +7,8 @@ from xml.etree.ElementTree import Element
 
 from mltool import limits
 from mltool.errors import ModelError
-from mltool.formats.openvino import document
+from mltool.formats.openvino import document, unread
 from mltool.formats.openvino.networks import Network
-from mltool.formats.openvino.port_maps import WIRING
 from mltool.formats.openvino.semantics import OpenVinoSemantics
 from mltool.formats.openvino.weights_file import WeightsFile
 from mltool.formats.origin import Origin
@@ -21,8 +20,6 @@ _OLDEST_VERSION, _NEWEST_VERSION = 10, 11
 _LONGEST_KEY = 1000
 # The trees of metadata, each with the start of its keys. The last two are those of version 10.
 _METADATA = {"rt_info": "", "meta_data": "meta_data.", "quantization_parameters": "quantization_parameters."}
-_PARTS_OF_A_MODEL = {"layers", "edges", *_METADATA}
-_PARTS_OF_A_LAYER = {"data", "input", "output", "rt_info", *WIRING}.union(*WIRING.values())
 _PRODUCERS = {
     "Runtime_version": "OpenVINO",
     "OpenVINO Runtime": "OpenVINO",
@@ -51,7 +48,10 @@ def read(origin: Origin) -> Model:
     weights = WeightsFile(origin)
     networks = Network("main", root, weights).with_bodies()
     metadata = _metadata(root, version)
-    notes = [*_notes_on_elements(root, networks), *_notes_on_weights(weights, networks)]
+    notes = list(_notes_on_elements(root, networks))
+    constants = (layer.data for network in networks for layer in network.layers if layer.op == "Const")
+    if note := weights.note_on_surplus(constants):
+        notes.append(note)
     if version > _NEWEST_VERSION:
         notes.append(f"it has version {version} of OpenVINO's IR, and is read as version {_NEWEST_VERSION}")
     return Model(
@@ -74,6 +74,8 @@ def _metadata(root: Element, version: int) -> Metadata:
         if tree.tag in _METADATA:
             for key, value in _entries(tree, _METADATA[tree.tag], 0):
                 metadata.add(key, value, main=key in _MAIN_KEYS)
+    if elements := unread.of_model(root):
+        metadata.add("unread_elements", unread.digest(elements))
     return metadata
 
 
@@ -101,22 +103,7 @@ def _producer(metadata: Metadata) -> str | None:
 
 
 def _notes_on_elements(root: Element, networks: Sequence[Network]) -> Iterator[str]:
-    unknown = {each.tag for each in root} - _PARTS_OF_A_MODEL
-    for network in networks:
-        unknown.update(
-            each.tag for layer in network.layers for each in layer.element if each.tag not in _PARTS_OF_A_LAYER
-        )
+    unknown = {each.tag for each in unread.of_model(root)}
+    unknown.update(each.tag for network in networks for layer in network.layers for each in unread.of_layer(layer))
     if unknown:
         yield f"its XML has elements that mltool does not read: {listed(sorted(unknown))}"
-
-
-def _notes_on_weights(weights: WeightsFile, networks: Sequence[Network]) -> Iterator[str]:
-    places = [layer.data for network in networks for layer in network.layers if layer.op == "Const"]
-    if weights.source is None:
-        if places:
-            yield f"its weights cannot be read: {weights.fault}"
-        return
-    ends = [(place.get("offset", ""), place.get("size", "")) for place in places]
-    needed = max((sum(map(int, end)) for end in ends if all(map(document.INTEGER.fullmatch, end))), default=0)
-    if needed > weights.source.size:
-        yield f"its constants need {needed} bytes, but {weights.name} has {weights.source.size}; is it truncated?"

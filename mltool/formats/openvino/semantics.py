@@ -113,10 +113,10 @@ class OpenVinoSemantics(Semantics):
         return "none"
 
     def labels(self, node: Node) -> Sequence[str]:
-        return [label_of(node.name)]
+        return [label_of(node)]
 
     def scope(self, node: Node) -> Scope:
-        return scope_of(label_of(node.name))
+        return scope_of(label_of(node))
 
 
 def _decompresses(node: Node) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from functools import partial
 from xml.etree.ElementTree import Element
 
@@ -11,7 +12,7 @@ from mltool.arrays.storage import Deferred, Mapped, Packed, Raw, Storage, String
 from mltool.arrays.tensor import Tensor, absent_tensor, stored_tensor
 from mltool.errors import ModelError
 from mltool.files.sources import Source
-from mltool.formats.openvino.document import INTEGER, required_integer, required_text
+from mltool.formats.openvino.document import INTEGER, required_integer, required_text, split_list
 from mltool.formats.openvino.element_types import dtype_named
 from mltool.formats.origin import Origin
 from mltool.lazy import Array, np
@@ -25,13 +26,13 @@ class WeightsFile:
 
     def __init__(self, origin: Origin) -> None:
         stem = origin.name.rpartition(".")[0] or origin.name
-        self.name = f"{stem}.bin" if stem else "a .bin"
-        self.source: Source | None = None
-        self.fault = ""  # Why there is no source.
+        self._source: Source | None = None
+        self._fault = ""  # Why there is no source.
+        self._name = f"{stem}.bin" if stem else "a .bin"
         try:
-            self.source = origin.folder.open(self.name)
+            self._source = origin.folder.open(self._name)
         except ModelError as error:
-            self.fault = error.cause
+            self._fault = error.cause
 
     def tensor(self, name: str, data: Element | None) -> Tensor:
         """`data` is the element of that name in a Const layer."""
@@ -45,22 +46,35 @@ class WeightsFile:
         dtype = dtype_named(spelling) or dtypes.unknown(spelling)
         return stored_tensor(name, dtype, shape, partial(self._storage, data, dtype))
 
+    def note_on_surplus(self, constants: Iterable[Mapping[str, str]]) -> str | None:
+        """There is no checksum, so its size is the only sign that it was written with another XML file."""
+        places = ([data.get(name, "").strip() for name in ("offset", "size")] for data in constants)
+        ends = [int(offset) + int(size) for offset, size in places if all(map(INTEGER.fullmatch, (offset, size)))]
+        if self._source is None or not ends or self._source.size <= max(ends):
+            return None
+        return (
+            f"its constants end at byte {max(ends):,}, but {self._name} has {self._source.size:,}; "
+            "was that saved with another XML file?"
+        )
+
     def _storage(self, data: Element, dtype: DType, count: int) -> Storage:
         offset, size = required_integer(data, "offset", _OWNER), required_integer(data, "size", _OWNER)
-        if self.source is None:
-            raise ModelError(self.fault)
-        if fault := self.source.shortfall(offset, size):
+        if count == 0:
+            size = 0  # OpenVINO stores one element's bytes all the same.
+        if self._source is None:
+            raise ModelError(self._fault)
+        if fault := self._source.shortfall(offset, size):
             raise ModelError(fault)
-        if dtype is dtypes.STRING:
-            return Deferred(partial(_strings, self.source, offset, size, count), size)
+        if dtype is dtypes.STRING and count:
+            return Deferred(partial(_strings, self._source, offset, size, count), size)
         if dtype.bits == 1 and size == dtype.size_of(count):
             # Single bits come highest first, unlike all other narrow types.
-            return Packed(Mapped(Raw(self.source, offset, size, dtypes.UINT8), _reverse_bits), dtype)
-        return dense(self.source, offset, size, count, dtype)
+            return Packed(Mapped(Raw(self._source, offset, size, dtypes.UINT8), _reverse_bits), dtype)
+        return dense(self._source, offset, size, count, dtype)
 
 
 def _shape(text: str) -> list[int]:
-    sizes = [size.strip() for size in text.split(",")] if text.strip() else []
+    sizes = split_list(text)
     if not all(map(INTEGER.fullmatch, sizes)):
         raise ModelError(f"{_OWNER} has the shape {text[:40]!r}, where integers are expected")
     return [int(size) for size in sizes]
