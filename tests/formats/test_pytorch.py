@@ -175,6 +175,12 @@ def test_diff_sees_that_torchscript_has_other_code(tmp_path):
     assert (result.status, [row["key"] for row in result.rows]) == (1, ["__code__.sha256"])
 
 
+def test_deflated_members_with_no_checksums(tmp_path):
+    content = rezipped(tmp_path / "a.pt", "script.pt", compression=zipfile.ZIP_DEFLATED).read_bytes()
+    (tmp_path / "a.pt").write_bytes(without_checksums(content))
+    assert run("diff", FOLDER / "script.pt", tmp_path / "a.pt").status == 0
+
+
 def test_diff_tells_none_from_a_key_that_is_absent(write):
     weights = {"w": np.ones(2)}
     result = run("diff", write("a.pkl", pickle.dumps(weights | {"lr": None})), write("b.pkl", pickle.dumps(weights)))

@@ -52,6 +52,9 @@ def unpickle(sample: Sample) -> Saved:
 
 def _read_zip(saved: Saved, archive: Archive) -> None:
     members, outside = _members_of(archive)
+    for member in members.values():
+        if member.CRC == 0:  # torch can be told to write them so. With None, zipfile inflates without a test.
+            member.CRC = None  # type: ignore[assignment]
     is_big_endian = "byteorder" in members and archive.open(members["byteorder"]).peek(0, 8) == b"big"
     read = set()
 

@@ -117,8 +117,8 @@ class ZipStorages(Storages):
 
 
 def is_intact(archive: Archive, member: ZipInfo) -> bool:
-    """torch can be told to write every checksum as 0."""
-    return member.CRC == 0 or archive.checksum_holds(member)
+    """A member may have no checksum."""
+    return not member.CRC or archive.checksum_holds(member)
 
 
 class LegacyStorages(Storages):
