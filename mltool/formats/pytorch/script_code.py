@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,8 @@ CODE_KEY = "__code__.sha256"
 
 def code_digest(archive: Archive, members: Mapping[str, ZipInfo]) -> str:
     """The `.debug_pkl` files have only the places in the author's sources, and are left out."""
+    import hashlib  # It loads OpenSSL, which a plain checkpoint has no need of.
+
     names = sorted(name for name in members if name.startswith("code/") and name.endswith(".py"))
     if sum(members[name].file_size for name in names) > limits.TEXT_BYTES:
         raise ModelError(f"its code is past the limit of {byte_size(limits.TEXT_BYTES)}")
