@@ -54,6 +54,9 @@ class Linear:
     beta: float = 1.0
     joins: tuple[str, ...] = ()  # The roles of the kernels that it holds side by side.
     activated: bool = False  # It applies an activation of its own, so nothing after it can be folded in.
+    # Where one node is several layers, as Keras's attention is: the layer of each kernel and bias, by position.
+    sublayers: Mapping[int, Linear] = field(default_factory=dict)
+    name: str = ""  # Of such a sublayer, within its node.
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class Plain:
     settings: tuple[int, ...] = ()  # Inputs that are sizes, or of which it reads only the shape.
     moves_pixels: bool = False  # It does nothing else, so a scale or a shift may change places with it.
     pads: bool = False  # So a scale before it does what one after it would, and a shift does not.
+    ends_with_its_parts: bool = False  # Its last steps are `* scale + bias`, so the next kernel may take them in.
+    is_only_its_parts: bool = False  # It does nothing before those steps, so the kernel before it may do so too.
 
 
 Behaviour: TypeAlias = Passthrough | Linear | Arithmetic | BatchNorm | Plain
@@ -130,6 +135,10 @@ class Semantics:
 
     def variables(self, graphs: Sequence[Graph]) -> Iterable[tuple[Node, Constant]]:
         """The nodes that stand for a variable whose values are stored apart, each with those values."""
+        return ()
+
+    def links(self, graphs: Sequence[Graph]) -> Iterable[tuple[Node, Value]]:
+        """Where a converter puts a subgraph in place of its one call: each end of it, with the value that it is."""
         return ()
 
     def hides_its_uses(self, node: Node) -> bool:

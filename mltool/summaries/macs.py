@@ -15,6 +15,8 @@ def multiply_accumulates(node: Node, op: Linear) -> int | None:
         return 0
     if op.kind == "recurrent":
         return _of_recurrence(node, op)
+    if op.sublayers:
+        return _of_separable(node, op) if op.kind == "convolution" else None
     # Each element of a transposed convolution's input meets a slice of the kernel. Otherwise each of the output does.
     walked, shared_axis = (node.input(op.data), "I") if op.kind == "transposed" else (Value(node, 0), "O")
     shape = _known_shape(walked)
@@ -29,6 +31,17 @@ def multiply_accumulates(node: Node, op: Linear) -> int | None:
         summed = "I" if op.kind == "matrix" else "IOS".replace(shared_axis, "")
         return math.prod(shape) * math.prod(size for size, axis in zip(kernel, letters, strict=True) if axis in summed)
     return None
+
+
+def _of_separable(node: Node, op: Linear) -> int | None:
+    """Each pixel of the output meets every element of both kernels."""
+    output = _known_shape(Value(node, 0))
+    kernels = [_known_shape(node.input(position)) for position in op.kernels]
+    if not output or None in kernels:
+        return None
+    channels = output[-1] if op.channels_last else math.prod(output[1:2])
+    pixels = math.prod(output) // max(channels, 1)
+    return pixels * sum(math.prod(shape or ()) for shape in kernels)
 
 
 def _of_recurrence(node: Node, op: Linear) -> int | None:

@@ -19,6 +19,8 @@ _QKV = ("query", "key", "value")
 
 def role_in_graph(weight: Weight) -> str | None:
     """Query, key or value; gate or up."""
+    if sublayers := [use.sublayer for use in weight.uses if use.sublayer]:
+        return agreed(each.own_name if each.own_name in _QKV else None for each in sublayers)
     ops = weight.bias_of or [use.node for use in weight.kernel_uses if use.linear and use.linear.kind == "matrix"]
     flow = weight.inventory.flow
     if not ops and weight.stated_part == "scale":  # The norm of a query or a key.
@@ -51,9 +53,11 @@ def _in_attention(flow: Flow, op: Node) -> str | None:
 
 def _operand_role(flow: Flow, reading: Reading) -> str | None:
     node, position, _ = reading
+    behaviour = flow.behaviour(node)
+    if isinstance(behaviour, Linear) and behaviour.sublayers:
+        return None  # It has projections of its own.
     if _FUSED.search(node.op):
         return _QKV[position] if position < 3 else None
-    behaviour = flow.behaviour(node)
     operands = list(behaviour.kernels) if isinstance(behaviour, Linear) and behaviour.kind == "matrix" else []
     values = [value for value in map(node.input, operands) if value and not flow.is_constant(value)]
     # An Einsum may take its operands in either order.

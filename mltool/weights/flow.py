@@ -75,6 +75,10 @@ class Flow:
         return {node: Value(constant.node, 0) for node, constant in self.semantics.variables(self.model.graphs)}
 
     @cached_property
+    def _links(self) -> dict[Node, Value]:
+        return dict(self.semantics.links(self.model.graphs))
+
+    @cached_property
     def _arguments(self) -> dict[Node, list[tuple[Node, int]]]:
         """For each argument of a function, a branch or a loop: the nodes that give it, and at which position."""
         given = defaultdict(list)
@@ -88,8 +92,8 @@ class Flow:
 
     @cached_property
     def _bindings(self) -> dict[Node, Value]:
-        """The constant behind each variable, and behind each argument that is the same one in every call."""
-        bound = dict(self.variables)
+        """The constant behind each variable, and behind each argument that is the same one in every call; the links."""
+        bound = self.variables | self._links
         for _ in range(len(self.model.graphs)):
             before = len(bound)
             for argument, callers in self._arguments.items():
@@ -153,12 +157,14 @@ class Flow:
     @cached_property
     def results(self) -> set[Node]:
         """The nodes whose values the main graph, a branch or a function gives back."""
-        graphs = {node.graph for node in self.order}
+        inlined = {value.node.graph for node, value in self._links.items() if node.subgraphs}
+        graphs = {node.graph for node in self.order} - inlined
         returned = (value for graph in graphs for value in graph.outputs)
         return {self.origin(value).node for value in returned if not self._is_handed_round(value)}
 
     def _is_handed_round(self, value: Value) -> bool:
-        return origin_of(value, self._hands_on).node in self._bindings
+        node = origin_of(value, self._hands_on).node
+        return node in self._bindings and node not in self._links
 
     @cached_property
     def constant_valued(self) -> set[Node]:

@@ -30,7 +30,7 @@ from mltool.model.semantics import (
 from mltool.weights import names
 from mltool.weights.evaluation import Evaluator
 from mltool.weights.flow import Flow, Reading
-from mltool.weights.uses import Axes, Use, agreed
+from mltool.weights.uses import Axes, LayerOp, Use, agreed
 
 _SCALE_ROLES = ("_scale", "_zero_point", "scales", "zero_points", "_zp", "_quant")
 
@@ -41,7 +41,8 @@ class Weight:
     def __init__(self, inventory: Inventory, constant: Constant) -> None:
         self.inventory, self.constant, self.name = inventory, constant, constant.name
         graph = constant.node.graph
-        self.is_variable = graph.holds_variables and constant.node.row not in graph.literal_rows
+        self.is_a_setting_of_a_layer = constant.node.row in graph.literal_rows  # Such as the mean in a Keras config.
+        self.is_variable = graph.holds_variables and not self.is_a_setting_of_a_layer
         self.fault: ModelError | None = None  # Of its scales.
         may_be_quantized = can_be_quantized(constant.dtype) or constant.layer
         try:
@@ -77,7 +78,10 @@ class Weight:
         order: Shape | None = tuple(range(len(self.shape)))
         for step in map(flow.behaviour, reading.via):
             order = _passed(order, step)
-        return Use(*reading, flow.behaviour(reading.node), order, reading.node in flow.constant_valued)
+        behaviour = flow.behaviour(reading.node)
+        if isinstance(behaviour, Linear):
+            behaviour = behaviour.sublayers.get(reading.position, behaviour)
+        return Use(*reading, behaviour, order, reading.node in flow.constant_valued)
 
     @cached_property
     def uses(self) -> Sequence[Use]:
@@ -95,7 +99,14 @@ class Weight:
     @cached_property
     def site_labels(self) -> list[str]:
         """The names of the nodes that compute with it."""
-        return self.inventory.labels_of(use.node for use in self.uses)
+        semantics = self.inventory.model.semantics
+        labels = []
+        for use in self.uses:
+            if use.sublayer:
+                labels.append("/".join((*semantics.scope(use.node), use.sublayer.own_name, use.node.op)))
+            else:
+                labels += semantics.labels(use.node)
+        return list(dict.fromkeys(labels))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -145,9 +156,15 @@ class Weight:
         return [use for use in self.uses if is_named or not isinstance(use.behaviour, Arithmetic)]
 
     @property
-    def layers(self) -> list[Node]:
+    def biased_layers(self) -> list[LayerOp]:
+        """As `bias_of`, but with the sublayer in place of a node that has some."""
+        sublayers = {use.node: use.sublayer for use in self.uses}
+        return [sublayers.get(node) or node for node in self.bias_of]
+
+    @property
+    def layers(self) -> list[LayerOp]:
         """The ops whose kernel, bias or norm vector it is."""
-        return [*self.bias_of, *(use.node for use in self.uses if use.linear or use.is_in_a_norm)]
+        return [*self.biased_layers, *(use.layer for use in self.uses if use.linear or use.is_in_a_norm)]
 
     @cached_property
     def stated_part(self) -> Part | None:
@@ -192,7 +209,7 @@ class Weight:
             return False
         if self.constant.storage.fault or self.elements > 1:
             return True
-        has_a_part = any(use.part and not isinstance(use.behaviour, Arithmetic) for use in self.uses)
+        has_a_part = any(use.part and not use.is_arithmetic for use in self.uses)
         return self.elements == 1 and (self.is_variable or has_a_part or bool(self.shape and self.bias_of))
 
     @property
@@ -306,21 +323,22 @@ class Inventory:
         return {use.node: weight for weight in self.weights if weight.holds_reals for use in weight.kernel_uses}
 
     @cached_property
-    def scale_at(self) -> dict[Node, Weight]:
+    def scale_at(self) -> dict[LayerOp, Weight]:
         """The kernel of each linear op, and the scale of each norm."""
         reals = (weight for weight in self.weights if weight.holds_reals)
-        return {use.node: weight for weight in reals for use in weight.uses if use.part == "scale"}
+        return {use.layer: weight for weight in reals for use in weight.uses if use.part == "scale"}
 
     @cached_property
-    def biases(self) -> dict[Node, Weight]:
+    def biases(self) -> dict[LayerOp, Weight]:
         """By linear op, or by norm."""
-        found = {}
+        found: dict[LayerOp, Weight] = {}
         for weight in (weight for weight in reversed(self.weights) if weight.holds_reals):
             found.update({use.node: weight for use in weight.uses if use.part == "bias" and use.is_in_a_norm})
-            found.update(dict.fromkeys(weight.bias_of if weight.is_parameter else (), weight))
+            found.update(dict.fromkeys(weight.biased_layers if weight.is_parameter else (), weight))
         # What an op itself reads as its bias comes before what is added later.
         for weight in (weight for weight in self.weights if weight.holds_reals):
-            found.update({use.node: weight for use in weight.uses if use.part == "bias" and use.node in weight.bias_of})
+            own_uses = (use for use in weight.uses if use.part == "bias" and use.node in weight.bias_of)
+            found.update({use.layer: weight for use in own_uses})
         return found
 
     @cached_property
@@ -335,8 +353,8 @@ class Inventory:
 
     def bias_for(self, scale: Weight) -> Weight | None:
         """The bias of the layer that has this kernel or scale."""
-        nodes = (use.node for use in scale.uses if use.part == "scale")
-        if found := next(filter(None, map(self.biases.get, nodes)), None):
+        layers = (use.layer for use in scale.uses if use.part == "scale")
+        if found := next(filter(None, map(self.biases.get, layers)), None):
             return found
         if scale.uses or names.part_in_name(scale.own_names[0]) != "scale":
             return None
@@ -345,8 +363,8 @@ class Inventory:
     def scale_for(self, bias: Weight) -> Weight | None:
         """The kernel or scale of the layer that has this bias."""
         if bias.uses:
-            nodes = bias.bias_of or [use.node for use in bias.uses if use.part == "bias" and use.is_in_a_norm]
-            return next(filter(None, map(self.scale_at.get, nodes)), None)
+            layers = bias.biased_layers or [use.layer for use in bias.uses if use.part == "bias" and use.is_in_a_norm]
+            return next(filter(None, map(self.scale_at.get, layers)), None)
         is_bias = names.part_in_name(bias.own_names[0]) == "bias"
         return self._part_in(scope_of(bias.own_names[0]), "scale") if is_bias else None
 

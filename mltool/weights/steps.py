@@ -15,6 +15,7 @@ from mltool.model.graph import Node
 from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Passthrough, Plain
 from mltool.weights.evaluation import Evaluated, Place
 from mltool.weights.inventory import Inventory, Weight
+from mltool.weights.uses import Use
 
 _MOST_STEPS = 6
 _MOST_CHANNELS = 1 << 20
@@ -123,6 +124,37 @@ def _step_at(inventory: Inventory, node: Node, position: int) -> Step | None:
     return Step((term,), axes_after=axes_after_the_long_one(term.expr.shape) if behaviour.broadcasts else None)
 
 
+def _steps_at(inventory: Inventory, node: Node, position: int, *, whole: bool) -> list[Step]:
+    """First to last. Unless they must be the `whole` of what the node does, they may be only its last ones."""
+    behaviour = inventory.flow.behaviour(node)
+    if isinstance(behaviour, Linear):
+        return [] if whole else _own_bias(inventory, node, behaviour)
+    if not isinstance(behaviour, Plain):
+        step = _step_at(inventory, node, position)
+        return [step] if step else []
+    if position or not behaviour.ends_with_its_parts or (whole and not behaviour.is_only_its_parts):
+        return []
+    steps = []
+    for at, part in sorted(behaviour.parts.items(), key=lambda each: each[1] != "scale"):
+        found = inventory.evaluator.at(node, at)
+        term = found and Term.of("*" if part == "scale" else "+", found, inventory)
+        if not term or not _is_real(term):
+            return []
+        steps.append(Step((term,), axes_after=axes_after_the_long_one(term.expr.shape)))
+    return steps
+
+
+def _own_bias(inventory: Inventory, node: Node, op: Linear) -> list[Step]:
+    """A dense layer's last step. TFLite moves it into the bias of a dense layer that comes right after."""
+    if op.kind != "matrix" or op.activated or op.sublayers or op.beta != 1 or len(op.biases) != 1:
+        return []
+    found = inventory.evaluator.at(node, op.biases[0])
+    term = found and Term.of("+", found, inventory)
+    if not term or not _is_real(term) or len(term.expr.shape) != 1:
+        return []
+    return [Step((term,), axes_after=0)]
+
+
 def axes_after_the_long_one(shape: Shape) -> int | None:
     long_axes = [axis for axis, size in enumerate(shape) if size > 1]
     return len(shape) - 1 - long_axes[0] if len(long_axes) == 1 else None
@@ -158,12 +190,12 @@ def _changes_nothing(step: Step) -> bool:
     return not term.weights and term.expr.elements == 1 and math.isclose(term.expr.array().item(), term.is_scale)
 
 
-def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) -> list[Step]:
+def steps_after(inventory: Inventory, kernel: Use, *, past_scales: bool = False) -> list[Step]:
     """As long as nothing else reads the result. `past_scales` goes on past a factor that is computed at run time."""
-    if isinstance(linear := inventory.flow.behaviour(op), Linear) and linear.activated:
+    if kernel.linear and kernel.linear.activated:
         return []
-    flow, node, steps = inventory.flow, op, []
-    channels = _Channels(inventory, op)
+    flow, node, steps = inventory.flow, kernel.node, []
+    channels = _Channels(inventory, kernel.node)
     for _ in range(_MOST_STEPS):
         readers = [each for each in flow.readings.get(node, ()) if not flow.reads_only_the_shape(each)]
         if len(readers) != 1 or node in flow.results:
@@ -171,8 +203,9 @@ def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) ->
         node, position, via = readers[0]
         channels.passes(via)
         behaviour = flow.behaviour(node)
-        if (step := _step_at(inventory, node, position)) and channels.suit(step):
-            steps.append(step)
+        own_steps = _steps_at(inventory, node, position, whole=True)
+        if own_steps and all(map(channels.suit, own_steps)):
+            steps += own_steps
         elif behaviour == Plain(moves_pixels=True) and not position:
             continue  # TensorFlow does a dilated convolution as a plain one on rearranged pixels.
         elif not (past_scales and isinstance(behaviour, Arithmetic) and behaviour.symbol == "*"):
@@ -180,27 +213,31 @@ def steps_after(inventory: Inventory, op: Node, *, past_scales: bool = False) ->
     return [step for step in steps if not _changes_nothing(step)]
 
 
-def steps_before(inventory: Inventory, op: Node) -> list[Step]:
+def steps_before(inventory: Inventory, kernel: Use) -> list[Step]:
     """The nearest first."""
-    flow, channels, is_padded = inventory.flow, _Channels(inventory, op), False
+    flow, channels, is_padded = inventory.flow, _Channels(inventory, kernel.node), False
     steps: list[Step] = []
-    behaviour = flow.behaviour(op)
-    reader = op, behaviour.data if isinstance(behaviour, Linear) else 0
+    reader = kernel.node, kernel.linear.data if kernel.linear else 0
     for _ in range(_MOST_STEPS):
         if (value := reader[0].input(reader[1])) is None:
             break
         *via, node = (each.node for each in flow.steps_back(value))
         channels.passes(via, backwards=True)
-        if flow.behaviour(node) == Plain(pads=True):
+        behaviour = flow.behaviour(node)
+        if behaviour == Plain(pads=True):
             reader, is_padded = (node, 0), True
             continue
         varying = [at for at, given in enumerate(node.inputs) if given and not flow.is_constant(given)]
-        step = _step_at(inventory, node, varying[0]) if len(varying) == 1 else None
-        if step is None or not channels.suit(step):
+        own_steps = _steps_at(inventory, node, varying[0], whole=False) if len(varying) == 1 else []
+        if not own_steps or not all(map(channels.suit, own_steps)):
             break
-        if not _changes_nothing(step) and not (step.only_shifts and not step.terms[0].expr.array().any()):
+        for step in reversed(own_steps):
+            if _changes_nothing(step) or (step.only_shifts and not step.terms[0].expr.array().any()):
+                continue
             if is_padded and not step.only_scales:
-                break
+                return steps
             steps.append(step._replace(read_at=frozenset([reader])))
+        if isinstance(behaviour, Linear) or (isinstance(behaviour, Plain) and not behaviour.is_only_its_parts):
+            break  # What it does before those steps is no scale or shift.
         reader = node, varying[0]
     return steps

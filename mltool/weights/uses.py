@@ -17,13 +17,28 @@ Axes: TypeAlias = tuple[tuple[str, int], ...]
 Opinion = TypeVar("Opinion")
 
 
+class Sublayer(NamedTuple):
+    """One of the layers of a node that is several."""
+
+    node: Node
+    own_name: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.node.name}/{self.own_name}"
+
+
+# What a kernel and its bias have in common, and the vectors of a norm.
+LayerOp: TypeAlias = Node | Sublayer
+
+
 class Use(NamedTuple):
     """A node that computes with a constant, which may reach it through casts, transposes and the like."""
 
     node: Node
     position: int
     via: tuple[Node, ...]
-    behaviour: Behaviour | None
+    behaviour: Behaviour | None  # That of the sublayer, in a node that has some.
     order: Shape | None  # The stored axis behind each that the node sees, unless a reshape hides that.
     is_inner: bool  # The node computes from constants alone, so its result is what a layer uses.
 
@@ -32,11 +47,28 @@ class Use(NamedTuple):
         return self.node, self.position
 
     @property
+    def sublayer(self) -> Sublayer | None:
+        if isinstance(self.behaviour, Linear) and self.behaviour.name:
+            return Sublayer(self.node, self.behaviour.name)
+        return None
+
+    @property
+    def layer(self) -> LayerOp:
+        return self.sublayer or self.node
+
+    @property
     def is_setting(self) -> bool:
         """The node takes it as a size or a scale, or reads only its shape."""
         if isinstance(self.behaviour, Passthrough):
             return True  # It is not the input that is handed on.
         return isinstance(self.behaviour, Plain) and self.position in self.behaviour.settings
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """The node only scales or shifts by it."""
+        if isinstance(self.behaviour, Plain):
+            return self.behaviour.is_only_its_parts
+        return isinstance(self.behaviour, Arithmetic)
 
     @property
     def is_in_a_norm(self) -> bool:

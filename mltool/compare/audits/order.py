@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mltool.compare.audits import layer_numbers, neighbours, rivals, roles
+from mltool.compare.audits import layer_numbers, neighbours, numbers, rivals, roles
 from mltool.compare.audits.findings import Findings
 from mltool.compare.audits.uses import audit_uses
 from mltool.compare.claims import Claim
@@ -28,6 +28,7 @@ def audit(planner: Planner) -> Findings:
     layer_numbers.audit_layer_order(planner, claims, findings)
     rivals.audit_the_unsettled(planner, claims, findings)
     rivals.audit_guessed_norms(planner, claims, findings)
+    numbers.audit_lost_numbers(plan, claims, findings)
     return findings
 
 

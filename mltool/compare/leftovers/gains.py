@@ -34,6 +34,8 @@ def extra(weight: Weight, rotary_base: float | None) -> Leftover:
         return Leftover(True, f"it encodes positions, with the base {rotary_base:.10g}")
     if weight.is_variable:
         return Leftover(False, "a new variable")
+    if weight.is_a_setting_of_a_layer:
+        return _UNEXPLAINED  # A weights file would not have it.
     if any(_is_a_kernel(weight, use) for use in weight.kernel_uses):
         return Leftover(False, "a new kernel")
     if weight.long_axes > 1 and changes_a_kernel(weight) and not _is_the_input_of_layers(weight):

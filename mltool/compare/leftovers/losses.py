@@ -27,7 +27,9 @@ def _may_be_tied(one: Weight, other: Weight) -> bool:
     """Checkpoints repeat a tied embedding, and the bias of its output layer. Exports repeat it transposed."""
     shorter, longer = sorted((one.scope, other.scope), key=len)
     are_biases_of_one_module = one.part == other.part == "bias" and longer[: len(shorter)] == shorter
-    return one.is_table or other.is_table or are_biases_of_one_module
+    # Keras's legacy form stores a shared layer again with each nested model that has it.
+    share_a_name = not set(one.own_names).isdisjoint(other.own_names)
+    return one.is_table or other.is_table or are_biases_of_one_module or share_a_name
 
 
 class Losses:
@@ -49,6 +51,8 @@ class Losses:
             return Leftover(False, "a scale of ones, but ACTUAL has kept the others of its kind")
         if found:
             return found
+        if weight.is_a_setting_of_a_layer and not self._plan.actual.has_a_graph and self._has_folded_nothing:
+            return Leftover(True, "a layer's setting, which no weights file holds")
         computes_positions = self._plan.actual.has_a_graph or self._plan.actual.model.format == "gguf"
         if names.last_word(weight.own_names[0]) == "inv_freq" and len(weight.shape) == 1 and computes_positions:
             is_as_stated = encodes_positions(weight, self.rotary_base)
@@ -82,6 +86,10 @@ class Losses:
         if not nodes or (not needed and known_kind(weight)):
             return None
         return Leftover(False, f"nothing stands for its use in {nodes[0].name}")
+
+    @cached_property
+    def _has_folded_nothing(self) -> bool:
+        return all(claim.form.is_plain for claim in self._plan.claims)
 
     @cached_property
     def _kept_with_ones(self) -> set[str]:

@@ -27,7 +27,7 @@ def folds(plan: Plan, form: Form) -> list[Form]:
 
 def _at(root: Form, use: Use) -> Iterator[Form]:
     inventory, form = root.lead.inventory, root.as_read
-    before, after = steps_before(inventory, use.node), steps_after(inventory, use.node)
+    before, after = steps_before(inventory, use), steps_after(inventory, use)
     axes = next((each.axes for each in form.kernel_uses if each.place == use.place), None)
     if axes is None or not use.linear or not (before or after or _has_factors(use)):
         return
@@ -81,7 +81,7 @@ def _keeps_none(before: Sequence[Step], after: Sequence[Step], target: Weight) -
         if _has_factors(use):
             return False
         inventory = target.inventory
-        kept_before, kept_after = steps_before(inventory, use.node), steps_after(inventory, use.node, past_scales=True)
+        kept_before, kept_after = steps_before(inventory, use), steps_after(inventory, use, past_scales=True)
         if kept_after and kept_after[0].only_shifts and use.linear and not any(map(use.node.input, use.linear.biases)):
             del kept_after[0]  # That is its bias.
         for folded, kept in ((before, kept_before), (after, kept_after)):

@@ -31,5 +31,5 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
 
 
 def _is_not_scaled_again(target: Weight) -> bool:
-    steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use.node, past_scales=True))
+    steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use, past_scales=True))
     return bool(target.kernel_uses) and not any(step.is_one_factor for step in steps)

@@ -80,7 +80,7 @@ def _folded(
     rivals = {each.scope for each in all_norms} - {norm.scope}
 
     def suits(target: Weight) -> bool:
-        steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use.node))
+        steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use))
         if any(Step(norm.terms(epsilon)).equals(step) for step in steps):
             return False
         named = {scope_of(label) for label in target.labels}

@@ -1,0 +1,70 @@
+"""A single number may vanish into a fold or a fused op. One beside a kernel that did neither may have been dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mltool.compare.audits.findings import Findings
+from mltool.compare.claims import Claim
+from mltool.compare.plan import Plan
+from mltool.model.graph import Node
+from mltool.model.semantics import Linear
+from mltool.weights.flow import Flow
+from mltool.weights.steps import Step, steps_after, steps_before
+from mltool.weights.uses import Use
+
+
+def audit_lost_numbers(plan: Plan, claims: Sequence[Claim], findings: Findings) -> None:
+    accounted_for = {leaf.constant for claim in plan.claims for leaf in claim.form.expr.leaves()}
+    for claim in claims:
+        before, after = _products(claim.form.kernel_uses), _products(claim.target.kernel_uses)
+        if not before or not after or any(_may_hide_a_number(plan.actual.flow, use) for use in after):
+            continue
+        lost = [
+            step
+            for use in before
+            for step in (*steps_before(plan.expected, use), *steps_after(plan.expected, use))
+            if _is_one_number(step) and accounted_for.isdisjoint(leaf.constant for leaf in step.terms[0].expr.leaves())
+        ]
+        if not lost:
+            continue
+        kept = [step for use in after for step in steps_before(plan.actual, use)]
+        kept += [step for use in after for step in steps_after(plan.actual, use, past_scales=True)]
+        # Two numbers in a row may have become one, so any step of the same kind may stand for it.
+        if step := next((step for step in lost if not any(_is_alike(step, other) for other in kept)), None):
+            symbol, number = step.terms[0].symbol, step.terms[0].expr.array().item()
+            findings.doubt(
+                claim, f"EXPECTED has `{symbol} {number:.6g}` beside it, which was neither kept nor folded in"
+            )
+
+
+def _products(uses: Sequence[Use]) -> list[Use]:
+    """Those into which a number can be folded."""
+    return [use for use in uses if use.linear and use.linear.kind not in ("lookup", "recurrent") and not use.is_inner]
+
+
+def _is_one_number(step: Step) -> bool:
+    term = step.terms[0]
+    return not step.is_norm and term.expr.elements == 1 and not term.weights
+
+
+def _is_alike(step: Step, other: Step) -> bool:
+    if other.is_norm:
+        return False
+    return other.terms[0].expr.elements == 1 and other.only_scales == step.only_scales
+
+
+def _may_hide_a_number(flow: Flow, kernel: Use) -> bool:
+    """Whether the op, or one next to it, may have taken a number in as an attribute."""
+    data = kernel.node.input(kernel.linear.data) if kernel.linear else None
+    neighbours = [each.node for each in flow.readings.get(kernel.node, ())]
+    if data:
+        neighbours.append(flow.origin(data).node)
+    return any(_is_fused(flow, node) for node in (kernel.node, *neighbours))
+
+
+def _is_fused(flow: Flow, node: Node) -> bool:
+    behaviour = flow.behaviour(node)
+    if isinstance(behaviour, Linear):
+        return behaviour.alpha != 1
+    return behaviour is None and node.kind == "op" and any(isinstance(each, float) for each in node.attributes.values())
