@@ -93,7 +93,7 @@ class Skeleton:
             role: Role = "argument" if scope else "input"
             vertex = self._of_node[node] = Vertex(role, f"<{role}>", node.name, node, scope)
             if not scope:
-                vertex.declared = Value(node, 0).declaration
+                vertex.declared = identity.input_declaration(node, len(self.inputs))
                 self.inputs.append(vertex)
         for node in graph.nodes:
             if node not in self._of_node and not self._is_a_plain_constant(node) and not identity.only_fetches(node):

@@ -22,6 +22,10 @@ class Identity:
     def inputs(self, main: Graph) -> Iterable[Node]:
         return (value.node for value in main.inputs)
 
+    def input_declaration(self, node: Node, position: int) -> Declaration:
+        """How a caller knows one of the `inputs`."""
+        return Value(node, 0).declaration
+
     def outputs(self, main: Graph) -> Iterable[tuple[Declaration, Value]]:
         return ((value.declaration, value) for value in main.outputs)
 

@@ -78,7 +78,9 @@ def _source(reader: Node, value: Value | None) -> str:
     if constant is None:
         return f"{value.label} ({value.node.op or 'nothing produces it'})"
     values = _input_values(reader, constant)
-    return f"{value.label} = {values}" if values else value.label
+    # A variable may be stored under a key that says little, such as `layers/dense/vars/0`.
+    label = constant.own_names[0] if constant.aliases and value.node.graph.holds_variables else value.label
+    return f"{label} = {values}" if values else label
 
 
 def _input_values(reader: Node, constant: Constant) -> str | None:

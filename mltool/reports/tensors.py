@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from mltool.arrays.printing import value_text
-from mltool.arrays.tensor import Tensor
+from mltool.arrays.tensor import Tensor, familiar_name
 from mltool.model.graph import Constant
 from mltool.numbering import Folded
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell, number_cell
@@ -41,7 +41,8 @@ def folded_listing(groups: Sequence[Folded[Constant]], firsts: Iterable[Inspecti
     def row(inspection: Inspection) -> Row:
         name, members = by_first[inspection.constant]
         last = f"x {len(members):,}" if len(members) > 1 else inspection.debug_string
-        return Row([Span(name, "strong"), *_facts(inspection)[1:], Span(last, "faint")])
+        title = Span(name, "strong") if len(members) > 1 else _listed_name(inspection.constant)
+        return Row([title, *_facts(inspection)[1:], Span(last, "faint")])
 
     return Table((*_FACTS, Column("values", "values")), map(row, firsts), len(groups), MOST_ROWS)
 
@@ -58,11 +59,16 @@ def totals(tensors: Sequence[Tensor]) -> Line:
     )
 
 
+def _listed_name(constant: Constant) -> Span:
+    """A variable may be stored under a key that says little, such as `layers/dense/vars/0`. A pipe gets that key."""
+    name = familiar_name(constant) if constant.node.graph.holds_variables else constant.name
+    return Span(name, "strong", constant.name)
+
+
 def _facts(inspection: Inspection) -> list[Cell]:
     shown = inspection.shown
-    name = Span(inspection.constant.name, "strong")
     return [
-        name,
+        _listed_name(inspection.constant),
         Span(shown.dtype, "accent"),
         shape_text(shown.shape),
         count_cell(shown.elements),
@@ -84,6 +90,7 @@ def _statistic(found: Statistics | None, name: str) -> Span:
 
 def _detail_row(inspection: Inspection) -> Row:
     facts, shown = _facts(inspection), inspection.shown
+    facts[0] = Span(inspection.constant.name, "strong")  # Its other names follow.
     facts[3] = Span(counted(shown.elements, "element"), piped=str(shown.elements))
     return Row(facts, [inspection.debug_string, *_notes(inspection)], list(_drawing(inspection)))
 
