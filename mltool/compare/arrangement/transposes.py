@@ -224,11 +224,18 @@ def _as_its_name_says(form: Form, target: Weight, layouts: list[Layout]) -> list
     word, rank = last_word(next(iter(form.stated_labels or form.lead.own_names))), len(form.expr.shape)
     kinds = _USUAL_LAYOUTS.get(word.lstrip("_"), {})
     layout = kinds.get(target.linear.kind) if target.linear else None
-    if form.uses or form.axes or not layout or rank != len(target.shape) or (rank > 2) != ("S" in layout):
+    if form.uses or form.axes or not layout or (rank > 2) != ("S" in layout):
+        return None
+    if rank != len(target.shape) - _has_an_axis_of_groups(target):
         return None
     return (
         _as_consumers_state(replace(form, stated_axes=spelt_out(layout, tuple(range(rank)))), target, layouts) or None
     )
+
+
+def _has_an_axis_of_groups(kernel: Weight) -> bool:
+    """Then its channels run along two axes: [groups, out / groups, in / groups, ...]."""
+    return (kernel.axes or ())[:2] in ((("O", 0), ("O", 1)), (("I", 0), ("I", 1)))
 
 
 def _as_a_bias(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from contextlib import suppress
 
 from mltool.arrays import dtypes
@@ -10,7 +11,7 @@ from mltool.arrays.quantization import Scales
 from mltool.arrays.tensor import Tensor
 from mltool.compare.audits.findings import Findings
 from mltool.compare.claims import Claim
-from mltool.compare.elements.ranges import range_of
+from mltool.compare.elements.ranges import every_value, is_filled_with, range_of
 from mltool.compare.elements.rounding import MASKING, Rounding, code_range
 from mltool.formulas.arithmetic import along, combine
 from mltool.formulas.expr import Expr, FormulaError, Stored, axis_in
@@ -19,6 +20,9 @@ from mltool.model.graph import Node, Value
 from mltool.model.semantics import Passthrough
 from mltool.tensors.statistics import extremes
 from mltool.weights.inventory import Inventory, Weight
+
+_RANGES = ("input_low", "input_high", "output_low", "output_high")
+_MOST_SPARE_RANGE = 8  # Times the largest magnitude. It is what `Rounding.coarsest_half_step` allows to stored codes.
 
 
 def _quantizers(weight: Weight) -> list[tuple[Node, Node | None]]:
@@ -33,7 +37,9 @@ def audit_quantizers(claim: Claim, findings: Findings) -> None:
         return  # EXPECTED does so too, and the scales are compared as constants.
     for node, after in _quantizers(claim.target):
         scales, given = Value(node, 0).quantization(), claim.target.inventory.evaluator.at(node, 0)
-        if after and _settings_differ(claim.target.inventory, node, after):
+        if given and set(_RANGES) <= set(node.roles):
+            _audit_ranges(claim, node, given.expr, findings)
+        elif after and _settings_differ(claim.target.inventory, node, after):
             findings.fault(claim, "scales", f"{after.name} dequantizes it with other scales than {node.name} had")
         elif scales and given and range_of(given.expr).largest < MASKING:
             _audit_scales(claim, node, scales, given.expr, findings)
@@ -47,6 +53,36 @@ def _settings_differ(inventory: Inventory, quantizer: Node, dequantizer: Node) -
         if before and after and not np.array_equal(before.expr.array().reshape(-1), after.expr.array().reshape(-1)):
             return True
     return False
+
+
+def _audit_ranges(claim: Claim, node: Node, values: Expr, findings: Findings) -> None:
+    """Of an op that has no scale, but rounds a range of inputs to `levels` points of a range of outputs."""
+    found = [claim.target.inventory.evaluator.at(node, node.roles.index(role)) for role in _RANGES]
+    ends, levels = [each.expr for each in found if each], node.setting("levels")
+    if len(ends) == len(_RANGES) and isinstance(levels, int) and levels > 1:
+        with suppress(FormulaError):
+            if harm := _harm_of_ranges(values, ends, levels):
+                cause, deed = harm
+                findings.fault(claim, cause, f"{node.name} {deed}")
+            return
+    findings.doubt(claim, f"{node.name} quantizes it with ranges that mltool cannot work out")
+
+
+def _harm_of_ranges(values: Expr, ends: Sequence[Expr], levels: int) -> tuple[str, str] | None:
+    """The cause, and what the op does to the values."""
+    low, high, output_low, output_high = ends
+    if not all(is_filled_with(combine("-", *pair), 0) for pair in ((low, output_low), (high, output_high))):
+        return "scales", "maps it onto another range"
+    largest = range_of(values).largest
+    if largest >= MASKING:
+        return None
+    step = combine("/", combine("-", high, low), levels - 1)
+    if (widest := range_of(step).largest) > _MOST_SPARE_RANGE * largest / levels > 0:
+        return "coarse", f"quantizes it with a step of {widest:.3g}, far coarser than it needs"
+    overshoots = combine("-", low, values), combine("-", values, high)
+    if not all(every_value(combine("-", each, step), lambda beyond: beyond <= 0) for each in overshoots):
+        return "clipped", "clips it at the ends of its range"
+    return None
 
 
 def _audit_scales(claim: Claim, node: Node, scales: Scales, values: Expr, findings: Findings) -> None:

@@ -11,8 +11,9 @@ from mltool.compare.planner import Planner
 from mltool.model.graph import Node
 from mltool.model.semantics import TO_INTEGERS, Arithmetic
 from mltool.weights import names
+from mltool.weights.recurrent import read_as
 from mltool.weights.steps import axes_after_the_long_one
-from mltool.weights.uses import Use, agreed
+from mltool.weights.uses import LayerOp, Use, agreed
 
 _VERBS = {"+": "adds", "-": "subtracts", "*": "multiplies by", "/": "divides by"}
 
@@ -23,8 +24,8 @@ def audit_uses(planner: Planner, claim: Claim, findings: Findings) -> None:
         findings.fault(claim, "unread", "nothing reads it")
     elif claim.placed_by == "map":
         return  # The user has said what it is.
-    elif node := _op_without_its_bias(plan, claim):
-        findings.fault(claim, "unread", f"{node.name} does not read it")
+    elif layer := _op_without_its_bias(plan, claim):
+        findings.fault(claim, "unread", f"{layer.name} does not read it")
     elif reason := _in_another_part(plan, claim):
         findings.fault(claim, "swapped", reason)
     elif reason := _not_inverted(claim):
@@ -51,7 +52,7 @@ def _is_unread(plan: Plan, claim: Claim) -> bool:
     return claim.form.is_kernel or not is_filled_with(claim.target.stored, claim.form.part == "scale")
 
 
-def _op_without_its_bias(plan: Plan, claim: Claim) -> Node | None:
+def _op_without_its_bias(plan: Plan, claim: Claim) -> LayerOp | None:
     """A bias that several ops share is still read when one of them has lost it."""
     kernel = plan.expected.scale_for(claim.form.lead) if claim.target.stated_part == "bias" else None
     if kernel is None or kernel.is_table or not set(kernel.layers) <= set(claim.form.lead.layers):
@@ -119,9 +120,10 @@ def _lost_its_function(planner: Planner, claim: Claim) -> bool:
 
 def _is_another_input(claim: Claim) -> bool:
     """A recurrent op's kernels may have one shape."""
+    if claim.form.role:
+        return False  # Its rule has seen to it that the target is read as that.
     before, after = (
-        {use.position for use in uses if use.linear and use.linear.gates}
-        for uses in (claim.form.uses, claim.target.uses)
+        {(read.role, read.direction or 0) for read in read_as(uses)} for uses in (claim.form.uses, claim.target.uses)
     )
     return bool(before and after and before != after)
 

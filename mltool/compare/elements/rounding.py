@@ -17,6 +17,7 @@ from mltool.lazy import Array, np
 FLOAT32_ERROR = 8 * 2.0**-23  # What a few float32 operations add, relative to the size of their terms.
 FLOAT16_FLOOR = 2 * 2.0**-24  # onnxconverter-common raises smaller sizes to 1e-7, which is stored as this.
 _SCALED_UNDERFLOW = 64 * 2.0**-24  # Half of float16's smallest step, times the largest scale that norms usually have.
+_NVFP4_UNDERFLOW = 2.0**-10 / 448  # Half of the smallest scale in float8, as a share of the largest.
 MASKING = 1e9  # No weight is this large. It only has to stay huge.
 LEAST_MASK = 1e4  # onnxconverter-common lowers larger sizes to this.
 
@@ -115,7 +116,8 @@ class Rounding:
             sizes = np.maximum(sizes, np.abs(a.values))  # EXPECTED may have been rounded down, even to zero.
         bound: Array = sizes * FLOAT32_ERROR
         if a.step is not None:
-            bound = bound + self._error_of(self.actual, a, sizes) + sizes * self._first_rounding
+            error = self._error_of(self.actual, a, sizes)
+            bound = bound + error + sizes * self._first_rounding + self._scale_rounding(sizes, error)
         if e.step is not None and (a.step is not None or self.backwards):
             bound = bound + self._error_of(self.expected, e, sizes)
         if _layer_of(self.expected) or _layer_of(self.actual):
@@ -150,6 +152,23 @@ class Rounding:
         used = [dtype for dtype in (dtype_of(self.expected), quantization.scale.dtype) if dtype.kind == "float"]
         return sum(float(dtype.float_info.eps) / 2 for dtype in [dtypes.FLOAT16, *used] if dtype.bits == 16)
 
+    def _scale_rounding(self, sizes: Array, half_step: Array) -> Array | float:
+        """NNCF chooses the codes first, and then rounds their scale to the type in which it is stored."""
+        quantization = quantization_of(self.actual)
+        if quantization is None or quantization.codes.dtype.bits > 8 or quantization.layout or self.any_step:
+            return 0.0
+        codes, scale = quantization.codes.dtype, quantization.scale.base or quantization.scale
+        if scale.dtype is dtypes.FLOAT16:
+            # `_first_rounding` has the usual case. A scale under 2^-14 is subnormal, and has fewer digits.
+            error = _widest_code(quantization) * float(scale.dtype.float_info.smallest_subnormal) / 2
+            return min(error, self.coarsest_half_step(codes))
+        if codes is dtypes.FLOAT4_E2M1FN and scale.dtype is dtypes.FLOAT8_E4M3FN:
+            # NVFP4. The step that the codes were chosen for was off by the same share as the values are.
+            share = float(scale.dtype.float_info.eps) / 2
+            bound: Array = (sizes + 2 * half_step) * share + _NVFP4_UNDERFLOW * range_of(self.expected).largest
+            return bound
+        return 0.0
+
     def _half_step(self, side: Expr, numbers: Numbers, sizes: Array) -> Array:
         assert numbers.step is not None
         dtype = dtype_of(side)
@@ -181,6 +200,16 @@ class Rounding:
 def _compact(spread: Array) -> Array:
     """Undoes a broadcast, so that each number is worked on once."""
     return spread[tuple(slice(None) if stride else slice(1) for stride in spread.strides)]
+
+
+def _widest_code(quantization: Quantization) -> float:
+    """The most that a scale is ever multiplied by."""
+    dtype = quantization.codes.dtype
+    if quantization.palette:
+        return min(quantization.largest_code, 2**dtype.bits)  # The file may have chosen the palette.
+    if dtype.kind == "float":
+        return float(dtype.float_info.max)
+    return quantization.largest_code * (2 if quantization.zero_point else 1)
 
 
 def code_range(dtype: DType) -> tuple[int, int]:

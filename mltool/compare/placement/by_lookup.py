@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from mltool.arrays.boxes import Shape
 from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
-from mltool.compare.elements.rounding import MASKING
+from mltool.compare.elements.rounding import LEAST_MASK, MASKING
 from mltool.compare.placement.corners import ValueIndex, corners
-from mltool.compare.placement.usual_rows import are_usual
+from mltool.compare.placement.usual_rows import are_usual, causal_buckets
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.formulas.expr import Expr, Number
@@ -103,7 +103,7 @@ def _looked_up(planner: Planner, table: Weight, target: Weight) -> Form | None:
     if table.elements * (target.elements // min(rows.shape[1] for rows in _as_rows(table))) > _MOST_PRODUCTS:
         return None
     by_rows = sorted(_by_rows(table, target), key=lambda guess: not guess[1])
-    guesses = itertools.chain(by_rows, _by_elements(table, target))
+    guesses = itertools.chain(_with_a_causal_mask(table, target), by_rows, _by_elements(table, target))
     for expr, is_usual in guesses:
         form = Form(
             expr, table, note="looked up ahead", doubt=None if is_usual else _DOUBT, may_drop=True, is_laid_out=True
@@ -111,6 +111,20 @@ def _looked_up(planner: Planner, table: Weight, target: Weight) -> Form | None:
         if planner.verifier.holds(form, target):
             return form
     return None
+
+
+def _with_a_causal_mask(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
+    """A decoder's bias of [heads, queries, keys], in which each key after its query is masked."""
+    heads, length = table.shape[-1], target.shape[-1]
+    if len(table.shape) != 2 or target.shape[-3:] != (heads, length, length) or math.prod(target.shape[:-3]) != 1:
+        return
+    rows = causal_buckets(table, length)
+    if rows is None or (mask := float(target.stored.array().min())) > -LEAST_MASK:
+        return
+    rows = np.where(np.tri(length, dtype=bool), rows, table.shape[0])
+    with_mask = moves.concat([table.stored, Number(mask, (1, heads))], 0)
+    taken = moves.take(with_mask, rows.reshape(-1).tolist(), 0)
+    yield moves.reshape(moves.transpose(taken), target.shape), True
 
 
 def _by_rows(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:

@@ -22,6 +22,14 @@ def are_usual(table: Weight, rows: int, indices: list[int]) -> bool:
     return any(indices == pattern * (len(indices) // len(pattern)) for pattern in patterns)
 
 
+def causal_buckets(table: Weight, length: int) -> Array | None:
+    """For each query and key, its row in the table of a decoder such as T5's. None for any other table."""
+    name = table.own_names[0].lower()
+    if "relative_attention_bias" not in name or "decoder" not in name:
+        return None
+    return next((each for each in _buckets(table, table.shape[0], length**2) if len(each) == length), None)
+
+
 def _patterns(table: Weight, rows: int, indices: list[int]) -> Iterator[Array]:
     name = table.own_names[0].lower()
     if "token_type" in name:

@@ -14,6 +14,7 @@ from mltool.compare.rules import (
     attention_scale,
     computed,
     experts,
+    factors,
     inverses,
     joins,
     logarithms,
@@ -39,4 +40,5 @@ FOLDS: tuple[Callable[[Plan, Form], Iterable[Form]], ...] = (
     inverses.folds,
     named_norms.folds,
     attention_scale.folds,
+    factors.folds,
 )

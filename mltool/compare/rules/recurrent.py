@@ -3,131 +3,119 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
-from mltool.compare.claims import Form
+from mltool.compare.claims import Form, merged
 from mltool.compare.plan import Plan
+from mltool.compare.rules.recurrent_cells import BIASES, GATES, Cell, cells_of_op, named_layers
 from mltool.formulas import moves
 from mltool.formulas.arithmetic import combine
 from mltool.formulas.expr import Expr, Number
-from mltool.model.semantics import Linear, Part, Scope, scope_of
+from mltool.model.graph import Node
+from mltool.model.semantics import Linear, Part
 from mltool.weights.inventory import Inventory, Weight
-from mltool.weights.uses import spelt_out
+from mltool.weights.recurrent import BIAS, CellInput, cell_inputs, read_as
+from mltool.weights.uses import Use, spelt_out
 
-_PYTORCH_NAME = re.compile(r"(.*?)(weight_ih|weight_hh|bias_ih|bias_hh)(?:_l([0-9]{1,6}))?(_reverse)?")
 _KERAS_WORDS = re.compile(r"gru_cell|(^|[./])(recurrent_)?kernel$|gru[^/]*/bias$")
-# By the number of gates: the order in which each framework stores them.
-_GATES = {
-    4: {"PyTorch": "ifgo", "Keras": "ifgo", "ONNX": "iofg"},
-    3: {"PyTorch": "rzn", "Keras": "zrn", "ONNX": "zrn"},
-    1: {"PyTorch": "h", "Keras": "h", "ONNX": "h"},
-}
-_POSITIONS = {("weight_ih",): 1, ("weight_hh",): 2, ("bias_ih", "bias_hh"): 3}
-
-
-class _Cell(NamedTuple):
-    """One direction of one layer. Its tensors have PyTorch's words and layout, and their own order of gates."""
-
-    framework: str
-    tensors: dict[str, Expr]
-
-    @property
-    def gates(self) -> int | None:
-        shapes = {word: expr.shape for word, expr in self.tensors.items()}
-        match shapes.get("weight_hh"):
-            case rows, units if units and rows % units == 0 and rows // units in _GATES:
-                ranks = {word: 2 if "weight" in word else 1 for word in shapes}
-                if all(shape[:1] == (rows,) and len(shape) == ranks[word] for word, shape in shapes.items()):
-                    return rows // units
-        return None
-
-    def parts(self, word: str, framework: str) -> list[Expr]:
-        """The gates of a tensor, in another framework's order."""
-        orders = _GATES[self.gates or 1]
-        before, after = orders[self.framework], orders[framework]
-        if before == after or isinstance(self.tensors[word], Number):
-            return [self.tensors[word]]
-        parts = moves.split(self.tensors[word], 0, len(before))
-        return [parts[before.index(gate)] for gate in after]
 
 
 def forms(plan: Plan) -> Iterator[Form]:
-    layers: dict[Scope, dict[bool, _Cell]] = defaultdict(dict)
-    for scope, is_reverse, cell in (*_pytorch_cells(plan.expected), *_keras_cells(plan.expected)):
-        if cell.gates:
-            layers[scope][is_reverse] = cell
-    for scope, by_reverse in layers.items():
-        cells = [by_reverse[key] for key in sorted(by_reverse)]
+    inventory = plan.expected
+    wanted = list(dict.fromkeys(read for weight in plan.actual.weights for read in read_as(weight.uses)))
+    for scope, cells in named_layers(inventory).items():
+        groups = []
         shapes = [{word: expr.shape for word, expr in cell.tensors.items()} for cell in cells]
         if shapes[0] == shapes[-1]:
-            yield from _for_an_op(plan.expected, cells, scope)
+            groups.append(cells)
+        if len(cells) > 1:  # Each direction may have an op of its own.
+            groups += [[cell] for cell in cells if cell.framework == "Keras"]
+        for group in groups:
+            for read in wanted:
+                yield from (replace(form, stated_scope=scope) for form in _for_an_op(inventory, group, read))
         for cell in cells:
             if cell.framework == "PyTorch":
-                yield from _for_keras(plan.expected, cell)
-            elif len(cells) > 1:  # Each direction may have an op of its own.
-                yield from _for_an_op(plan.expected, [cell], scope)
+                yield from _for_keras(inventory, cell)
+    if wanted:
+        yield from merged(form for op in inventory.flow.order for form in _from_an_op(inventory, op, wanted))
 
 
-def _pytorch_cells(inventory: Inventory) -> Iterator[tuple[Scope, bool, _Cell]]:
-    cells: dict[tuple[Scope, bool], dict[str, Expr]] = defaultdict(dict)
-    for weight in inventory.weights:
-        found = _PYTORCH_NAME.fullmatch(weight.name[-1000:]) if "h" in weight.name[-20:] else None
-        if found and not weight.uses and weight.stored.dtype.is_real:
-            scope = (*scope_of(f"{found[1]}x"), "layers", found[3] or "0")
-            cells[scope, bool(found[4])][found[2]] = weight.stored
-    return ((scope, is_reverse, _Cell("PyTorch", tensors)) for (scope, is_reverse), tensors in cells.items())
-
-
-def _keras_cells(inventory: Inventory) -> Iterator[tuple[Scope, bool, _Cell]]:
-    for scope, module in inventory.modules.items():
-        kernels = [module.get(word) for word in ("kernel", "recurrent_kernel")]
-        if kernels[0] is None or kernels[1] is None:
-            continue
-        tensors = {"weight_ih": moves.transpose(kernels[0].stored), "weight_hh": moves.transpose(kernels[1].stored)}
-        if bias := module.get("bias"):
-            # A GRU has a row for each of its biases. Any other cell has one bias, and the op's second is zero.
-            has_rows = len(bias.shape) == 2 and bias.shape[0] == 2
-            rows = [moves.reshape(row, (-1,)) for row in moves.split(bias.stored, 0, 2)] if has_rows else []
-            tensors["bias_ih"], tensors["bias_hh"] = rows or (bias.stored, Number(0, bias.shape))
-        both_ways = tuple(word.replace("backward_", "forward_") for word in scope)
-        yield both_ways, both_ways != scope, _Cell("Keras", tensors)
-
-
-def _for_an_op(inventory: Inventory, cells: Sequence[_Cell], scope: Scope) -> Iterator[Form]:
-    for words, position in _POSITIONS.items():
-        if not all(word in cells[0].tensors for word in words):
-            continue
-        rows = [moves.concat([part for word in words for part in cell.parts(word, "ONNX")], 0) for cell in cells]
-        expr = moves.stack(rows, 0)
+def _for_an_op(inventory: Inventory, cells: Sequence[Cell], read: CellInput) -> Iterator[Form]:
+    """What an op must hold at one of its inputs. Of a bias there are several, which differ in size."""
+    if read.direction is not None:
+        cells = cells[read.direction : read.direction + 1]
+    if not cells or sorted(read.gates) != sorted(cells[0].gates):
+        return
+    for rows in zip(*(_rows(cell, read) for cell in cells), strict=False):
+        expr = moves.stack(rows, 0) if read.direction is None else rows[0]
         lead, *others = inventory.weights_in(expr)
-        part: Part = "bias" if len(words) > 1 else "scale"
-        yield Form(
+        form = Form(
             expr,
             lead,
             tuple(others),
             "gates in the order of the op",
-            suits=partial(_is_read_at, position, _GATES[cells[0].gates or 1]["ONNX"]),
+            suits=partial(_is_read_as, read, expr.elements),
             is_required=True,
-            stated_axes=spelt_out("SOI", (0, 1, 2)) if part == "scale" else None,
-            stated_part=part,
-            stated_scope=scope,
-            role=words[0],
+            stated_part="bias",
+            role=read.role + "_reverse" * bool(read.direction),
         )
+        if read.role != BIAS:
+            form = replace(form, stated_part="scale", stated_axes=spelt_out("SOI", tuple(range(len(expr.shape)))))
+        yield form
 
 
-def _is_read_at(position: int, gates: str, target: Weight) -> bool:
-    reads = ((use.behaviour.gates, use.position) for use in target.uses if isinstance(use.behaviour, Linear))
-    return (gates, position) in reads
+def _rows(cell: Cell, read: CellInput) -> list[Expr]:
+    if read.role != BIAS:
+        return [cell.in_order(read.role, read.gates)] if read.role in cell.tensors else []
+    if not all(word in cell.tensors for word in BIASES):
+        return []
+    joined = moves.concat([part for word in BIASES for part in cell.parts(word, read.gates)], 0)
+    return [joined, _added_biases(cell, read.gates)]
 
 
-def _for_keras(inventory: Inventory, cell: _Cell) -> Iterator[Form]:
+def _added_biases(cell: Cell, order: str) -> Expr:
+    first, second = (cell.in_order(word, order) for word in BIASES)
+    if isinstance(second, Number):
+        return first
+    if not order.endswith("n") or not cell.resets_last:
+        return combine("+", first, second)
+    # The reset gate stands between the two biases of a GRU's last gate, so those stay apart.
+    cut = first.elements // 3 * 2
+    added = combine("+", *(moves.part(each, 0, range(cut)) for each in (first, second)))
+    return moves.concat([added, *(moves.part(each, 0, range(cut, each.elements)) for each in (first, second))], 0)
+
+
+def _is_read_as(read: CellInput, elements: int, target: Weight) -> bool:
+    """Only its size says whether an op joins the two biases or adds them."""
+    return read in read_as(target.uses) and (read.role != BIAS or target.elements == elements)
+
+
+def _from_an_op(inventory: Inventory, op: Node, wanted: Sequence[CellInput]) -> Iterator[Form]:
+    behaviour = inventory.flow.behaviour(op)
+    inputs = cell_inputs(behaviour)
+    cells = cells_of_op(inventory, op) if inputs else []
+    for position, own in inputs.items() if cells else ():
+        found = inventory.evaluator.at(op, position)
+        if found is None or not inventory.weights_in(found.expr):
+            continue
+        for read in (each for each in wanted if each.role == own.role):
+            for form in _for_an_op(inventory, cells, read):
+                if read == own and form.expr.shape == found.expr.shape:
+                    continue  # Both ops store it alike, so there is nothing to convert.
+                use = Use(op, position, (), behaviour, tuple(range(len(form.expr.shape))), False)
+                labels = [*inventory.labels_of([op]), *form.lead.own_names]
+                # One direction is only a part of what the op reads, so it is accounted for by its elements.
+                is_whole = read.direction is None or len(cells) == 1
+                yield replace(form, places=found.places if is_whole else None, stated_uses=[use], stated_labels=labels)
+
+
+def _for_keras(inventory: Inventory, cell: Cell) -> Iterator[Form]:
     """A GRU's reset gate stands between its two biases, so they stay apart. Those of the other cells are added."""
-    tensors = {word: moves.concat(cell.parts(word, "Keras"), 0) for word in cell.tensors}
-    biases = [tensors[word] for word in ("bias_ih", "bias_hh") if word in tensors]
-    if cell.gates == 3:
+    tensors = {word: cell.in_order(word, GATES["Keras"][len(cell.gates)]) for word in cell.tensors}
+    biases = [tensors[word] for word in BIASES if word in tensors]
+    if len(cell.gates) == 3:
         as_rows = [moves.stack(biases, 0)] if len(biases) == 2 else []
         for expr in (*tensors.values(), *as_rows):
             lead, *others = inventory.weights_in(expr)
@@ -137,9 +125,13 @@ def _for_keras(inventory: Inventory, cell: _Cell) -> Iterator[Form]:
     elif len(biases) == 2:
         added = combine("+", *biases)
         lead, *others = inventory.weights_in(added)
-        yield Form(added, lead, tuple(others), "the two biases, added", stated_part="bias")
+        note = "the two biases, added"
+        yield Form(added, lead, tuple(others), note, suits=_has_no_stated_gates, stated_part="bias")
+
+
+def _has_no_stated_gates(target: Weight) -> bool:
+    return not any(isinstance(use.behaviour, Linear) and use.behaviour.gates for use in target.uses)
 
 
 def _is_of_keras(target: Weight) -> bool:
-    is_of_an_op = any(isinstance(use.behaviour, Linear) and use.behaviour.gates for use in target.uses)
-    return not is_of_an_op and any(map(_KERAS_WORDS.search, target.labels))
+    return _has_no_stated_gates(target) and any(map(_KERAS_WORDS.search, target.labels))

@@ -30,3 +30,12 @@ def label_of(node: Node) -> str:
     if found := _FROM_TORCH.fullmatch(name):
         return f"/{found['module'] or ''}/{found['op']}"
     return _ADDED.sub("", name).removeprefix("self.")
+
+
+def module_label_of(node: Node) -> str:
+    """A convolution loses its name when a batch norm is folded into it. The Add that follows has the norm's."""
+    if "Convolution" in node.op and node.name.startswith("Multiply_"):
+        adds = [consumer for consumer in node.consumers if consumer.op == "Add"]
+        if len(adds) == 1:
+            return label_of(adds[0])
+    return label_of(node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mltool.formats.openvino.labels import label_of
+from mltool.formats.openvino.labels import label_of, module_label_of
 from mltool.formats.openvino.networks import Network
 from mltool.formats.operands import batch_norm, each_of, einsum, matrix_product, transpose_by_input
 from mltool.model.graph import Node
@@ -116,7 +116,7 @@ class OpenVinoSemantics(Semantics):
         return [label_of(node)]
 
     def scope(self, node: Node) -> Scope:
-        return scope_of(label_of(node))
+        return scope_of(module_label_of(node))
 
 
 def _decompresses(node: Node) -> int | None:
