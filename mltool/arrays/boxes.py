@@ -14,6 +14,7 @@ Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[range, ...]
 
 _WINDOW = 1 << 20
+_MOST_RUNS = 1 << 18  # Their starts are listed, at eight bytes each.
 _ELEMENTS_WORTH_A_READ = 2048  # Skipping fewer than this costs more than reading them.
 
 
@@ -23,6 +24,11 @@ def whole(shape: Shape) -> Box:
 
 def shape_of(box: Box) -> Shape:
     return tuple(map(len, box))
+
+
+def slices_of(box: Box) -> tuple[slice, ...]:
+    """The index that takes a box of step 1 out of an array."""
+    return tuple(slice(extent.start, extent.stop) for extent in box)
 
 
 def strides_of(shape: Shape) -> Shape:
@@ -103,6 +109,10 @@ def slab_shape(shape: Shape, elements: int) -> Shape:
 
 def read_box(storage: Storage, shape: Shape, box: Box) -> Array:
     """The elements of `box`, in its shape, from a storage that holds a tensor of `shape`."""
+    if storage.transposition and storage.transposition.shape == shape:
+        stored, stored_shape, axes = storage.transposition
+        values = read_box(stored, stored_shape, tuple(box[axis] for axis in axes))
+        return values.transpose(storage.transposition.order)
     return read_strided(storage, Strides.row_major(shape).of_box(box))
 
 
@@ -133,6 +143,12 @@ def _read_descending(storage: Storage, first: int, sizes: list[int], strides: li
         length *= sizes[outer]
     if not outer:
         return storage.read(first, first + length).reshape(sizes)
+    if math.prod(sizes[:outer]) > _MOST_RUNS:
+        values = np.empty(sizes, storage.read(0, 0).dtype)
+        for part in tiles(tuple(sizes[:outer]), slab_shape(tuple(sizes[:outer]), _MOST_RUNS)):
+            corner = first + sum(extent.start * stride for extent, stride in zip(part, strides, strict=False))
+            values[slices_of(part)] = _read_descending(storage, corner, [*shape_of(part), *sizes[outer:]], strides)
+        return values
     starts = first + positions_in(whole(tuple(sizes[:outer])), strides[:outer]).reshape(-1)
     if (np.diff(starts) >= 0).all():
         return read_runs(storage, starts, length).reshape(sizes)
@@ -144,12 +160,16 @@ def _read_descending(storage: Storage, first: int, sizes: list[int], strides: li
 def read_runs(storage: Storage, starts: Array, length: int) -> Array:
     """A row of `length` elements for each of the ascending `starts`. Runs that lie close are read as one."""
     runs = np.empty((len(starts), length), storage.read(0, 0).dtype)
-    cuts = [0, *(np.flatnonzero(np.diff(starts // _WINDOW)) + 1).tolist(), len(starts)]
+    window = min(_WINDOW, storage.most_at_once(0))
+    cuts = [0, *(np.flatnonzero(np.diff(starts // window)) + 1).tolist(), len(starts)]
     for low, high in itertools.pairwise(cuts):
         first, last = int(starts[low]), int(starts[high - 1])
         if high - low > 1 and last - first <= (high - low) * (length + _ELEMENTS_WORTH_A_READ):
-            windows = np.lib.stride_tricks.sliding_window_view(storage.read(first, last + length), length)
-            runs[low:high] = windows[starts[low:high] - first]
+            span = storage.read(first, last + length)
+            if span.itemsize == 1:
+                span = span.view(np.uint8)  # numpy cannot make windows on float8_e5m2.
+            windows = np.lib.stride_tricks.sliding_window_view(span, length)
+            runs.view(span.dtype)[low:high] = windows[starts[low:high] - first]
         else:
             for row, start in enumerate(starts[low:high].tolist(), low):
                 runs[row] = storage.read(start, start + length)

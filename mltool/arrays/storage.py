@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
@@ -13,12 +15,34 @@ from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.lazy import Array, np
 
+CHUNK_BYTES = 1 << 22  # Of strings, whose number says nothing of their size.
+
+
+class Transposition(NamedTuple):
+    """The values of a storage as they lie in the file. Axis i of `stored` is the tensor's axis `axes[i]`."""
+
+    stored: Storage
+    stored_shape: tuple[int, ...]
+    axes: tuple[int, ...]
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """The transpose that makes the tensor of `stored`."""
+        return tuple(self.axes.index(axis) for axis in range(len(self.axes)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.stored_shape[axis] for axis in self.order)
+
 
 class Storage(ABC):
+    """The elements of one tensor, without its shape."""
+
     stored_bytes = 0
     fault: str | None = None  # Why reading will fail, where that is known without trying.
     encoded: Storage | None = None  # The bytes, where the same bytes mean the same values but are costly to decode.
     place: tuple[Source, int] | None = None  # Where the bytes start, for storage that several tensors may share.
+    transposition: Transposition | None = None  # Where a range of elements is scattered over all of the file.
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Array:
@@ -27,6 +51,10 @@ class Storage(ABC):
     def repeats_from(self) -> int | None:
         """The index from which all elements are the same, for storage that holds that value once."""
         return None
+
+    def most_at_once(self, start: int) -> int:
+        """How many elements from here on fit in a chunk's memory, where they may be large. At least one."""
+        return sys.maxsize
 
     def verify(self) -> None:  # noqa: B027
         """Test the checksum, if there is one."""
@@ -56,6 +84,9 @@ class Deferred(Storage):
 
     def repeats_from(self) -> int | None:
         return self._storage.repeats_from()
+
+    def most_at_once(self, start: int) -> int:
+        return self._storage.most_at_once(start)
 
     def verify(self) -> None:
         self._storage.verify()
@@ -122,12 +153,19 @@ class Mapped(Storage):
     def __init__(self, inner: Storage, convert: Callable[[Array], Array], width: int = 1) -> None:
         self._inner, self._convert, self._width = inner, convert, width
         self.stored_bytes, self.fault = inner.stored_bytes, inner.fault
+        if width == 1 and inner.transposition:
+            self.transposition = inner.transposition._replace(stored=Mapped(inner.transposition.stored, convert))
 
     def read(self, start: int, stop: int) -> Array:
         return self._convert(self._inner.read(start * self._width, stop * self._width))
 
     def repeats_from(self) -> int | None:
         return self._inner.repeats_from() if self._width == 1 else None
+
+    def most_at_once(self, start: int) -> int:
+        if self._width == 1:
+            return self._inner.most_at_once(start)
+        return max(1, CHUNK_BYTES // self._width)  # Strings of one width are made of that many bytes.
 
     def verify(self) -> None:
         self._inner.verify()
@@ -139,6 +177,7 @@ class Checked(Storage):
     def __init__(self, inner: Storage, checksum_holds: Callable[[], bool], stored_bytes: int) -> None:
         self._inner, self._checksum_holds = inner, checksum_holds
         self.stored_bytes, self.fault = stored_bytes, inner.fault
+        self.transposition = inner.transposition
 
     @cached_property
     def _intact(self) -> bool:
@@ -146,6 +185,9 @@ class Checked(Storage):
 
     def read(self, start: int, stop: int) -> Array:
         return self._inner.read(start, stop)
+
+    def most_at_once(self, start: int) -> int:
+        return self._inner.most_at_once(start)
 
     def verify(self) -> None:
         if not self.fault and not self._intact:
@@ -166,6 +208,11 @@ class Filled(Storage):
 
     def repeats_from(self) -> int:
         return self._count - 1
+
+    def most_at_once(self, start: int) -> int:
+        if start < self._count - 1:
+            return self._head.most_at_once(start)
+        return sys.maxsize  # The repeats of a string are one object.
 
 
 class Sparse(Storage):
@@ -204,6 +251,10 @@ class Strings(Storage):
         ends = (self._bounds[start : stop + 1] - first).tolist()
         data = self._source.read(first, ends[-1])
         return string_array([data[ends[index] : ends[index + 1]] for index in range(stop - start)])
+
+    def most_at_once(self, start: int) -> int:
+        stop = int(np.searchsorted(self._bounds, self._bounds[start] + CHUNK_BYTES, "right")) - 1
+        return max(1, stop - start)
 
 
 def string_array(strings: list[bytes]) -> Array:

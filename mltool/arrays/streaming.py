@@ -32,11 +32,19 @@ class Span(NamedTuple):
     repeat: int = 1
 
 
-def spans(elements: int, repeats_from: int | None = None) -> Iterator[Span]:
-    """Chunks that cover a tensor. One with no elements gets an empty chunk, so that its faults still show."""
+def spans(elements: int, repeats_from: int | None = None, *most_at_once: Callable[[int], int]) -> Iterator[Span]:
+    """Chunks that cover a tensor. One with no elements gets an empty chunk, so that its faults still show.
+
+    Each of `most_at_once` may shorten the chunk that starts at an index.
+    """
+    if not elements:
+        yield Span(0, 0)
     varied = elements if repeats_from is None else min(elements, repeats_from)
-    for start in range(0, varied if elements else 1, CHUNK):
-        yield Span(start, min(start + CHUNK, varied))
+    start = 0
+    while start < varied:
+        stop = start + min(CHUNK, varied - start, *(most(start) for most in most_at_once))
+        yield Span(start, stop)
+        start = stop
     if varied < elements:
         yield Span(varied, varied + 1, elements - varied)
 

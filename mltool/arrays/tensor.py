@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy as shallow_copy
 from typing import TypeVar
 
 from mltool import limits, progress
 from mltool.arrays import dtypes, streaming
+from mltool.arrays.bands import chunks_by_bands
 from mltool.arrays.boxes import Box, Shape, read_box
 from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import DEFAULT_MAX_VALUES, debug_string
@@ -66,7 +69,8 @@ class Tensor:
         if self.dtype is not dtypes.STRING or self.storage.fault:
             return self.storage.stored_bytes
         try:
-            return sum(sum(map(len, self.read(start, stop))) * repeat for start, stop, repeat in self.spans())
+            strings = self.in_stored_order()
+            return sum(sum(map(len, strings.read(start, stop))) * repeat for start, stop, repeat in strings.spans())
         except ModelError:
             return self.storage.stored_bytes  # Whoever needs the values reports the fault.
 
@@ -98,28 +102,65 @@ class Tensor:
     def spans(self) -> Iterator[streaming.Span]:
         repeats_from = self.repeats_from()
         self.require_expandable(self.elements if repeats_from is None else min(repeats_from, self.elements))
-        return streaming.spans(self.elements, repeats_from)
+        return streaming.spans(self.elements, repeats_from, self.most_at_once)
+
+    def most_at_once(self, start: int) -> int:
+        return self._located(lambda: self.storage.most_at_once(start))
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether it is stored with its axes in another order, and is too large for that not to matter."""
+        if self.storage.transposition is None:
+            return False
+        return self.elements > min(streaming.CHUNK, self.most_at_once(0)) and self.repeats_from() is None
+
+    def in_stored_order(self) -> Tensor:
+        """The same values in the order that is cheapest to read, for work that does not ask where each lies."""
+        transposition = self.storage.transposition
+        if transposition is None or not self.is_scattered:
+            return self
+        self.require_expandable()
+        self.verify()
+        stored = shallow_copy(transposition.stored)
+        stored.stored_bytes = self.storage.stored_bytes  # Progress counts a compressed member as it is in the file.
+        return self.derived(self.dtype, transposition.stored_shape, stored)
 
     def scan(self, work: Callable[[Array, streaming.Span], Result]) -> Iterator[Result]:
         """Apply `work` to every chunk, on all cores. A repeated value comes once, with its count in the span."""
         listener = progress.listener()
 
-        def visit(span: streaming.Span) -> Result:
+        def visit(values: Array, span: streaming.Span) -> Result:
             self.report_progress(span, listener)
             with np.errstate(all="ignore"):
-                return work(self.read(span.start, span.stop), span)
+                return work(values, span)
 
         spans = self.spans()
         self.verify()
-        return streaming.in_parallel(visit, spans)
+        if self.is_scattered:
+            return itertools.starmap(visit, self.read_spans(spans))
+        return streaming.in_parallel(lambda span: visit(self.read(span.start, span.stop), span), spans)
 
     def chunks(self) -> Iterator[Array]:
         """Every element in order, a chunk at a time."""
         self.require_expandable()
         self.verify()
-        for span in streaming.spans(self.elements):
-            yield self.read(span.start, span.stop)
+        for values, span in self.read_spans(streaming.spans(self.elements, None, self.most_at_once)):
+            yield values
             self.report_progress(span)
+
+    def read_spans(self, spans: Iterable[streaming.Span]) -> Iterator[tuple[Array, streaming.Span]]:
+        """The values of spans that cover the tensor, in order. A scattered tensor is cut at places of its own."""
+        transposition = self.storage.transposition
+        if transposition is None or not self.is_scattered:
+            yield from ((self.read(span.start, span.stop), span) for span in spans)
+            return
+        start = 0
+        try:
+            for values in chunks_by_bands(self.storage, transposition.shape):
+                yield values, streaming.Span(start, start + len(values))
+                start += len(values)
+        except ModelError as error:
+            raise error.at(self.path, self.name) from None
 
     def report_progress(self, span: streaming.Span, listener: progress.Listener | None = None) -> None:
         """Worker threads are given the listener, since they do not share the caller's context."""
@@ -170,8 +211,8 @@ def stored_tensor(name: str, dtype: DType, sizes: Iterable[int], locate: Callabl
     return Tensor(name, dtype, shape, storage)
 
 
-def tensor_of(name: str, values: object) -> Tensor:
-    """A tensor that holds an array, or anything that numpy makes one of."""
+def tensor_of(name: str, values: object, *, copy: bool = False) -> Tensor:
+    """A tensor that holds an array, or anything that numpy makes one of. Without `copy` it may share their memory."""
     if isinstance(values, Tensor):
         return Tensor(name, values.dtype, values.shape, values.storage)
     try:
@@ -190,12 +231,21 @@ def tensor_of(name: str, values: object) -> Tensor:
     dtype = dtypes.BY_NAME.get(array.dtype.name)
     if dtype is None:
         raise MltoolError(f"{name}: arrays of {array.dtype} are not supported")
-    return Tensor(name, dtype, array.shape, InMemory(np.ascontiguousarray(array, dtype.numpy)))
+    return Tensor(name, dtype, array.shape, InMemory(np.array(array, dtype.numpy, order="C", copy=copy or None)))
 
 
 def absent_tensor(name: str, fault: str) -> Tensor:
     """Stands for a tensor of which not even the dtype is known. Reading it reports the fault."""
     return Tensor(name, dtypes.unknown("none"), (), Unreadable(fault))
+
+
+def detached(tensor: Tensor) -> Tensor:
+    """Its names, dtype and shape, without the file behind them."""
+    storage = Unreadable("its values were left behind when it was pickled; load the model to read them")
+    storage.stored_bytes = tensor.dense_bytes
+    result = Tensor(tensor.name, tensor.dtype, tensor.shape, storage, tensor.path)
+    result.aliases = tensor.aliases
+    return result
 
 
 def familiar_name(tensor: Tensor) -> str:

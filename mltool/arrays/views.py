@@ -6,8 +6,18 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from mltool.arrays.boxes import Box, Shape, Strides, boxes_between, read_box, read_strided, shape_of
-from mltool.arrays.storage import Storage
+from mltool.arrays.boxes import (
+    Box,
+    Shape,
+    Strides,
+    boxes_between,
+    read_box,
+    read_strided,
+    shape_of,
+    slices_of,
+    strides_of,
+)
+from mltool.arrays.storage import Storage, Transposition
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.lazy import Array, np
@@ -30,6 +40,9 @@ class BoxView(Storage):
             return self.nothing()
         return boxes[0] if len(boxes) == 1 else np.concatenate(boxes)
 
+    def most_at_once(self, start: int) -> int:
+        return min((part.most_at_once(0) for part in self._parts), default=super().most_at_once(start))
+
     def nothing(self) -> Array:
         return self._parts[0].read(0, 0)
 
@@ -45,6 +58,7 @@ class Strided(BoxView):
         super().__init__(where.shape, inner)
         self._where = where
         self._is_whole = is_whole
+        self.transposition = _transposition(inner, where)
 
     def box(self, box: Box) -> Array:
         return read_strided(self._parts[0], self._where.of_box(box))
@@ -66,6 +80,20 @@ class Strided(BoxView):
             super().verify()
 
 
+def _transposition(inner: Storage, where: Strides) -> Transposition | None:
+    """None if the axes are in the order in which they are stored."""
+    steps = [abs(stride) for size, stride in zip(where.shape, where.strides, strict=True) if size > 1 and stride]
+    if steps == sorted(steps, reverse=True) or 0 in where.shape:
+        return None
+    # An axis of one element has no place of its own, and must not pass for the one whose elements lie side by side.
+    axes = tuple(sorted(range(len(where.shape)), key=lambda axis: (where.shape[axis] > 1, -abs(where.strides[axis]))))
+    stored = where.transposed(axes)
+    dense = zip(stored.shape, stored.strides, strides_of(stored.shape), strict=True)
+    if not stored.offset and all(size == 1 or stride == wanted for size, stride, wanted in dense):
+        return Transposition(inner, stored.shape, axes)
+    return Transposition(Strided(inner, stored, is_whole=False), stored.shape, axes)
+
+
 def box_of(tensor: Tensor, shape: Shape, box: Box) -> Array:
     """As `Tensor.read_box`, for ranges of step 1. A view of that shape is asked for the box itself, and not by rows."""
     storage = tensor.storage
@@ -84,6 +112,10 @@ def column_major(inner: Storage, shape: Shape) -> Strided:
 
 def part_of(inner: Storage, shape: Shape, selection: Box) -> Strided:
     """The elements of a tensor of `shape` that lie in `selection`."""
+    transposition = inner.transposition
+    if transposition and transposition.shape == shape and shape_of(selection) != shape:
+        where = Strides.row_major(transposition.stored_shape).transposed(transposition.order)
+        return Strided(transposition.stored, where.of_box(selection), is_whole=False)
     return Strided(inner, Strides.row_major(shape).of_box(selection), is_whole=shape_of(selection) == shape)
 
 
@@ -102,7 +134,7 @@ class Assembled(BoxView):
         for place, storage in self._pieces:
             shared = [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, place, strict=True)]
             if all(shared):
-                target = tuple(slice(part.start, part.stop) for part in _relative(shared, box))
+                target = slices_of(_relative(shared, box))
                 values[target] = read_box(storage, shape_of(place), _relative(shared, place))
                 covered[target] = True
         if not covered.all():

@@ -5,19 +5,19 @@ from __future__ import annotations
 import ast
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from typing import IO, Any
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
-from mltool.arrays.storage import Filled, InMemory, Mapped, Raw, Storage, string_array
+from mltool.arrays.storage import CHUNK_BYTES, Filled, InMemory, Mapped, Raw, Storage, string_array
 from mltool.arrays.tensor import Tensor, stored_tensor
 from mltool.arrays.views import column_major
 from mltool.errors import MltoolError, ModelError
 from mltool.files.sources import Source
 from mltool.formats.origin import Origin
 from mltool.lazy import Array, np
+from mltool.literal_warnings import literal_warnings_ignored
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
 
@@ -71,7 +71,7 @@ def _header(source: Source, start: int) -> tuple[dict[str, Any], int]:
         raise ModelError(f"its .npy header claims {length} bytes, far more than a plain array's")
     text = source.read(start + 8 + width, length).decode("utf-8" if opening[6] == 3 else "latin-1", "replace")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with literal_warnings_ignored():
             header = ast.literal_eval(re.sub(r"(?<=\d)L\b", "", text.strip()))  # Python 2 wrote sizes as 3L.
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         header = None
@@ -122,8 +122,10 @@ def write(file: IO[bytes], tensors: Sequence[Tensor]) -> None:
     (tensor,) = tensors
     dtype = np.dtype(f"S{_widest_string(tensor)}") if tensor.dtype is dtypes.STRING else tensor.dtype.numpy
     np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": tensor.shape})
+    step = max(1, CHUNK_BYTES // dtype.itemsize)  # Short strings are padded to the widest.
     for chunk in tensor.chunks():
-        file.write(chunk.astype(dtype, copy=False).tobytes())
+        for start in range(0, len(chunk), step):
+            file.write(chunk[start : start + step].astype(dtype, copy=False).tobytes())
 
 
 def _widest_string(tensor: Tensor) -> int:

@@ -110,6 +110,13 @@ class Stored(Expr):
     def leaves(self) -> Iterator[Stored]:
         yield self
 
+    @property
+    def fastest_axis(self) -> int:
+        transposition = self.tensor.storage.transposition
+        if transposition and transposition.shape == self.shape:
+            return transposition.axes[-1]
+        return super().fastest_axis
+
     def locate(self, index: Shape) -> tuple[Tensor, Shape]:
         return self.constant, index
 

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import hashlib
 
-from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
 from mltool.model.graph import Constant
-
-_GROUP = 1 << 16
 
 
 def digest(tensor: Tensor) -> str:
@@ -28,32 +25,32 @@ def values_digest(tensor: Tensor) -> bytes:
     if not tensor.elements:
         return as_bytes(tensor.read(0, 0))
     last = as_bytes(tensor.read(tensor.elements - 1, tensor.elements))
-    stop = _start_of_final_run(tensor, last)
-    total = hashlib.sha256(last)
-    tensor.require_expandable(stop)
+    spans = tensor.spans()
     tensor.verify()
-    for start in range(0, stop, _GROUP):
-        total.update(as_bytes(tensor.read(start, min(stop, start + _GROUP))))
-    tensor.report_progress(Span(0, tensor.elements))
+    running = hashlib.sha256(last)
+    total = running.copy()  # As it was after the latest value that is not the last one.
+    for values, span in tensor.read_spans(spans):
+        if stop := _start_of_final_run(values, last):
+            running.update(as_bytes(values[:stop]))
+            total = running.copy()
+        if span.stop < tensor.elements:
+            running.update(as_bytes(values[stop:]))
+        tensor.report_progress(span)
     return total.digest()
 
 
-def _start_of_final_run(tensor: Tensor, last: bytes) -> int:
-    repeats = tensor.repeats_from()
-    stop = tensor.elements if repeats is None else min(repeats, tensor.elements)
-    tensor.require_expandable(stop)
-    while stop:
-        start = max(0, stop - _GROUP)
-        values = tensor.read(start, stop)
-        if values.dtype == object:
-            differs = np.array([as_bytes(values[at : at + 1]) != last for at in range(len(values))])
-        else:
-            rows = np.frombuffer(as_bytes(values), np.uint8).reshape(len(values), -1)
-            differs = (rows != np.frombuffer(last, np.uint8)).any(axis=1)
-        if differs.any():
-            return start + int(np.flatnonzero(differs)[-1]) + 1
-        stop = start
-    return 0
+def _start_of_final_run(values: Array, last: bytes) -> int:
+    """The index from which all values equal `last`, bit for bit."""
+    if as_bytes(values[-1:]) != last:
+        return len(values)
+    if values.dtype == object:
+        differs = np.array([as_bytes(values[at : at + 1]) != last for at in range(len(values))])
+    else:
+        rows = np.frombuffer(as_bytes(values), np.uint8).reshape(len(values), -1)
+        differs = (rows != np.frombuffer(last, np.uint8)).any(axis=1)
+    if not differs.any():
+        return 0
+    return len(values) - int(differs[::-1].argmax())
 
 
 def as_bytes(values: Array) -> bytes:

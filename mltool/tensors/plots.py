@@ -51,7 +51,7 @@ def histogram(tensor: Tensor, known: Statistics | None = None) -> Histogram | No
         counts: Array = np.bincount(places, minlength=bins + 2) * span.repeat
         return counts
 
-    below, *counts, above = functools.reduce(np.add, tensor.scan(count)).tolist()
+    below, *counts, above = functools.reduce(np.add, tensor.in_stored_order().scan(count)).tolist()
     return Histogram(tuple(low + width * index for index in range(bins)), tuple(counts), below, above, high)
 
 

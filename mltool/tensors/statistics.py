@@ -41,7 +41,8 @@ class Statistics(Extremes):
 
 def extremes(tensor: Tensor) -> Extremes:
     """Of a tensor of real numbers."""
-    return functools.reduce(_merged_extremes, tensor.scan(lambda chunk, span: _finite(chunk, tensor.dtype, span)[1]))
+    parts = tensor.in_stored_order().scan(lambda chunk, span: _finite(chunk, tensor.dtype, span)[1])
+    return functools.reduce(_merged_extremes, parts)
 
 
 def statistics(tensor: Tensor) -> Statistics | None:
@@ -49,11 +50,12 @@ def statistics(tensor: Tensor) -> Statistics | None:
     if not tensor.dtype.is_real or not tensor.elements:
         tensor.read(0, 0)  # A tensor that cannot be read is still an error.
         return None
-    return functools.reduce(_merged, tensor.scan(lambda chunk, span: _of_chunk(chunk, tensor.dtype, span)))
+    parts = tensor.in_stored_order().scan(lambda chunk, span: _of_chunk(chunk, tensor.dtype, span))
+    return functools.reduce(_merged, parts)
 
 
 def holds_only_zeros(tensor: Tensor) -> bool:
-    return not any(tensor.scan(lambda chunk, _: bool(chunk.astype(bool).any())))
+    return not any(tensor.in_stored_order().scan(lambda chunk, _: bool(chunk.astype(bool).any())))
 
 
 def real_parts(tensor: Tensor) -> list[Tensor]:

@@ -9,7 +9,17 @@ from typing import NamedTuple, TypeVar
 from mltool import progress
 from mltool.arrays import streaming
 from mltool.arrays.arithmetic import widened
-from mltool.arrays.boxes import Box, Shape, coordinates_of, positions_in, shape_of, slab_shape, strides_of, tiles
+from mltool.arrays.boxes import (
+    Box,
+    Shape,
+    coordinates_of,
+    positions_in,
+    shape_of,
+    slab_shape,
+    slices_of,
+    strides_of,
+    tiles,
+)
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
 from mltool.formulas.expr import Expr, Numbers, Stored
@@ -41,7 +51,11 @@ class Piece(NamedTuple):
 def flat_tensor(expr: Expr) -> Tensor | None:
     """The stored tensor whose elements are the formula's, in the same order."""
     if isinstance(expr, Stored):
-        return None if expr.quantization or expr.is_computed else expr.tensor
+        if expr.quantization or expr.is_computed:
+            return None
+        if expr.tensor.is_scattered and expr.dtype.bits:
+            return None  # Tiles suit it better than ranges do.
+        return expr.tensor
     if isinstance(expr, Reshaped):
         return flat_tensor(expr.inner)
     if isinstance(expr, Transposed) and (inner := flat_tensor(expr.inner)) and inner.repeats_from() == 0:
@@ -106,7 +120,7 @@ def _in_spans(tensors: Sequence[Tensor], work: Callable[[Piece], Result], as_sto
         box = (range(span.start, span.stop),)
         return work(Piece([numbers(tensor, span) for tensor in tensors], (elements,), box, span.repeat))
 
-    return streaming.in_parallel(read, streaming.spans(elements, varied))
+    return streaming.in_parallel(read, streaming.spans(elements, varied, *(each.most_at_once for each in tensors)))
 
 
 def piece_at(sides: Sequence[Expr], box: Box) -> Piece:
@@ -137,7 +151,7 @@ def _axes_by_stride(side: Expr) -> Shape:
 
 
 def _cut(piece: Piece, inner: Box) -> Piece:
-    slices = tuple(slice(extent.start, extent.stop) for extent in inner)
+    slices = slices_of(inner)
     box = tuple(outer[cut] for outer, cut in zip(piece.box, slices, strict=True))
     return Piece([side.moved(lambda array: array[slices]) for side in piece.sides], piece.shape, box)
 
