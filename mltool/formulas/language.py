@@ -10,6 +10,7 @@ from mltool import limits
 from mltool.errors import PatternError
 from mltool.formulas import arithmetic, moves
 from mltool.formulas.expr import Expr, FormulaError, Number
+from mltool.literal_warnings import literal_warnings_ignored
 from mltool.wording import did_you_mean, printable
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@"}
@@ -37,7 +38,8 @@ class Formula:
             raise PatternError(f"the formula is past the limit of {limits.FORMULA_CHARACTERS:,} characters")
         self._text = " ".join(text.strip().splitlines()).replace("\t", " ")
         try:
-            self._root = ast.parse(self._text, mode="eval").body
+            with literal_warnings_ignored():
+                self._root = ast.parse(self._text, mode="eval").body
         except SyntaxError as error:
             start = min(max((error.offset or len(self._text) + 1) - 1, 0), len(self._text))
             raise self._error_at(f"the formula cannot be read: {_cure(error, self._text)}", start, start + 1) from None

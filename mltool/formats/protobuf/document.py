@@ -66,9 +66,10 @@ class Document:
     def _list(self, tensor: Message, name: str) -> tuple[Storage, int]:
         dtype, place = _list_dtype(tensor, name), self._cut(tensor, name)
         if place is None:
-            values = list(getattr(tensor, name))
-            array = string_array(values) if dtype is dtypes.STRING else np.array(values, dtype.numpy)
-            return InMemory(array), len(values)
+            values = getattr(tensor, name)
+            if dtype is dtypes.STRING:
+                return InMemory(string_array(list(values))), len(values)
+            return InMemory(np.fromiter(values, dtype.numpy, len(values))), len(values)
         offset, size = place
         if dtype.kind != "float":
             varints = PackedVarints(self.source, offset, size, dtype)

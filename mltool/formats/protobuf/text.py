@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +13,8 @@ from mltool import limits
 from mltool.errors import ModelError
 from mltool.formats.protobuf import fields_in_text
 from mltool.formats.protobuf.schema import Message, message_class
+from mltool.formats.protobuf.text_lines import short_lines
+from mltool.literal_warnings import literal_warnings_ignored
 from mltool.wording import did_you_mean
 
 _TOO_DEEP = f"its messages are nested more than {limits.NESTING} deep"
@@ -42,9 +44,10 @@ def parse_text(text: str, name: str, warn: Callable[[str], None] | None = None) 
 
 def _parse(text: str, name: str, *, lenient: bool) -> Message:
     message = message_class(name)()
+    lines = (line.text for line in short_lines(text))
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # For escapes that Python lacks.
-            text_format.Parse(text, message, allow_unknown_field=lenient)
+        with literal_warnings_ignored():
+            text_format.ParseLines(lines, message, allow_unknown_field=lenient)  # type: ignore[attr-defined]
     except RecursionError:
         raise ModelError(_TOO_DEEP) from None
     except text_format.ParseError as error:
@@ -55,13 +58,14 @@ def _parse(text: str, name: str, *, lenient: bool) -> Message:
 
 
 def _syntax_error(error: Any, text: str) -> str:
-    line, column = error.GetLine(), error.GetColumn()
     cause = re.sub(r"^\d+(:\d+)? : ", "", str(error)).replace("mltool.tensorflow.", "")
-    lines = text.rstrip().split("\n")
-    if line is None:
+    if error.GetLine() is None:
         return f"syntax error: {cause[:_LONGEST_CAUSE]}"
+    given = next(itertools.islice(short_lines(text), error.GetLine() - 1, None))
+    line, column = given.row, given.shift + error.GetColumn()
     # protobuf quotes the whole line, which may hold megabytes of tensor.
     quote = cause.rfind("': ")
     cause = cause[quote + 3 :] if cause.startswith("'") and quote > 0 else cause
-    hint = "; is it truncated?" if line >= len(lines) and not lines[-1].rstrip().endswith(("}", ">")) else ""
+    content = text.rstrip()
+    hint = "; is it truncated?" if line > content.count("\n") and not content.endswith(("}", ">")) else ""
     return f"syntax error at line {line}, column {column}: {cause[:_LONGEST_CAUSE].rstrip('.')}{hint}"

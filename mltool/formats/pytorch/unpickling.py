@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import codecs
 import struct
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from mltool import limits
 from mltool.errors import ModelError
 from mltool.files.sources import Source, Window
 from mltool.formats.pytorch.inert import DICT, SET, Call, Name, StoredBytes, StoredText
+from mltool.literal_warnings import literal_warnings_ignored
 from mltool.wording import decode
 
 _BUFFER = 1 << 16
@@ -106,7 +106,7 @@ class Machine:
         """Protocol 0 has each value as a line of text."""
         line = self.line()
         try:
-            with warnings.catch_warnings(action="ignore"):  # Of unknown escapes.
+            with literal_warnings_ignored():
                 return parse(line)
         except ValueError:
             raise _Damage(f"{decode(line[:20])} is not the number or string that its opcode calls for") from None
