@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from mltool import limits
 from mltool.arrays.tensor import Tensor
 from mltool.errors import MltoolError
-from mltool.model.graph import Node, Value
+from mltool.model.graph import Graph, Node, Value
 from mltool.tensors.statistics import Statistics, statistics
 
 Bindings: TypeAlias = tuple[tuple[str, Value], ...]
+Kept = TypeVar("Kept")
 
 
 class Mismatch(NamedTuple):
@@ -40,6 +41,9 @@ class Condition:
 
     parts: Sequence[Condition] = ()
     closed = True  # It has no capture in it, so whether it holds depends on the value alone.
+    names: frozenset[str] = frozenset()  # Of the captures in it.
+    # The captures that every match binds to the value itself or to one of its ancestors.
+    upstream_names: frozenset[str] = frozenset()
     weight: float = 1  # The number of tests in it.
     is_test = False  # Among an op's arguments it tests that node, not an input.
     matches_omitted = False
@@ -62,6 +66,7 @@ class Condition:
     def made_of(self, parts: Sequence[Condition]) -> None:
         self.parts = parts
         self.closed = all(part.closed for part in parts)
+        self.names = frozenset().union(*(part.names for part in parts))
         self.weight = sum(part.weight for part in parts)
 
     def walk(self) -> Iterator[Condition]:
@@ -80,11 +85,12 @@ class Search:
         self._budget = self._steps_left = limits.SEARCH_STEPS + limits.SEARCH_STEPS_PER_NODE * nodes
         self.memory: dict[Hashable, Mismatch | None] = {}
         self._statistics: dict[Tensor, Statistics | None] = {}
+        self._kept: dict[Hashable, Any] = {}
 
     @classmethod
     def around(cls, node: Node) -> Search:
         """For one root, in the graphs that can be reached from it."""
-        return cls(sum(len(graph.columns.names) for graph in node.graph.outermost.with_inner_graphs()))
+        return cls(count_nodes(node.graph.outermost))
 
     def spend(self, steps: int = 1) -> None:
         self._steps_left -= steps
@@ -114,10 +120,26 @@ class Search:
             self.memory[key] = pattern.check(value, self)
         return self.memory[key]
 
+    def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """What is made once for this search."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        kept: Kept = self._kept[key]
+        return kept
+
     def statistics(self, tensor: Tensor) -> Statistics | None:
         if tensor not in self._statistics:
             self._statistics[tensor] = statistics(tensor)
         return self._statistics[tensor]
+
+
+def count_nodes(outermost: Graph) -> int:
+    return sum(len(graph.columns.names) for graph in outermost.with_inner_graphs())
+
+
+def upstream_names_of(parts: Iterable[Condition]) -> frozenset[str]:
+    """The `upstream_names` of a pattern all of whose parts must hold, on the value or on its inputs."""
+    return frozenset().union(*(part.upstream_names for part in parts))
 
 
 def first_of(outcomes: Iterable[Outcome]) -> Outcome:

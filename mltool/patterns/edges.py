@@ -7,7 +7,7 @@ from types import EllipsisType
 from typing import TypeAlias
 
 from mltool.model.graph import Node, Value
-from mltool.patterns.base import Bindings, Mismatch, Outcome, Search
+from mltool.patterns.base import Bindings, Mismatch, Outcome, Search, upstream_names_of
 from mltool.patterns.fields import Field
 from mltool.patterns.input_lists import ValueList, Values
 from mltool.patterns.literals import Wanted, wanted_from
@@ -37,6 +37,7 @@ class Inputs(ValueList):
 
     def __init__(self, *inputs: InputLike) -> None:
         self.set_items([_item(given) for given in inputs])
+        self.upstream_names = upstream_names_of(self.parts)
 
     def values_of(self, node: Node) -> Values:
         return node.inputs

@@ -7,7 +7,17 @@ from collections.abc import Iterator, Sequence
 
 from mltool.errors import ModelError
 from mltool.model.graph import Value
-from mltool.patterns.base import Bindings, Condition, Mismatch, Outcome, Search, State, backtrack, found_op
+from mltool.patterns.base import (
+    Bindings,
+    Condition,
+    Mismatch,
+    Outcome,
+    Search,
+    State,
+    backtrack,
+    found_op,
+    upstream_names_of,
+)
 from mltool.patterns.subjects import node_in
 
 
@@ -49,6 +59,7 @@ class Both(Pattern):
         self.is_test = bool(parts) and all(part.is_test for part in parts)
         self.matches_omitted = all(part.matches_omitted for part in parts)
         self.matches_absent = self.matches_omitted and any(part.matches_absent for part in parts)
+        self.upstream_names = upstream_names_of(parts)
         self.ops = next((part.ops for part in parts if part.ops is not None), None)
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
@@ -80,6 +91,7 @@ class Either(Pattern):
         self.is_test = all(part.is_test for part in parts)
         self.matches_omitted = any(part.matches_omitted for part in parts)
         self.matches_absent = any(part.matches_absent for part in parts)
+        self.upstream_names = frozenset.intersection(*(part.upstream_names for part in parts))
         if all(part.ops is not None for part in parts):
             self.ops = frozenset(op for part in parts for op in part.ops or ())
 
@@ -127,6 +139,8 @@ class Capture(Pattern):
         self.name = name
         self.made_of([pattern])
         self.closed, self.ops = False, pattern.ops
+        self.names |= {name}
+        self.upstream_names = pattern.upstream_names | {name}
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         for outcome in search.outcomes(self.parts[0], value, bindings):
@@ -156,6 +170,7 @@ class Out(Pattern):
         self._slot = slot
         self.made_of([pattern])
         self.weight, self.ops = self.weight + 1, pattern.ops
+        self.upstream_names = pattern.upstream_names
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         if value.slot is None and self._slot in _used_slots(value):
