@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+TYPE_CHECKING = False  # Nothing is imported here, since the command cannot yet catch a Ctrl-C.
 
 __version__ = "1.0.0"
 __all__ = [
@@ -56,10 +55,12 @@ if TYPE_CHECKING:
     )
 else:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         """Importing the package costs nothing: the command line and the pytest plugin both pass through here."""
         if name not in __all__:
             raise AttributeError(f"module 'mltool' has no attribute {name!r}")
+        from importlib import import_module
+
         return getattr(import_module("mltool.api"), name)
 
     def __dir__() -> list[str]:

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-import gc
 import os
-import signal
 import sys
+
+_INTERRUPTED = 130
 
 
 def main() -> None:
+    try:
+        status = _run()
+    except KeyboardInterrupt:  # Also during the imports, which are most of a short run.
+        status = _INTERRUPTED
+    sys.exit(status)
+
+
+def _run() -> int:
+    import gc
+    import signal
+
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # We run our own threads, and starting those of BLAS takes time.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     gc.set_threshold(500_000, 10, 10)  # A wide graph is millions of objects, and none of them is garbage.
     from mltool.cli.app import run
+    from mltool.cli.signals import run_until_terminated
 
-    status = run(sys.argv[1:])
+    status = run_until_terminated(lambda: run(sys.argv[1:]))
     gc.freeze()  # Nor are they worth a last collection.
-    sys.exit(status)
+    return status
