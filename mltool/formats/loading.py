@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import os
 import stat
 import sys
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
 from mltool import limits
-from mltool.arrays.tensor import tensor_of
-from mltool.errors import MltoolError, ModelError, OptionError
+from mltool.errors import ModelError, OptionError
 from mltool.files.folders import NoFolder
 from mltool.files.local import File, LocalFolder
 from mltool.files.sources import Memory, Source
 from mltool.formats.detection import FORMATS, Format, detect, imported
 from mltool.formats.entry_points import find_entry
 from mltool.formats.origin import Origin
-from mltool.formats.protobuf.wire import LENGTH, varint
 from mltool.formats.transformers_folders import is_described_by_config
 from mltool.model.model import Model
-from mltool.model.weights_graph import Weights
 from mltool.wording import byte_size
 
 
-def load(source: object, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
-    """With `shapes`, even none, types and shapes are inferred from those of the inputs."""
+def load(
+    source: object, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None, *, copy: bool = True
+) -> Model:
+    """With `shapes`, even none, types and shapes are inferred from those of the inputs.
+
+    A model never changes, so the caller's arrays are copied. One that is used at once can do without `copy`.
+    """
     if format is not None and format not in FORMATS:
         raise OptionError(f"{format!r} is not a format; these are: {', '.join(FORMATS)}")
     if isinstance(source, Model | Mapping) and shapes is not None:
@@ -34,15 +38,21 @@ def load(source: object, format: str | None = None, shapes: Mapping[str, Sequenc
     if isinstance(source, Model):
         return source
     if isinstance(source, Mapping):
-        tensors = [tensor_of(str(name), values) for name, values in source.items()]
-        return Model("<arrays>", NoFolder(), "arrays", [Weights.of(tensors)])
+        from mltool.formats.in_memory import model_of_arrays
+
+        return model_of_arrays(source, copy=copy)
     if isinstance(source, str | os.PathLike):
         origin = _open(os.fsdecode(source))
     elif isinstance(source, bytes | bytearray | memoryview):
         origin = _lone("<bytes>", Memory(bytes(source)))
     else:
-        origin, format = _from_message(source)
-    return read(origin, format, shapes)
+        from mltool.formats.in_memory import serialized
+
+        origin, format = serialized(source)
+    model = read(origin, format, shapes)
+    # Graphs and nodes refer to each other, so their files would stay open until the cycle collector runs.
+    weakref.finalize(model, origin.folder.close)
+    return model
 
 
 def read(origin: Origin, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
@@ -110,23 +120,9 @@ def _standard_input() -> Source:
 
 
 def _drain(stream: BinaryIO) -> Source:
-    blocks = []
+    held = io.BytesIO()  # It grows in place, and hands its bytes over without a copy.
     while block := stream.read(limits.MIB):
-        blocks.append(block)
-        if len(blocks) * limits.MIB > limits.PIPED_BYTES:
+        if held.tell() + len(block) > limits.PIPED_BYTES:
             raise ModelError(f"piped input is past the limit of {byte_size(limits.PIPED_BYTES)}; give it as a file")
-    return Memory(b"".join(blocks))
-
-
-def _from_message(message: object) -> tuple[Origin, str]:
-    kind = getattr(getattr(message, "DESCRIPTOR", None), "full_name", None)
-    format = next((name for name, row in FORMATS.items() if kind in (*row.messages, *row.inner_messages)), None)
-    if format is None:
-        raise MltoolError(
-            f"cannot load a {kind or type(message).__name__}; give a path, bytes, a dict of arrays, "
-            "or a message such as a GraphDef, a NodeDef or an onnx.ModelProto"
-        )
-    content = message.SerializeToString()  # type: ignore[attr-defined]
-    for number in FORMATS[format].inner_messages.get(str(kind), ()):
-        content = varint(number << 3 | LENGTH) + varint(len(content)) + content
-    return _lone(f"<{type(message).__name__}>", Memory(content)), format
+        held.write(block)
+    return Memory(held.getvalue())
