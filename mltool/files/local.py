@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import stat
+import time
 import weakref
 
 from mltool.errors import ModelError
@@ -16,15 +17,19 @@ _MOST_LISTED = 2000  # A subfolder may hold a whole data set.
 
 
 class File(Source):
-    """A regular file. Once closed it opens itself for each read, so tensors outlive their model."""
+    """A regular file, as it was when it was opened: a read fails if the file has been written to since.
+
+    Once closed it opens itself for each read, so tensors outlive their model.
+    """
 
     def __init__(self, path: str, label: str) -> None:
-        self.path = os.path.join(os.getcwd(), path)
+        self.path = _absolute(path)
         self.label = label
         descriptor, status = self._open()
         self.size = status.st_size
         self.identity = (status.st_dev, status.st_ino)
-        self._version = (self.identity, status.st_size, status.st_mtime_ns)
+        self.changed_at = max(status.st_mtime_ns, status.st_ctime_ns)  # The second also tells of a rename.
+        self._version = _version_of(status)
         self._descriptor = descriptor
         self._closer = weakref.finalize(self, os.close, descriptor)
 
@@ -58,10 +63,8 @@ class File(Source):
         if self._closer.alive:
             self._fill(self._descriptor, offset, target)
             return
-        descriptor, status = self._open()
+        descriptor, _ = self._open()
         try:
-            if ((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns) != self._version:
-                raise ModelError(f"{self.label} has changed since it was opened; load it again")
             self._fill(descriptor, offset, target)
         finally:
             os.close(descriptor)
@@ -75,13 +78,17 @@ class File(Source):
             if not count:
                 raise ModelError(f"{self.label} was truncated while it was being read")
             offset, target = offset + count, target[count:]
+        # After the read, so that a write during it is seen too.
+        if _version_of(os.fstat(descriptor)) != self._version:
+            raise _changed(self.label)
 
 
 class LocalFolder(Folder):
     """A folder on disk. Only its first few files stay open: a model may have a file for each tensor."""
 
     def __init__(self, path: str) -> None:
-        self._path = path  # As given, with links unresolved, since model caches are made of links.
+        self._path = _absolute(path)  # With links unresolved, since model caches are made of links.
+        self._opened_at = time.time_ns()
         self._files: dict[str, File] = {}
 
     def _path_of(self, name: str) -> str:
@@ -95,9 +102,13 @@ class LocalFolder(Folder):
         path = self._path_of(name)
         if path not in self._files:
             try:
-                self._files[path] = File(path, label or name)
+                file = File(path, label or name)
             except UnicodeError:
                 raise ModelError(f"{name} is not a file name") from None
+            # A file of weights may be opened long after its graph. A time in the future is only a wrong clock.
+            if self._files and self._opened_at < file.changed_at <= time.time_ns():
+                raise _changed(file.label)
+            self._files[path] = file
             if len(self._files) > _KEPT_OPEN:
                 self._files[path].close()
         return self._files[path]
@@ -111,16 +122,16 @@ class LocalFolder(Folder):
 
     def names(self) -> list[str]:
         try:
-            names = os.listdir(self._path or os.curdir)
+            names = os.listdir(self._path)
         except OSError as error:
             raise ModelError(error.strerror or str(error)) from None
-        return sorted(name for name in names if os.path.isfile(os.path.join(self._path, name)))
+        return sorted(name for name in names if _is_file_or_broken_link(os.path.join(self._path, name)))
 
     def names_below(self) -> list[str]:
         names = []
-        for subfolder in _visible_entries(self._path or os.curdir):
+        for subfolder in _visible_entries(self._path):
             for entry in _visible_entries(subfolder.path):
-                if os.path.isfile(entry.path):
+                if _is_file_or_broken_link(entry.path):
                     names.append(f"{subfolder.name}/{entry.name}")
         return sorted(names)
 
@@ -136,6 +147,28 @@ class LocalFolder(Folder):
     def close(self) -> None:
         for file in self._files.values():
             file.close()
+
+
+def _absolute(path: str) -> str:
+    """The working directory may change later. It may also be gone, so it is asked for only if it is needed."""
+    if os.path.isabs(path):
+        return path
+    try:
+        return os.path.join(os.getcwd(), path)
+    except FileNotFoundError:
+        raise ModelError("the working directory no longer exists; give an absolute path") from None
+
+
+def _version_of(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _changed(label: str) -> ModelError:
+    return ModelError(f"{label} has changed since the model was opened; load it again")
+
+
+def _is_file_or_broken_link(path: str) -> bool:
+    return os.path.isfile(path) or (os.path.islink(path) and not os.path.exists(path))
 
 
 def _visible_entries(path: str) -> list[os.DirEntry[str]]:

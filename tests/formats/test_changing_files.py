@@ -1,0 +1,74 @@
+"""Files and folders that change, or are gone, while a model is open."""
+
+import os
+import time
+
+import pytest
+
+import mltool
+from mltool.errors import ModelError
+from tests.files import normal, onnx_model, safetensors_file
+
+OLD, NEW = normal(8, 8), normal(8, 8, seed=1)
+EXTERNAL = {"name": "w", "dims": [8, 8], "data_type": 1, "data_location": 1}
+WITH_A_DATA_FILE = onnx_model([], {"w": EXTERNAL | {"external_data": [{"key": b"location", "value": b"w.data"}]}})
+
+
+def rewrite_later(path, content):
+    """File times come from a clock that ticks only every few milliseconds."""
+    start = time.time_ns()
+    path.write_bytes(content)
+    while path.stat().st_mtime_ns <= start:
+        path.write_bytes(content)
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_rewritten_file_is_not_read_as_the_old_one(write, is_closed):
+    path = write("m.safetensors", safetensors_file({"w": OLD}))
+    before = mltool.load(path)
+    if is_closed:
+        before.close()
+    rewrite_later(path, safetensors_file({"w": NEW}))
+    with pytest.raises(ModelError, match="has changed since"):
+        mltool.diff(before, path)
+
+
+def test_an_open_file_keeps_its_values_when_another_takes_its_name(write):
+    path = write("m.safetensors", safetensors_file({"w": OLD}))
+    before = mltool.load(path)
+    write("draft", safetensors_file({"w": NEW})).replace(path)
+    assert before.constant("w").numpy().tolist() == OLD.tolist()
+
+
+def test_a_data_file_that_is_rewritten_before_its_first_use(write):
+    data = write("w.data", OLD.tobytes())
+    path = write("m.onnx", WITH_A_DATA_FILE)
+    before = mltool.load(path)
+    rewrite_later(data, NEW.tobytes())
+    with pytest.raises(ModelError, match=r"w\.data has changed since"):
+        mltool.diff(before, path)
+
+
+def test_a_data_file_from_a_clock_that_is_ahead_is_read(write):
+    tomorrow = time.time() + 86400
+    os.utime(write("w.data", OLD.tobytes()), (tomorrow, tomorrow))
+    assert mltool.load(write("m.onnx", WITH_A_DATA_FILE)).constant("w").numpy().tolist() == OLD.tolist()
+
+
+def test_a_data_file_is_found_after_a_change_of_directory(write, monkeypatch):
+    write("a/m.onnx", WITH_A_DATA_FILE)
+    own, other = write("a/w.data", OLD.tobytes()), write("b/w.data", NEW.tobytes())
+    monkeypatch.chdir(own.parent)
+    model = mltool.load("m.onnx")
+    monkeypatch.chdir(other.parent)
+    assert model.constant("w").numpy().tolist() == OLD.tolist()
+
+
+def test_an_absolute_path_needs_no_working_directory(write, tmp_path, monkeypatch):
+    path = write("m/w.safetensors", safetensors_file({"w": OLD}))
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    assert mltool.diff(path, path.parent).ok
+    with pytest.raises(ModelError, match="the working directory no longer exists"):
+        mltool.load("w.safetensors")
