@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ import click
 
 import mltool
 from mltool.cli.output import TROUBLE, report_error
+from mltool.cli.streams import abandon, prepare_streams, writing_to_stderr
 from mltool.errors import MltoolError
 
 _MODULES = {
@@ -64,14 +64,22 @@ def app() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    prepare_streams()
+    try:
+        return _run_command(arguments)
+    except OSError as error:  # Also from reporting another error, since that first flushes the output.
+        abandon(sys.stdout)
+        report_error(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+        return TROUBLE
+
+
+def _run_command(arguments: Sequence[str]) -> int:
     try:
         status: int = app.main(list(arguments), "mltool", standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
+        with writing_to_stderr():
+            error.show()
     except click.UsageError as error:
         where = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
         report_error(" ".join(error.format_message().split()).removesuffix(".") + where)
@@ -81,9 +89,8 @@ def run(arguments: Sequence[str]) -> int:
         return _INTERRUPTED
     except MemoryError:
         report_error("out of memory")
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would try to flush it again as it exits.
-        report_error(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+    except OSError:
+        raise
     except Exception as error:  # Python's own exit status for a crash is 1, which here means an answer.
         if os.environ.get("MLTOOL_TRACEBACK"):
             raise

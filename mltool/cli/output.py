@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from mltool import progress
+from mltool.cli.streams import writing_to_stderr
 from mltool.errors import MltoolError, ModelError, PatternError
 from mltool.reports.blocks import Block, Line, Span, aside
 from mltool.reports.piped import piped_lines
@@ -26,6 +27,8 @@ def report_error(error: MltoolError | str) -> None:
 
 
 class Output:
+    """What one command writes. It remembers whether it reported an error, for the exit status."""
+
     def __init__(self, *, show_all: bool = False, quiet: bool = False) -> None:
         self.show_all, self._quiet = show_all, quiet
         self._had_trouble = False
@@ -99,8 +102,14 @@ class Output:
             self._bar.make_way()
 
     def _write(self, block: Block, stream: TextIO) -> None:
-        if stream is sys.stderr:
-            sys.stdout.flush()  # Keep the order where both go to one place.
+        if stream is not sys.stderr:
+            self._render(block, stream)
+            return
+        sys.stdout.flush()  # Keep the order where both go to one place.
+        with writing_to_stderr():
+            self._render(block, stream)
+
+    def _render(self, block: Block, stream: TextIO) -> None:
         if stream.isatty():
             from mltool.cli.terminal import rendered
 
