@@ -15,7 +15,7 @@ from mltool.changes.finding import Survey, survey
 from mltool.changes.results import Change, ModelDiff
 from mltool.checks.findings import Finding
 from mltool.checks.rules import read_rules
-from mltool.checks.run import check_model
+from mltool.checks.run import check_model, require_known
 from mltool.checks.values import float_type
 from mltool.compare.diff import Outcome, diff_constants
 from mltool.compare.options import Options
@@ -211,11 +211,19 @@ def readers(source: Source) -> list[ReaderChain]:
         return reader_chains(model)
 
 
-def check(source: Source, *, rules: str | os.PathLike[str] | None = None, fits: str | None = None) -> list[Finding]:
+def check(
+    source: Source,
+    *,
+    rules: str | os.PathLike[str] | None = None,
+    fits: str | None = None,
+    ignore: str | Sequence[str] = (),
+) -> list[Finding]:
     """The findings of the built-in checks and of a rule file, errors first. Raises if a tensor cannot be read."""
     own_rules, dtype = read_rules(rules) if rules else [], None if fits is None else float_type(name_of(fits))
+    ignored = [ignore] if isinstance(ignore, str) else ignore
+    require_known(ignored, own_rules)
     with opened(source) as model:
-        findings, errors = check_model(model, own_rules, dtype)
+        findings, errors = check_model(model, own_rules, dtype, ignored)
     if errors:
         raise errors[0]
     return findings

@@ -20,7 +20,7 @@ SIGNATURES = {
     "allow_converted=False, strict=False, exclude=(), map=None)",
     "summarize": "(source, *, by=None, depth=None)",
     "readers": "(source)",
-    "check": "(source, *, rules=None, fits=None)",
+    "check": "(source, *, rules=None, fits=None, ignore=())",
 }
 HELPERS = {
     "explain": "(node, pattern)",
@@ -45,7 +45,7 @@ FLAGS = {
     "-q --quiet",
     "show": "--up --down --dot --infer-shapes --shape --max-values --all",
     "summary": "--by --depth --full --infer-shapes --shape --all",
-    "check": "--rules --fits --infer-shapes --shape --all",
+    "check": "--rules --fits --strict --ignore --infer-shapes --shape --all",
     "readers": "",
 }
 PAIR = (
@@ -54,7 +54,7 @@ PAIR = (
 )
 SUMMARY = "path format producer graphs inputs outputs ops constants elements bytes dtypes largest settings signatures"
 CHANGE = "kind expected actual key before after group label index"
-CHAIN, FINDING = "root end_points shapes dtypes need_check_feed readers", "path rule severity name message"
+CHAIN, FINDING = "root end_points shapes dtypes need_check_feed readers", "path rule severity name message index advice"
 
 
 def manual(page):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mltool.checks.findings import Finding
+from mltool.checks.vacuous import why_vacuous
 from mltool.errors import MltoolError, ModelError, PatternError
 from mltool.model.model import Model
 from mltool.patterns.files import read_text
@@ -25,6 +26,8 @@ _HEADER = r"""\s*\[\[\s*["']?rule["']?\s*\]\]"""
 
 @dataclass(frozen=True)
 class Rule:
+    """How many matches of a pattern a model must have, and may have."""
+
     name: str
     query: Query
     fewest: int
@@ -42,6 +45,9 @@ class Rule:
         elif len(names) < self.fewest and len(errors) == earlier_errors:
             message = f"{self._expectation()} but found {len(names):,}{self._nearest_miss(model)}"
             yield Finding(model.path, self.name, "error", None, message)
+        elif self.most is not None:
+            for cause in why_vacuous(self.query.pattern, model):
+                yield Finding(model.path, "vacuous-rule", "warning", self.name, cause)
 
     def _expectation(self) -> str:
         if self.most is None:
@@ -60,6 +66,8 @@ def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
 
 
 class _RuleFile:
+    """Reads one file. Each error names its line."""
+
     def __init__(self, path: str) -> None:
         self._path, self._text = path, read_text(path)
 

@@ -8,6 +8,8 @@ from mltool.checks.findings import Finding
 from mltool.model.graph import Node
 from mltool.model.model import Model
 
+_RUN_IN_STORED_ORDER = ("onnx", "tflite")
+
 
 def structural_findings(model: Model) -> Iterator[Finding]:
     for outermost in dict.fromkeys(graph.outermost for graph in model.graphs):
@@ -23,9 +25,24 @@ def structural_findings(model: Model) -> Iterator[Finding]:
         for name in graph.duplicate_names():
             message = f"is defined more than once in the graph {graph.name}"
             yield Finding(model.path, "duplicate-name", "error", name, message, message)
+    for node, producer in _nodes_out_of_order(model):
+        message = f"{node.op} is stored before {producer.name}, whose result it reads"
+        yield Finding(model.path, "node-order", "error", node.name, message)
     for node in _dead_nodes(model):
         cause = f"leads to no output of the graph {node.graph.name}"
         yield Finding(model.path, "dead-node", "warning", node.name, f"{node.op} {cause}", cause)
+
+
+def _nodes_out_of_order(model: Model) -> Iterator[tuple[Node, Node]]:
+    """Each with its producer. A cycle has such a pair too."""
+    for node in model.nodes if model.format in _RUN_IN_STORED_ORDER else ():
+        for producer in dict.fromkeys(node.producers):
+            # What a subgraph reads from outside must come before the node that holds the subgraph.
+            reader: Node | None = node
+            while reader and reader.graph is not producer.graph:
+                reader = reader.graph.holder
+            if reader and producer.stored and producer.row >= reader.row:
+                yield node, producer
 
 
 def _dead_nodes(model: Model) -> list[Node]:

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator, Sequence
 
-from mltool import progress
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import value_text
-from mltool.checks.findings import Finding, Severity
-from mltool.errors import ModelError, OptionError
+from mltool.checks.elements import first_where
+from mltool.checks.findings import Finding, about_constant
+from mltool.checks.outliers import outlier_findings
+from mltool.errors import OptionError
 from mltool.lazy import np
 from mltool.model.graph import Constant
-from mltool.model.model import Model
-from mltool.tensors.digest import digest
-from mltool.tensors.statistics import extremes, real_parts
-from mltool.wording import byte_size, counted, did_you_mean, listed
-
-LARGE_CONSTANT = 4096
+from mltool.tensors.statistics import Extremes, extremes, real_parts
+from mltool.wording import counted, did_you_mean
 
 _FLOATS = [
     name for name, dtype in dtypes.BY_NAME.items() if dtype.kind == "float" and dtype is not dtypes.FLOAT8_E8M0FNU
@@ -32,64 +28,39 @@ def float_type(name: str) -> DType:
     return dtypes.BY_NAME[name]
 
 
-def value_findings(model: Model, fits: DType | None, errors: list[ModelError]) -> Iterator[Finding]:
-    progress.listener().expect(
-        sum(tensor.storage.stored_bytes for tensor in model.constants if tensor.dtype.is_inexact)
-    )
-    lookalikes: dict[Hashable, list[Constant]] = defaultdict(list)
-    for tensor in model.constants:
-        try:
-            ends = tensor.read(0, min(4, tensor.elements))
-            tensor.verify()
-            # bitsandbytes may store its bytes under a float dtype.
-            if tensor.dtype.is_inexact and not (tensor.layer and tensor.dtype.bits > 8):
-                yield from _number_findings(model, tensor, fits)
-            if tensor.storage.stored_bytes >= LARGE_CONSTANT and tensor.dtype.bits:
-                lookalikes[tensor.dtype, tensor.shape, ends.tobytes()].append(tensor)
-        except ModelError as error:
-            errors.append(error)
-    for tensors in lookalikes.values():
-        try:
-            yield from _duplicates(model, tensors) if len(tensors) > 1 else ()
-        except ModelError as error:
-            errors.append(error)
-
-
-def _number_findings(model: Model, tensor: Constant, fits: DType | None) -> Iterator[Finding]:
-    parts = [extremes(part) for part in real_parts(tensor)]
-    if nan := sum(part.nan for part in parts):
-        yield _finding(model, "nan", "error", tensor, f"holds {counted(nan, 'NaN', 'NaNs')}")
-    if inf := sum(part.inf for part in parts):
-        yield _finding(model, "inf", "warning", tensor, f"holds {counted(inf, 'infinity', 'infinities')}")
-    if fits is None:
+def value_findings(tensor: Constant, fits: DType | None) -> Iterator[Finding]:
+    """Raises if it cannot be read, whatever its dtype."""
+    tensor.read(0, min(4, tensor.elements))
+    tensor.verify()
+    holds_packed_codes = tensor.layer and tensor.dtype.bits > 8  # bitsandbytes may store them under a float dtype.
+    if not tensor.dtype.is_inexact or holds_packed_codes:
         return
+    parts = [extremes(part) for part in real_parts(tensor)]
+    nan, inf = sum(part.nan for part in parts), sum(part.inf for part in parts)
+    if nan:
+        cause = f"holds {counted(nan, 'NaN', 'NaNs')}"
+        yield about_constant(tensor, "nan", "error", cause, first_where(tensor, np.isnan))
+    if inf:
+        cause = f"holds {counted(inf, 'infinity', 'infinities')}"
+        yield about_constant(tensor, "inf", "warning", cause, first_where(tensor, np.isinf))
+    if tensor.dtype.is_real:
+        yield from outlier_findings(tensor, parts[0])
+    if fits:
+        yield from _range_findings(tensor, parts, fits)
+
+
+def _range_findings(tensor: Constant, parts: Sequence[Extremes], fits: DType) -> Iterator[Finding]:
     furthest = max((end for part in parts for end in (part.min, part.max) if end is not None), key=abs, default=0.0)
     shown = value_text(furthest, tensor.dtype if tensor.dtype.kind == "float" else dtypes.FLOAT64)
     info = fits.float_info
     largest = float(info.max)
     # Rounding goes to the nearest number, so the limits lie half a step beyond the last ones.
-    if abs(furthest) - largest >= 2.0 ** (np.frexp(largest)[1] - 2) * float(info.eps):
-        yield _finding(model, "overflow", "error", tensor, f"holds {shown}, past the largest {fits} ({largest:g})")
-    elif furthest and abs(furthest) <= float(info.smallest_subnormal) / 2 and not nan and not inf:
+    half_step = 2.0 ** (np.frexp(largest)[1] - 2) * float(info.eps)
+    is_finite = not any(part.nan or part.inf for part in parts)
+    if abs(furthest) - largest >= half_step:
+        index = first_where(tensor, lambda values: (values.real == furthest) | (values.imag == furthest))
+        cause = f"holds {shown}, past the largest {fits} ({largest:g})"
+        yield about_constant(tensor, "overflow", "error", cause, index)
+    elif furthest and abs(furthest) <= float(info.smallest_subnormal) / 2 and is_finite:
         what = f"is {shown}, which" if tensor.elements == 1 else f"has nothing larger than {shown}, so it"
-        yield _finding(model, "underflow", "error", tensor, f"{what} would become zero in {fits}")
-
-
-def _duplicates(model: Model, tensors: list[Constant]) -> Iterator[Finding]:
-    progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in tensors))
-    firsts: dict[str, Constant] = {}
-    places = set()
-    for tensor in tensors:
-        place = tensor.storage.place or tensor
-        if place not in places:  # Tensors that share one buffer waste nothing.
-            places.add(place)
-            first = firsts.setdefault(digest(tensor), tensor)
-            if first is not tensor:
-                cause = f"repeats {first.name}, which wastes {byte_size(tensor.storage.stored_bytes)}"
-                yield _finding(model, "duplicate-constant", "warning", tensor, cause)
-
-
-def _finding(model: Model, rule: str, severity: Severity, tensor: Constant, cause: str) -> Finding:
-    consumers = [f"{node.name} ({node.op})" for node in tensor.node.consumers]
-    message = f"{cause}; used by {listed(consumers, 2)}" if consumers else cause
-    return Finding(model.path, rule, severity, tensor.name, message, cause)
+        yield about_constant(tensor, "underflow", "error", f"{what} would become zero in {fits}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from mltool.checks.run import check_model
+from mltool.checks.run import check_model, require_known
 from mltool.checks.values import float_type
 from mltool.cli import parameters
 from mltool.cli.output import Output
@@ -12,10 +12,10 @@ from mltool.model.model import Model
 from mltool.reports.blocks import see_also
 from mltool.reports.findings import findings_report
 
-_KEYS = ("path", "rule", "severity", "name", "message")
+_KEYS = ("path", "rule", "severity", "name", "message", "index", "advice")
 
 
-@click.command("check", short_help="Look for NaNs, broken wiring and broken rules.")
+@click.command("check", short_help="Look for damaged weights, bad scales and broken wiring.")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=parameters.MODEL_PATH)
 @click.option(
     "--rules",
@@ -26,6 +26,8 @@ _KEYS = ("path", "rule", "severity", "name", "message")
     help="Also apply the rules in this TOML file.",
 )
 @click.option("--fits", metavar="DTYPE", help="Report constants that would overflow or vanish in this float type.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Turn this rule off. May be repeated.")
 @parameters.shape_options
 @parameters.all_option
 @parameters.json_option
@@ -34,20 +36,30 @@ def command(
     paths: tuple[str, ...],
     rule_files: tuple[str, ...],
     fits: str | None,
+    strict: bool,
+    ignored: tuple[str, ...],
     infer_shapes: bool,
     shapes: tuple[str, ...],
     show_all: bool,
     as_json: bool,
     format: str | None,
 ) -> int:
-    """Look for NaNs, broken wiring and broken rules, as a step in CI.
+    """Look for damaged weights, bad scales and broken wiring, as a step in CI.
 
-    Errors: nan, dangling-input, duplicate-name, metadata, and with --fits overflow and underflow. Warnings: inf,
-    dead-node, duplicate-constant. Exit status: 1 if there is an error, 2 on trouble.
+    An error is certainly wrong, and a warning is a suspicion. Exit status: 1 if there is an error, 2 on trouble.
+
+    \b
+    Errors:    nan, bad-scale, dangling-input, duplicate-name, node-order,
+               type-mismatch, metadata, unsafe-pickle; with --fits, overflow
+               and underflow
+    Warnings:  inf, outlier, zero-weight, empty-weight, saturated,
+               scale-mismatch, dead-node, duplicate-constant, stray-file,
+               vacuous-rule
 
     \b
     Examples:
       mltool check models/*.onnx
+      mltool check hf_folder/ --strict --ignore duplicate-constant
       mltool check model.onnx --fits float16
       mltool check model.tflite --rules rules.toml
     """
@@ -58,10 +70,11 @@ def command(
         from mltool.checks.rules import read_rules
 
         rules = [rule for path in rule_files for rule in read_rules(path)]
+    require_known(ignored, rules)
     output = Output(show_all=show_all)
 
     def work(model: Model) -> bool:
-        findings, errors = check_model(model, rules, dtype)
+        findings, errors = check_model(model, rules, dtype, ignored)
         if as_json:
             output.json({key: getattr(finding, key) for key in _KEYS} for finding in findings)
         elif findings or not errors:
@@ -70,7 +83,7 @@ def command(
             if named and (model.nodes_named(named) or model.producers_of(named)):
                 output.show(see_also(model.show_command(named)))
         output.errors(errors)
-        return all(finding.severity != "error" for finding in findings)
+        return not any(strict or finding.severity == "error" for finding in findings)
 
     sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
     return output.status(all(parameters.for_each_model(paths, format, output, work, sizes)))

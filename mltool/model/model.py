@@ -48,6 +48,7 @@ class Model:
     semantics: Semantics = field(default_factory=Semantics)
     notes: Sequence[str] = ()  # What the reader skipped, or found odd.
     lost: LostWeights | None = None
+    type_fault: str | None = None  # What onnx has against the types, if it was asked to infer them.
     pickled_names: Sequence[PickledName] = ()
     # The constants of a checkpoint that are no part of its model, each with what it is, such as "optimizer state".
     training_state: Mapping[str, str] = field(default_factory=dict)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mltool.checks.findings import Finding
 from mltool.reports.blocks import Block, Cell, Column, Row, Span, Style, Table, aside
 from mltool.wording import counted
 
-_MOST_GROUPS = 15
+_MOST_GROUPS = 10
+_MOST_OF_ONE_RULE = 3
 _MOST_IN_GROUP = 2
 
 
@@ -27,8 +29,29 @@ def findings_report(path: str, findings: Sequence[Finding], *, show_all: bool, f
             for group in groups.values()
             if len(group) > 1
         )
-    rows = (_row(group, show_all) for group in (groups.values() if for_screen else ([each] for each in findings)))
+    listed = list(groups.values()) if for_screen else [[each] for each in findings]
+    if for_screen and not show_all:
+        listed = _with_every_rule_in_sight(listed)
+    rows = (_row(group, show_all) for group in listed)
     yield Table((Column(""), Column(""), Column("", "name")), rows, len(groups), _MOST_GROUPS, tags=[path])
+    for rule, advice in {finding.rule: finding.advice for finding in findings}.items():
+        if advice:
+            yield aside(Span(f"{rule}: {advice}", "faint"))
+
+
+def _with_every_rule_in_sight(groups: list[list[Finding]]) -> list[list[Finding]]:
+    """A screen shows only the first groups, so one rule's flood goes to the end."""
+    if len(groups) <= _MOST_GROUPS:
+        return groups
+    seen: Counter[str] = Counter()
+    first, rest = [], []
+    for group in groups:
+        seen[group[0].rule] += 1
+        if seen[group[0].rule] <= _MOST_OF_ONE_RULE:
+            first.append(group)
+        else:
+            rest.append(group)
+    return first + rest
 
 
 def _row(group: list[Finding], show_all: bool) -> Row:

@@ -18,7 +18,7 @@ def test_values_name_their_consumer():
         ("use", "Neg", ["w"]),
     )
     assert found(model) == [("nan", "error", "w"), ("nan", "error", "z"), ("inf", "warning", "mask")]
-    assert mltool.check(model)[0].message == "holds 1 NaN; used by use (Neg)"
+    assert mltool.check(model)[0].message == "holds 1 NaN, first at [1]; used by use (Neg)"
 
 
 def test_wiring():

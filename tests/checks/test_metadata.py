@@ -100,7 +100,7 @@ def test_a_sound_gguf_passes(case):
 def test_the_command_fails_and_gives_both_numbers(write):
     result = run("check", write("m.gguf", gguf_model("llama", {TOKENS: ["t"] * 12})), "--json")
     assert result.status == 1
-    assert [(row["severity"], row["message"]) for row in result.rows] == [
+    assert [(row["severity"], row["message"]) for row in result.rows if row["rule"] == "metadata"] == [
         ("error", "has 12 tokens, but token_embd.weight has 10 rows")
     ]
 

@@ -5,6 +5,8 @@ onnx is given an outline of the model, in which each large tensor is only a decl
 
 from __future__ import annotations
 
+import dataclasses
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +25,7 @@ from mltool.model.model import Model
 from mltool.wording import counted, did_you_mean, listed
 
 _LONGEST_CAUSE = 300
+_CONTRADICTED_TYPE = re.compile(r"differs from existing elem type|has inconsistent type|has unsupported type")
 
 
 def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
@@ -49,18 +52,28 @@ def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
             outline.opset_import.add(version=1 if 0 < root.ir_version < 3 else onnx.defs.onnx_opset_version())
         else:
             outline.opset_import.add(domain=domain, version=1)
-    inferred, notes = _infer(onnx, outline.SerializeToString())
+    respelt = onnx.ModelProto.FromString(outline.SerializeToString())
+    respell(respelt)
+    inferred, notes = _infer(onnx, respelt.SerializeToString())
+    type_fault = _type_fault(onnx, respelt.SerializeToString())
     _copy_declarations(type(root).FromString(inferred).graph, root.graph)
     if unknown := _unknown_ops(onnx, root):
         notes.append(f"onnx does not know {listed(sorted(unknown), 3)}, so shapes from there on may be missing")
-    return model_of(origin, document, notes)
+    return dataclasses.replace(model_of(origin, document, notes), type_fault=type_fault)
+
+
+def _type_fault(onnx: Any, outline: bytes) -> str | None:
+    """Only a contradiction counts. A type may also be missing, after an op that onnx does not know."""
+    try:
+        onnx.shape_inference.infer_shapes(outline, check_type=True, strict_mode=True)
+    except onnx_errors(onnx) as error:
+        for line in filter(_CONTRADICTED_TYPE.search, str(error).splitlines()):
+            return " ".join(re.sub(r"\[\w+Error\]|Inference error\(s\):", "", line).split())[:_LONGEST_CAUSE]
+    return None
 
 
 def _infer(onnx: Any, outline: bytes) -> tuple[bytes, list[str]]:
     """A lenient run passes over a node that contradicts its inputs. A strict one comes first, to tell of that."""
-    model = onnx.ModelProto.FromString(outline)
-    respell(model)
-    outline = model.SerializeToString()
     notes: list[str] = []
     for strict, propagates_values in ((True, True), (False, True), (False, False)):
         try:

@@ -1,0 +1,47 @@
+"""The rule `nan`, for the numbers and tensors that nodes have as attributes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from mltool.arrays.tensor import Tensor
+from mltool.checks.elements import first_where
+from mltool.checks.findings import Finding
+from mltool.errors import ModelError
+from mltool.lazy import np
+from mltool.model.attributes import Attribute
+from mltool.model.model import Model
+
+# In these a NaN stands for a missing value, or parts two lists.
+_MAY_BE_NAN = {
+    *("replaced_value_float", "membership_values", "mask_value"),
+    *("keys_floats", "keys_tensor", "values_floats", "values_tensor", "default_float", "default_tensor"),
+}
+
+
+def attribute_findings(model: Model, errors: list[ModelError]) -> Iterator[Finding]:
+    for node in model.nodes:
+        if node.kind != "op":
+            continue
+        for key, value in node.attributes.items():
+            try:
+                index = None if key in _MAY_BE_NAN else _first_nan(value)
+            except ModelError as error:
+                errors.append(error.at(model.path))
+                continue
+            if index is not None:
+                cause = f"has NaN in its attribute {key}"
+                place = f", first at {list(index)}" if index else ""
+                yield Finding(model.path, "nan", "error", node.name, f"{cause}{place} ({node.op})", cause, index)
+
+
+def _first_nan(value: Attribute) -> tuple[int, ...] | None:
+    if isinstance(value, float):
+        return () if math.isnan(value) else None
+    if isinstance(value, Tensor):
+        return first_where(value, np.isnan) if value.dtype.is_inexact else None
+    for position, item in enumerate(value if isinstance(value, tuple) else ()):
+        if (inner := _first_nan(item)) is not None:
+            return (position, *inner)
+    return None

@@ -1,0 +1,47 @@
+"""The rules `saturated` and `scale-mismatch`, for a bias that is added to the integers of a product."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from mltool.arrays.quantization import Quantization
+from mltool.checks.elements import count_where, first_where
+from mltool.checks.findings import Finding, about_constant
+from mltool.lazy import Array, np
+from mltool.model.graph import Constant, Node
+from mltool.model.semantics import Linear
+from mltool.weights.inventory import Inventory
+from mltool.weights.scales import has_product_scale
+from mltool.wording import counted
+
+
+def bias_findings(bias: Constant, quantization: Quantization, inventory: Callable[[], Inventory]) -> Iterator[Finding]:
+    """Narrower types are left out: their scale is chosen so that the largest value is at the end of the range."""
+    dtype = quantization.codes.dtype
+    if dtype.kind != "int" or dtype.bits < 32:
+        return
+    end = 2.0 ** (dtype.bits - 1) * (1 - 2.0**-23)  # A quantizer may clip in float32, which is a little short.
+
+    def is_at_the_end(codes: Array) -> Array:
+        found: Array = np.abs(codes.astype(np.float64)) >= end
+        return found
+
+    if (index := first_where(bias, is_at_the_end)) is not None:
+        cause = f"has {counted(count_where(bias, is_at_the_end), 'value')} at the end of {dtype}"
+        yield about_constant(bias, "saturated", "warning", cause, index)
+    weight = inventory().weight_of[bias]
+    if any(_multiplies_integers(op, inventory()) for op in weight.bias_of) and not has_product_scale(weight):
+        yield about_constant(bias, "scale-mismatch", "warning", "has a scale other than its input's times its kernel's")
+
+
+def _multiplies_integers(op: Node, inventory: Inventory) -> bool:
+    """With one scale for its input, and at most one for each channel. A recurrent layer has its own conventions."""
+    linear, kernel = inventory.flow.behaviour(op), inventory.scale_at.get(op)
+    if not isinstance(linear, Linear) or linear.kind == "recurrent" or kernel is None:
+        return False
+    data, of_kernel = op.input(linear.data), kernel.stored.quantization
+    if data is None or of_kernel is None or of_kernel.block_size:
+        return False
+    stated = (step.quantization() for step in inventory.flow.steps_back(data))
+    of_data = next(filter(None, stated), None)
+    return of_data is not None and of_data.scale.elements == 1

@@ -1,0 +1,41 @@
+"""The rule `duplicate-constant`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from mltool import progress
+from mltool.checks.findings import Finding, about_constant
+from mltool.errors import ModelError
+from mltool.model.graph import Constant
+from mltool.tensors.digest import digest
+from mltool.wording import byte_size
+
+LARGE_CONSTANT = 4096
+
+
+def duplicate_findings(constants: Sequence[Constant], errors: list[ModelError]) -> Iterator[Finding]:
+    lookalikes: dict[Hashable, list[Constant]] = defaultdict(list)
+    for tensor in constants:
+        if tensor.storage.stored_bytes >= LARGE_CONSTANT and tensor.dtype.bits:
+            lookalikes[tensor.dtype, tensor.shape, tensor.read(0, min(4, tensor.elements)).tobytes()].append(tensor)
+    for tensors in lookalikes.values():
+        try:
+            yield from _duplicates(tensors) if len(tensors) > 1 else ()
+        except ModelError as error:
+            errors.append(error)
+
+
+def _duplicates(tensors: list[Constant]) -> Iterator[Finding]:
+    progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in tensors))
+    firsts: dict[str, Constant] = {}
+    places = set()
+    for tensor in tensors:
+        place = tensor.storage.place or tensor
+        if place not in places:  # Tensors that share one buffer waste nothing.
+            places.add(place)
+            first = firsts.setdefault(digest(tensor), tensor)
+            if first is not tensor:
+                cause = f"repeats {first.name}, which wastes {byte_size(tensor.storage.stored_bytes)}"
+                yield about_constant(tensor, "duplicate-constant", "warning", cause)

@@ -1,0 +1,95 @@
+"""The rule `bad-scale`, and `nan` for scales."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mltool.arrays import dtypes
+from mltool.arrays.dequantization import dequantized
+from mltool.arrays.quantization import Quantization
+from mltool.arrays.storage import Mapped
+from mltool.arrays.tensor import Tensor
+from mltool.checks.elements import first_where, is_all_zero
+from mltool.checks.findings import Finding
+from mltool.errors import ModelError
+from mltool.lazy import np
+from mltool.model.graph import Constant, Value
+from mltool.model.model import Model
+
+
+def unreadable_scales(path: str, name: str, error: ModelError) -> Finding:
+    """It is only a warning, since the fault may be mltool's."""
+    cause = f"was not checked for its scales: {error.cause.removeprefix(f'{name}: ')}"
+    return Finding(path, "bad-scale", "warning", name, cause, cause)
+
+
+def weight_scale_findings(codes: Constant, quantization: Quantization) -> Iterator[Finding]:
+    path, scale = codes.node.graph.path, quantization.scale
+    yield from _not_finite(path, codes.name, scale)
+    index = first_where(scale, lambda scales: scales == 0)
+    if index is not None and _loses_values(codes, quantization):
+        yield _finding(path, "bad-scale", codes.name, "has a scale of 0 for values that are not 0", index)
+
+
+def _loses_values(codes: Constant, quantization: Quantization) -> bool:
+    """A group of zeros may well have the scale 0."""
+    scale = quantization.scale
+    stored = scale.base or scale
+    may_underflow = stored.dtype not in (dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT64)
+    # In a palette, a group of zeros gets whatever code 0 / 0 comes to.
+    if (may_underflow or quantization.palette) and not is_all_zero(scale):
+        return False
+    ones_for_zeros = Mapped(scale.storage, lambda scales: (scales == 0).astype(np.float32))
+    is_lost = scale.derived(dtypes.FLOAT32, scale.shape, ones_for_zeros)
+    return not is_all_zero(dequantized(codes, replace(quantization, scale=is_lost)))
+
+
+def activation_scale_findings(model: Model, errors: list[ModelError]) -> Iterator[Finding]:
+    checked: set[Tensor] = set()  # A quantize and its dequantize share one scale.
+    for name, found in _activation_scales(model):
+        if isinstance(found, ModelError):
+            yield unreadable_scales(model.path, name, found)
+        elif found not in checked and found.dtype.is_real:
+            checked.add(found)
+            try:
+                yield from _not_finite(model.path, name, found)
+                if (index := first_where(found, lambda scales: scales == 0)) is not None:
+                    yield _finding(model.path, "bad-scale", name, "has a scale of 0", index)
+            except ModelError as error:
+                errors.append(error)
+
+
+def _activation_scales(model: Model) -> Iterator[tuple[str, Tensor | ModelError]]:
+    """Each with the name of the node that gives the value or, in a weights file, with its own."""
+    for graph in model.graphs:
+        stored = [name for layer in graph.quantized_layers.values() for name in layer.activation_scales]
+        for name in (*stored, *sorted(graph.cache_scales)):
+            if name.endswith("scale"):
+                yield name, model.constant(name)
+    for node in model.nodes:
+        if node.kind == "constant" or node.op == "FakeQuantize":  # It states ranges, and an empty one is a threshold.
+            continue
+        for value in node.outputs:
+            yield from _scale_of(value)
+
+
+def _scale_of(value: Value) -> Iterator[tuple[str, Tensor | ModelError]]:
+    try:
+        if scales := value.quantization():
+            yield value.node.name, scales.scale
+    except ModelError as error:
+        yield value.node.name, error
+
+
+def _not_finite(path: str, name: str, scale: Tensor) -> Iterator[Finding]:
+    is_listed = isinstance(scale.base or scale, Constant)  # Then its NaN has been found among the constants.
+    if not is_listed and (index := first_where(scale, np.isnan)) is not None:
+        yield _finding(path, "nan", name, "has a scale that is NaN", index)
+    if (index := first_where(scale, np.isinf)) is not None:
+        yield _finding(path, "bad-scale", name, "has an infinite scale", index)
+
+
+def _finding(path: str, rule: str, name: str, cause: str, index: tuple[int, ...]) -> Finding:
+    place = f", at {list(index)} of its scales" if any(index) else ""
+    return Finding(path, rule, "error", name, cause + place, cause, index)
