@@ -128,6 +128,19 @@ def test_a_setting_is_shown_with_its_name():
     assert 'input_1_pad_type_0 = "custom"' in run("show", FOLDER / "net.mlpackage", "var_27_cast_fp16").out
 
 
+def test_an_lstm_has_its_kernels_in_one_order_for_both_directions(tmp_path):
+    roles = ["weight_ih", "weight_hh", "weight_ih_back", "weight_hh_back"]
+
+    def add_an_lstm(message):
+        lstm = operations(message).add(type="lstm")
+        for role in roles:
+            lstm.inputs.add(key=role).value.arguments.add(name="first_layer_weight_to_fp16")
+
+    model = mltool.load(edited(tmp_path, "net.mlpackage", add_an_lstm))
+    node = mltool.match("lstm", model)[0].node
+    assert [node.roles[position] for position in model.semantics.behaviour(node).kernels] == roles
+
+
 def test_a_block_reads_the_values_around_it():
     (match,) = mltool.match('linear(x=Input, weight=Const(name="weight"))', FOLDER / "branch.mlpackage")
     assert match.node.graph.name == "choice.true"

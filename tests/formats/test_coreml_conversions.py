@@ -2,11 +2,12 @@
 
 import pickle
 
+import numpy as np
 import pytest
 
 import mltool
 from tests.commands import FIXTURES, run
-from tests.files import normal, safetensors_file
+from tests.files import normal, onnx_model, onnx_node, safetensors_file
 
 FOLDER = FIXTURES / "coreml"
 SOURCE = {each.name: each.numpy() for each in mltool.load(FOLDER / "net.safetensors").constants}
@@ -77,6 +78,17 @@ def test_a_compressed_model_keeps_its_names():
     pairs = {pair.expected: pair.actual for pair in result.pairs if not pair.ok}
     assert pairs["up_weight_to_fp16"] == "up_weight_to_fp16_palettized"
     assert len(pairs) == 4
+
+
+@pytest.mark.parametrize(("code", "steps", "passes"), [(0, -0.7, True), (0, -0.95, False), (100, -0.7, False)])
+def test_a_range_that_was_found_in_float16_may_fall_a_little_short(code, steps, passes):
+    """float16 explains 0.5 + 128 / 1024 of a step anywhere, and 255 / 1024 more at an end of the range."""
+    codes, step = np.uint8([[code, 255, 3], [60, 200, 130]]), 2.0**-7
+    source = (codes - np.float32(128)) * np.float32(step)
+    source[0, 0] += steps * step
+    stored = {"w": codes, "scale": np.array(step, np.float16), "zero": np.array(128, np.uint8)}
+    nodes = [onnx_node("DequantizeLinear", list(stored), "real"), onnx_node("MatMul", ["x", "real"], "y")]
+    assert mltool.diff({"w": source}, onnx_model(nodes, stored, ["y"]), allow_converted=True).ok == passes
 
 
 def test_a_name_that_starts_with_a_digit():

@@ -33,6 +33,14 @@ def _layer_of(expr: Expr) -> Quantization | None:
     return quantization if quantization and quantization.layout else None
 
 
+def _has_a_range_in_float16(expr: Expr) -> bool:
+    """Narrow integers in a graph, with zero points and with scales in float16."""
+    quantization = quantization_of(expr)
+    if quantization is None or quantization.layout or quantization.zero_point is None:
+        return False
+    return quantization.scale.dtype is dtypes.FLOAT16 and quantization.codes.dtype.bits <= 8
+
+
 def _holds_all_of(wide: DType, narrow: DType) -> bool:
     outer, inner = wide.float_info, narrow.float_info
     covers = float(outer.max) >= float(inner.max) and float(outer.smallest_subnormal) <= float(inner.smallest_subnormal)
@@ -181,13 +189,19 @@ class Rounding:
         half: Array = np.minimum(step / 2, cap) * (1 + 2 * FLOAT32_ERROR)
         if dtype.kind != "int" or numbers.codes is None or numbers.zero_point is None:
             return half
-        # A symmetric quantizer has one code fewer on the upper side, and stops there.
         lowest, highest = code_range(dtype)
+        usual = half
+        if _has_a_range_in_float16(side):
+            # coremltools works out the range in float16, so it may stop short of the outermost values.
+            is_clipped = ((numbers.codes == lowest) | (numbers.codes == highest)) & (sizes >= np.abs(numbers.values))
+            steps = (highest - lowest) * float(dtypes.FLOAT16.float_info.eps)
+            usual = np.where(is_clipped, half * (1 + 2 * steps), half)
+        # A symmetric quantizer has one code fewer on the upper side, and stops there.
         at_the_end = numbers.codes == highest
         if not at_the_end.any():
-            return half
+            return usual
         stopped = at_the_end & (numbers.zero_point == lowest + (highest - lowest + 1) // 2)
-        return np.where(stopped & (sizes >= np.abs(numbers.values)), 2 * half, half)
+        return np.where(stopped & (sizes >= np.abs(numbers.values)), 2 * half, usual)
 
     def coarsest_half_step(self, dtype: DType) -> float:
         """A step that is far larger than the values need explains nothing: it has thrown their precision away."""

@@ -115,7 +115,8 @@ def _setting(node: Node, name: str) -> Attribute:
 
 
 def _positions(node: Node, *roles: str) -> tuple[int, ...]:
-    return tuple(position for position, role in enumerate(node.roles) if role in roles)
+    """In the order in which the roles are asked for."""
+    return tuple(position for role in roles for position, found in enumerate(node.roles) if found == role)
 
 
 def _parts(node: Node) -> dict[int, Part]:
