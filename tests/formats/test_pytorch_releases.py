@@ -71,6 +71,14 @@ def test_a_wrapper_around_each_layer(compare, prefix):
     assert failing(compare(wrapped, TRAINED | swapped)) == swapped.keys()
 
 
+def test_a_name_of_one_word_goes_with_the_prefix_of_the_others(compare):
+    tokens = {"cls_token": normal(1, 4, seed=20), "dist_token": normal(1, 4, seed=21)}
+    checkpoint = {"state_dict": TRAINED | tokens}
+    assert compare(checkpoint, TRAINED | tokens, "--strict").status == 0
+    swapped = dict(zip(tokens, reversed(tokens.values()), strict=True))
+    assert failing(compare(checkpoint, TRAINED | swapped)) == tokens.keys()
+
+
 def test_a_name_alone_does_not_prove_optimizer_state(compare):
     checkpoint = {"model": TRAINED, "optimizer": {"master": normal(9, 9)}}
     assert [compare(checkpoint, TRAINED, *flags).status for flags in ((), ("--strict",))] == [0, 1]

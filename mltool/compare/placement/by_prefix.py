@@ -112,6 +112,21 @@ def _place_by_vote(planner: Planner, words_of: _Words) -> None:
                 plan.prefixes.update([] if is_a_choice else [prefixes])
                 planner.accept(planner.plain(weight), target, "choice" if is_a_choice else "name")
                 placed.update((weight, target))
+        if placed and not is_a_choice:
+            _place_single_words(planner, prefixes, words_of)
+
+
+def _place_single_words(planner: Planner, prefixes: tuple[Scope, Scope], words_of: _Words) -> None:
+    """A name such as `cls_token` is too short to vote, but goes with the prefixes that the others have chosen."""
+    plan, sides = planner.plan, []
+    for inventory, prefix in zip((plan.expected, plan.actual), prefixes, strict=True):
+        named = ((words, weight) for weight in plan.unclaimed(inventory) for words in words_of(weight))
+        sides.append({words[-1]: weight for words, weight in named if words and words[:-1] == prefix})
+    for word, weight in sides[0].items():
+        target = sides[1].get(word)
+        is_alike = target and weight.is_variable and weight.elements == target.elements
+        if target and is_alike and _is_free(planner, weight, target, set()):
+            planner.accept(planner.plain(weight), target, "name")
 
 
 def _is_free(planner: Planner, weight: Weight, target: Weight, placed: set[Weight]) -> bool:
