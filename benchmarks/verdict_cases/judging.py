@@ -67,5 +67,6 @@ def doubt_names_fault(broken: Verdict, unfaulted: Verdict) -> bool:
     """Whether a doubt is on a touched tensor, or on the tensor of EXPECTED that it came from."""
     touched = set(broken.case.touched)
     origins = {line.expected for line in unfaulted.lines if line.actual in touched} - {None}
+    origins.update(broken.case.touched_sources)
     doubted = [line for line in broken.lines if line.doubt is not None]
     return any(line.actual in touched or line.expected in origins for line in doubted)

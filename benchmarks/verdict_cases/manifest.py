@@ -28,6 +28,7 @@ class Case:
     unfaulted: str | None = None  # The id of the case that the fault was planted in.
     fault: str | None = None
     touched: list[str] = field(default_factory=list)  # Names in ACTUAL.
+    touched_sources: list[str] = field(default_factory=list)  # Names in EXPECTED, if it was planted before converting.
     graph_only: bool = False  # The fault is in a single number of the graph, and EXPECTED has no graph.
 
 
