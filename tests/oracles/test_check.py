@@ -78,3 +78,14 @@ def test_the_scales_of_tflite(scale, rule, is_constant):
     old = next(each[-1] for each in scales if len(each) and (len(each) > 1) == is_constant)
     damaged = content.replace(struct.pack("<f", old), struct.pack("<f", scale))
     assert rule in errors(damaged)
+
+
+def test_a_sparse_initializer_is_no_mismatch():
+    import onnxruntime
+
+    model = model_of("y = Add(x, w)")
+    values = onnx.helper.make_tensor("w", onnx.TensorProto.FLOAT, [1], [5])
+    places = onnx.helper.make_tensor("", onnx.TensorProto.INT64, [1], [0])
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [2]))
+    onnxruntime.InferenceSession(model.SerializeToString())
+    assert errors(model, infer_shapes=True) == []

@@ -25,7 +25,8 @@ from mltool.model.model import Model
 from mltool.wording import counted, did_you_mean, listed
 
 _LONGEST_CAUSE = 300
-_CONTRADICTED_TYPE = re.compile(r"differs from existing elem type|has inconsistent type|has unsupported type")
+# A sparse initializer is left out: onnx takes it for a type of its own, where runtimes make it dense.
+_CONTRADICTED_TYPE = re.compile(r"differs from existing elem type|has inconsistent type|has unsupported type: tensor")
 
 
 def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
