@@ -96,7 +96,7 @@ def can_be_quantized(dtype: DType) -> bool:
     return dtype.kind == "int" or (dtype.kind == "float" and dtype.bits <= 8)
 
 
-def _require_matching(scale: Tensor, zero_point: Tensor | None) -> None:
+def require_matching(scale: Tensor, zero_point: Tensor | None) -> None:
     if not scale.dtype.is_real or (zero_point and not zero_point.dtype.is_real):
         raise ModelError("its scale or zero point holds no real numbers")
     if zero_point and zero_point.elements not in (1, scale.elements):
@@ -105,7 +105,7 @@ def _require_matching(scale: Tensor, zero_point: Tensor | None) -> None:
 
 def activation_scales(scale: Tensor, zero_point: Tensor | None, axis: int, block_size: int = 0) -> Scales:
     """An activation's shape may be unknown, so its scales are taken as they are stated."""
-    _require_matching(scale, zero_point)
+    require_matching(scale, zero_point)
     if scale.elements == 1:
         return Scales(scale, zero_point)
     return Scales(scale, zero_point, axis, block_size if block_size > 0 else None)
@@ -115,7 +115,7 @@ def quantization(
     codes: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int = 0, block_size: int = 0
 ) -> Quantization:
     """One scale, one for each position or block along `axis`, or scales of the tensor's rank that broadcast."""
-    _require_matching(scale, zero_point)
+    require_matching(scale, zero_point)
     shape = codes.shape
     whole = tuple(max(1, size) for size in shape)
     if scale.elements == 1:

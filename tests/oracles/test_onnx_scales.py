@@ -2,6 +2,7 @@
 
 import sys
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnx.parser
@@ -9,6 +10,8 @@ import onnxruntime
 import pytest
 
 import mltool
+from mltool.arrays.dequantization import dequantized
+from mltool.errors import ModelError
 from tests.commands import run
 from tests.files import normal, onnx_model, onnx_node
 from tests.oracles.values import random_values
@@ -194,3 +197,29 @@ def test_faulty_scales_are_reported_each_time():
     for _ in range(2):
         with pytest.raises(mltool.MltoolError, match="w: it has 4 scales but 3 zero points"):
             constant.find_quantization()
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+@pytest.mark.parametrize(
+    ("settings", "scales"),
+    [
+        ("block_size = 16, quantize_axis = 2", (3, 2, 3)),
+        ("block_size = 16, quantize_axis = 2", (1, 2, 3)),
+        ("block_size = 16, quantize_axis = -1, bits = 8", (3, 1, 3)),
+        ("block_size = 0, quantize_axis = 2", (3, 1, 1)),
+        ("block_size = 0, quantize_axis = 1", (1, 1, 40)),
+        ("block_size = 0", (1, 1, 1)),
+    ],
+)
+def test_the_scales_of_gathered_floats_broadcast(dtype, settings, scales):
+    body = f"y = com.microsoft.GatherBlockQuantized<{settings}>(w, rows, s)"
+    model = model_of(body, w=normal(3, 2, 40).astype(dtype), rows=np.arange(3), s=normal(*scales, seed=1))
+    table = mltool.load(model).constant("w")
+    assert_close(dequantized(table, table.find_quantization()).numpy(), output_of(model))
+
+
+def test_scales_that_do_not_fit_gathered_floats_are_refused():
+    table = normal(4, 64).astype(ml_dtypes.float8_e4m3fn)
+    body = "y = com.microsoft.GatherBlockQuantized<block_size = 16>(w, rows, s)"
+    with pytest.raises(ModelError, match=r"shape \[4, 1\], but axis 1 calls for \[4, 4\]"):
+        quantization_of(model_of(body, w=table, rows=np.arange(4), s=normal(4, 1)), "w")

@@ -16,15 +16,33 @@ _SINGLE = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 11: "sparse_tensor"}
 _LISTS = {6: "floats", 7: "ints", 8: "strings", 9: "tensors", 10: "graphs", 12: "sparse_tensors"}
 _FIELDS = _SINGLE | _LISTS
 _ITEM_FIELDS = dict(zip(_LISTS.values(), _SINGLE.values(), strict=True))
-_LITERAL_DTYPES = {"float": dtypes.FLOAT32, "int": dtypes.INT64, "string": dtypes.STRING}
+_VALUE_FIELDS = frozenset(_FIELDS.values())
+_LITERAL_DTYPES = {
+    **dict.fromkeys(("f", "floats"), dtypes.FLOAT32),
+    **dict.fromkeys(("i", "ints"), dtypes.INT64),
+    **dict.fromkeys(("s", "strings"), dtypes.STRING),
+}
+_CONSTANT_ATTRIBUTES = {
+    *("value", "sparse_value", "value_float", "value_floats"),
+    *("value_int", "value_ints", "value_string", "value_strings"),
+}
+
+
+def _field_of(attribute: Message) -> str | None:
+    """The field that holds its value. None if the value lies in another field than its type says."""
+    given = [field.name for field, _ in attribute.ListFields() if field.name in _VALUE_FIELDS]
+    stated = _FIELDS.get(attribute.type)
+    if stated is None:
+        return next(iter(given), None)  # The oldest files leave the type out.
+    if given and stated not in given:
+        return None
+    return stated  # A zero or an empty list may be left out.
 
 
 def attribute_value(reader: TensorReader, message: Message) -> Attribute:
     if message.ref_attr_name:
         return Unrecorded(f"@{message.ref_attr_name}")
-    # The oldest files leave the type out.
-    given = (field.name for field, _ in message.ListFields() if field.name in _FIELDS.values())
-    field = _FIELDS.get(message.type) or next(given, None)
+    field = _field_of(message)
     if field is None:
         return undecoded([message.SerializeToString(deterministic=True)])
     stored = getattr(message, field)
@@ -53,15 +71,21 @@ def graphs_in(attribute: Message) -> list[Message]:
 
 
 def constant_in(reader: TensorReader, node: Message, name: str) -> Tensor:
-    for attribute in node.attribute:
-        if attribute.name == "value":
-            return reader.dense(attribute.t, name)
-        if attribute.name == "sparse_value":
-            return reader.sparse(attribute.sparse_tensor, name)
-        kind = attribute.name.removeprefix("value_")
-        if dtype := _LITERAL_DTYPES.get(kind.removesuffix("s")):
-            is_list = kind.endswith("s")
-            items = list(getattr(attribute, kind)) if is_list else [getattr(attribute, kind[0])]
-            values = string_array(items) if dtype is dtypes.STRING else np.array(items, dtype.numpy)
-            return Tensor(name, dtype, (len(items),) if is_list else (), InMemory(values))
-    return absent_tensor(name, "the Constant node has no value")
+    """As in onnxruntime, the attribute's type says what it holds, also where its name says otherwise."""
+    attribute = next((each for each in node.attribute if each.name in _CONSTANT_ATTRIBUTES), None)
+    if attribute is None:
+        return absent_tensor(name, "the Constant node has no value")
+    field = _field_of(attribute)
+    if field == "t":
+        return reader.dense(attribute.t, name)
+    if field == "sparse_tensor":
+        return reader.sparse(attribute.sparse_tensor, name)
+    if field not in _LITERAL_DTYPES:
+        return absent_tensor(name, f"the Constant node's {attribute.name} holds no tensor of the type that it states")
+    dtype, stored = _LITERAL_DTYPES[field], getattr(attribute, field)
+    if field in _ITEM_FIELDS:
+        items, shape = list(stored), [len(stored)]
+    else:
+        items, shape = [stored], []
+    values = string_array(items) if dtype is dtypes.STRING else np.array(items, dtype.numpy)
+    return Tensor(name, dtype, tuple(shape), InMemory(values))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mltool.arrays import dtypes
 from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
-from mltool.arrays.quantization import Quantization, can_be_quantized, quantization
+from mltool.arrays.quantization import Quantization, can_be_quantized, grid_of, quantization, require_matching
 from mltool.arrays.storage import Packed, Storage
 from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.arrays.views import part_of
@@ -28,6 +28,7 @@ from mltool.formats.onnx.schemas import plain_op
 from mltool.formats.operands import integer
 from mltool.model.graph import Constant, Node
 from mltool.model.walks import reaches_of
+from mltool.wording import shape_text
 
 
 class _Operand(NamedTuple):
@@ -127,18 +128,38 @@ def _recurrent_kernel(codes: Tensor, node: Node, position: int) -> Quantization 
 
 def _gathered_blocks(codes: Tensor, node: Node, position: int) -> Quantization | None:
     """GatherBlockQuantized. In uint8, narrower codes are packed along the last axis."""
-    scale, zero_point, axis = stored(node.input(2)), stored(node.input(3)), integer(node, "quantize_axis", 1)
-    dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
-    if (
-        scale is None
-        or (node.input(3) and zero_point is None)
-        or not (dtype and codes.elements and codes.shape and scale.shape)
-    ):
+    scale, zero_point = stored(node.input(2)), stored(node.input(3))
+    axis, block_size = integer(node, "quantize_axis", 1), integer(node, "block_size", 128)
+    if scale is None or (node.input(3) and zero_point is None) or not (codes.elements and codes.shape and scale.shape):
         return None
+    if codes.dtype.kind == "float":
+        return _gathered_floats(codes, scale, axis, block_size)
     if codes.dtype is dtypes.UINT8:
+        dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
+        if dtype is None:
+            raise ModelError("its GatherBlockQuantized node has settings that mltool cannot read")
         codes = _unpacked(codes, dtype, (*codes.shape[:-1], codes.shape[-1] * 8 // int(dtype.bits)), codes.shape[-1])
         zero_point = _packed_zero_point(zero_point, dtype, scale.shape)
-    return quantization(codes, scale, zero_point, axis, integer(node, "block_size", 128))
+    return quantization(codes, scale, zero_point, axis, block_size)
+
+
+def _gathered_floats(codes: Tensor, scale: Tensor, axis: int, block_size: int) -> Quantization:
+    """The scales of float8 and float4 codes broadcast along the other axes, and a block size of 0 is the whole axis."""
+    rank = len(codes.shape)
+    if len(scale.shape) != rank or not -rank <= axis < rank:
+        raise ModelError(f"its GatherBlockQuantized node needs scales of rank {rank}, and an axis that they have")
+    axis %= rank
+    blocks = [size if count == 1 else 1 for size, count in zip(codes.shape, scale.shape, strict=True)]
+    blocks[axis] = block_size if block_size > 0 else codes.shape[axis]
+    grid = grid_of(codes.shape, tuple(blocks))
+    if grid != scale.shape:
+        raise ModelError(
+            f"its scales have the shape {shape_text(scale.shape)}, but axis {axis} calls for {shape_text(grid)}"
+        )
+    if scale.elements == 1:
+        return quantization(codes, scale, None)
+    require_matching(scale, None)
+    return Quantization(scale, None, axis, blocks[axis], codes=codes, blocks=tuple(blocks))
 
 
 def _packed_blocks(packed: Tensor, node: Node, position: int) -> Quantization | None:

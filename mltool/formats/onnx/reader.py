@@ -46,6 +46,8 @@ def model_of(origin: Origin, document: Document, notes: Sequence[str] = ()) -> M
         graph = OnnxGraph(name, Context(reader, opsets | opsets_in(function), context.functions), function)
         context.functions[own_domain(function.domain), function.name, function.overload] = graph
         outermost.append(graph)
+    training = _training_graphs(root, context, outermost[0])
+    outermost += [graph for graph in training if graph.outermost is graph]
     return Model(
         origin.path,
         origin.folder,
@@ -55,7 +57,29 @@ def model_of(origin: Origin, document: Document, notes: Sequence[str] = ()) -> M
         stated=_metadata(root, opsets),
         semantics=OnnxSemantics(),
         notes=notes,
+        training_state=_training_state(training, outermost[0]),
     )
+
+
+def _training_graphs(root: Message, context: Context, main: OnnxGraph) -> list[OnnxGraph]:
+    """A training algorithm continues the main graph, and so may read its values. An initialization stands alone."""
+    graphs = []
+    for index, info in enumerate(root.training_info):
+        if info.HasField("initialization"):
+            graphs.append(OnnxGraph(f"training_info.{index}.initialization", context, info.initialization))
+        if info.HasField("algorithm"):
+            graphs.append(OnnxGraph(f"training_info.{index}.algorithm", context, info.algorithm, main))
+    return graphs
+
+
+def _training_state(training: Sequence[OnnxGraph], main: OnnxGraph) -> dict[str, str]:
+    """It goes by name, so a name that a graph for inference also has is left out."""
+    own = [graph for each in training for graph in each.with_inner_graphs()]
+    if not own:
+        return {}
+    others = (graph for graph in main.with_inner_graphs() if graph not in own)
+    taken = {name for graph in others for _, name in graph.constant_names()}
+    return {name: "training state" for graph in own for _, name in graph.constant_names() if name not in taken}
 
 
 def _producer(root: Message, opsets: dict[str, int]) -> str | None:
@@ -74,4 +98,8 @@ def _metadata(root: Message, opsets: dict[str, int]) -> Metadata:
             metadata.add(key, decode(value) if isinstance(value, bytes) else value)
     for entry in root.metadata_props:
         metadata.add(decode(entry.key), decode(entry.value), main=True)
+    for index, info in enumerate(root.training_info):
+        for field in ("initialization_binding", "update_binding"):
+            for entry in getattr(info, field):
+                metadata.add(f"training_info.{index}.{field}.{decode(entry.key)}", decode(entry.value))
     return metadata
