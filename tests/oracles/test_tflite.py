@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from flatbuffers import flexbuffers
 from hypothesis import given, settings
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
@@ -139,3 +140,88 @@ def test_a_keras_network_survives_the_converter(mobile_net, kind):
         assert [pair for pair in result.pairs if not pair.ok] == []
         assert sum("folded" in pair.transforms for pair in result.pairs) == 16
         assert not mltool.diff(source, damaged, allow_converted=True).ok
+
+
+def test_a_buffer_may_be_longer_than_its_tensor():
+    values = normal(2, 3)
+    tensor = schema.TensorT(shape=[2, 3], name="w")
+    content = with_op(schema.BuiltinOperator.NEG, [tensor], [values.tobytes() + b"\xff" * 16], [2, 3])
+    assert_holds(mltool.load(content).constant("w"), -result_of(content))
+
+
+def test_buffer_0_is_no_data():
+    tensors = [schema.TensorT(shape=[3], name="x"), schema.TensorT(shape=[3], name="y")]
+    code = schema.OperatorCodeT(deprecatedBuiltinCode=schema.BuiltinOperator.NEG)
+    model = schema.ModelT.InitFromPackedBuf(tflite_file(tensors, [], [schema.OperatorT(0, [0], [1])], [code]), 0)
+    model.buffers[0].data = normal(3).view(np.uint8)
+    model.subgraphs[0].inputs = [0]
+    content = tflite_files.packed(model)
+    interpreter = Interpreter(model_content=content)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, np.float32([1, 2, 3]))
+    interpreter.invoke()
+    assert interpreter.get_tensor(1).tolist() == [-1, -2, -3]
+    assert mltool.load(content).constants == []
+    assert len(mltool.match("NEG(Input)", content)) == 1
+
+
+@pytest.mark.parametrize("zero_points", [-1, 0])
+def test_blocks_without_zero_points_equal_the_interpreter(zero_points):
+    """0 is the field's default, and the index of the input."""
+    details = schema.BlockwiseQuantizationT(scales=2, zeroPoints=zero_points, blockSize=32)
+    parameters = schema.QuantizationParametersT(detailsType=2, details=details)
+    tensors = [
+        schema.TensorT(shape=[64, 64], name="x"),
+        schema.TensorT(shape=[4, 64], type=schema.TensorType.INT4, name="w", quantization=parameters),
+        schema.TensorT(shape=[4, 2], type=schema.TensorType.FLOAT16, name="s"),
+        schema.TensorT(shape=[64, 4], name="y"),
+    ]
+    buffers = [schema.BufferT(), np.random.default_rng(0).bytes(128), (np.arange(1, 9, dtype=np.float16) / 8).tobytes()]
+    operator = schema.OperatorT(0, [0, 1, -1], [3], 8, schema.FullyConnectedOptionsT())
+    code = schema.OperatorCodeT(deprecatedBuiltinCode=schema.BuiltinOperator.FULLY_CONNECTED)
+    model = schema.ModelT.InitFromPackedBuf(tflite_file(tensors, buffers, [operator], [code]), 0)
+    model.subgraphs[0].inputs = [0]
+    content = tflite_files.packed(model)
+    interpreter = Interpreter(model_content=content)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, np.eye(64, dtype=np.float32))
+    interpreter.invoke()
+    np.testing.assert_allclose(real_values(content).numpy(), interpreter.get_tensor(3).T, atol=1e-4)
+
+
+def test_tensor_0_may_hold_the_zero_points():
+    details = schema.BlockwiseQuantizationT(scales=2, zeroPoints=0, blockSize=2)
+    parameters = schema.QuantizationParametersT(detailsType=2, details=details)
+    tensors = [
+        schema.TensorT(shape=[1, 2], type=schema.TensorType.INT8),
+        schema.TensorT(shape=[1, 4], type=schema.TensorType.INT8, name="w", quantization=parameters),
+        schema.TensorT(shape=[1, 2]),
+    ]
+    content = tflite_file(tensors, [bytes([1, 2]), bytes([5, 6, 7, 8]), np.float32([1, 10]).tobytes()])
+    assert real_values(content).numpy().tolist() == [[4, 5, 50, 60]]
+
+
+def with_a_composite(attributes):
+    options = schema.StableHLOCompositeOptionsT("odml.rms_norm", 0, np.frombuffer(attributes, np.uint8), version=1)
+    operator = schema.OperatorT(
+        inputs=[0],
+        outputs=[1],
+        builtinOptions2Type=schema.BuiltinOptions2.StableHLOCompositeOptions,
+        builtinOptions2=options,
+    )
+    code = schema.OperatorCodeT(deprecatedBuiltinCode=127, builtinCode=schema.BuiltinOperator.STABLEHLO_COMPOSITE)
+    return tflite_file(
+        [schema.TensorT(shape=[2]), schema.TensorT(shape=[2])], [normal(2).tobytes()], [operator], [code]
+    )
+
+
+def test_the_attributes_of_a_composite_are_decoded():
+    (found,) = mltool.match("STABLEHLO_COMPOSITE", with_a_composite(flexbuffers.Dumps({"epsilon": 0.5, "version": 7})))
+    attributes = found.node.attributes
+    assert (attributes["epsilon"], attributes["composite_attributes"]) == (0.5, ("epsilon", "version"))
+    assert (attributes["version"], attributes["composite_attributes.version"]) == (1, 7)
+
+
+def test_composite_attributes_that_are_no_map_stay_bytes():
+    (found,) = mltool.match("STABLEHLO_COMPOSITE", with_a_composite(b"abc"))
+    assert found.node.attributes["composite_attributes"].description == "3 bytes"

@@ -18,6 +18,10 @@ def tflite_file(tensors, buffers, operators=(), codes=(), **more):
     model = schema.ModelT(
         version=3, operatorCodes=list(codes), subgraphs=[graph], buffers=[schema.BufferT(), *stored], **more
     )
+    return packed(model)
+
+
+def packed(model):
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())

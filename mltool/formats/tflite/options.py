@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Collection
 from typing import Any
 
 from mltool import limits
@@ -15,7 +16,9 @@ from mltool.wording import decode
 
 _CUSTOM = 32
 _UNIONS = (("options", 3), ("options_2", 11))  # The slot holds a tag, and the next one the table.
-_LARGEST_CUSTOM_OPTIONS = limits.MIB
+_LARGEST_MAP = limits.MIB
+_COMPOSITE_ATTRIBUTES = "composite_attributes"
+_OPTIONS_2_SLOT, _COMPOSITE_ATTRIBUTES_SLOT = 12, 2
 
 
 def _schema() -> Any:
@@ -32,7 +35,10 @@ def op_name(code_table: Table) -> str:
 
 def attributes(operator: Table, source: Source) -> dict[str, Attribute]:
     """A writer leaves out each field that is at its default, so those count as stored too."""
-    return _custom_options(operator, source) | _builtin_options(operator, as_stored=True)
+    found = _custom_options(operator, source) | _builtin_options(operator, as_stored=True)
+    if _COMPOSITE_ATTRIBUTES in found:
+        found |= _composite_attributes(operator, found)
+    return found
 
 
 def defaults(operator: Table) -> dict[str, Attribute]:
@@ -79,20 +85,41 @@ def _custom_options(operator: Table, source: Source) -> dict[str, Attribute]:
     offset, size = (operator.scalar(9, "Q"), operator.scalar(10, "Q")) if is_after_flatbuffer else operator.extent(5)
     if not size:
         return {}
-    if size <= _LARGEST_CUSTOM_OPTIONS:
-        from flatbuffers import flexbuffers
+    decoded = _flex_map(source, offset, size)
+    if decoded is None:
+        return {"custom_options": _blob(source, offset, size)}
+    return decoded
 
-        data = source.read(offset, size)
-        try:
-            root = flexbuffers.GetRoot(data)
-            if root.IsMap:
-                budget = _Budget(4 * size, undecoded([data]))
-                keys, values = root.AsMap.Keys, root.AsMap.Values
-                budget.spend(len(keys))
-                return {budget.text(keys[at].AsKeyBytes): _flex(values[at], budget, 0) for at in range(len(keys))}
-        except (ValueError, TypeError, LookupError, AssertionError, OverflowError, struct.error):
-            pass  # Not FlexBuffers after all.
-    return {"custom_options": _blob(source, offset, size)}
+
+def _composite_attributes(operator: Table, options: Collection[str]) -> dict[str, Attribute]:
+    """Each entry of a composite op's map becomes an attribute, and `composite_attributes` then has their names."""
+    table = operator.table(_OPTIONS_2_SLOT)
+    decoded = table and _flex_map(table.source, *table.extent(_COMPOSITE_ATTRIBUTES_SLOT))
+    if decoded is None:
+        return {}
+    found: dict[str, Attribute] = {_COMPOSITE_ATTRIBUTES: tuple(decoded)}
+    for key, value in decoded.items():
+        found[f"{_COMPOSITE_ATTRIBUTES}.{key}" if key in options else key] = value
+    return found
+
+
+def _flex_map(source: Source, offset: int, size: int) -> dict[str, Attribute] | None:
+    """None if the bytes are no FlexBuffers map."""
+    if size > _LARGEST_MAP:
+        return None
+    from flatbuffers import flexbuffers
+
+    data = source.read(offset, size)
+    try:
+        root = flexbuffers.GetRoot(data)
+        if not root.IsMap:
+            return None
+        budget = _Budget(4 * size, undecoded([data]))
+        keys, values = root.AsMap.Keys, root.AsMap.Values
+        budget.spend(len(keys))
+        return {budget.text(keys[at].AsKeyBytes): _flex(values[at], budget, 0) for at in range(len(keys))}
+    except (ValueError, TypeError, LookupError, AssertionError, OverflowError, struct.error):
+        return None
 
 
 def _blob(source: Source, offset: int, size: int) -> Unrecorded:

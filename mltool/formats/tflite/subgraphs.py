@@ -36,6 +36,7 @@ class Subgraph(Graph):
         self._inputs, self._outputs = table.numbers(1, "i"), table.numbers(2, "i")
         self._reads = [operator.numbers(1, "i") for operator in self._operators]
         self._writes = [operator.numbers(2, "i") for operator in self._operators]
+        self._used = {index for inputs in (*self._reads, self._outputs) for index in inputs}
         self._stored = {index for index, tensor in enumerate(self._tensors) if buffers.holds_data(tensor)}
         self._declared: list[int] = []  # The tensor of each row before the operators.
         self._producers: dict[int, tuple[int, int]] = {}  # By tensor: the row and the slot that give it.
@@ -45,10 +46,9 @@ class Subgraph(Graph):
 
     def _declare_values(self) -> None:
         written = {index for outputs in self._writes for index in outputs}
-        used = {index for inputs in (*self._reads, self._outputs) for index in inputs}
         graph_inputs = set(self._inputs)
         for index, tensor in enumerate(self._tensors):
-            unproduced = index in used and index not in written and index not in graph_inputs
+            unproduced = index in self._used and index not in written and index not in graph_inputs
             is_empty = 0 in tensor.numbers(0, "i")  # A constant with no elements has no buffer to show for it.
             is_constant = index in self._stored or (unproduced and is_empty)
             if is_constant or index in graph_inputs or unproduced:
@@ -93,7 +93,7 @@ class Subgraph(Graph):
             if node.stored and (node.op in _STATEFUL or not self._writes[self._operator_index(node)]):
                 yield node
             elif not node.stored and (details := self._details(node)):
-                yield from (self.value_at(details.scalar(slot, "i")).node for slot in (0, 1))
+                yield from filter(None, self._scale_and_zero_point(details))
 
     def inputs_of(self, node: Node) -> list[Value | None]:
         return [None if index == -1 else self.value_at(index) for index in self._reads[self._operator_index(node)]]
@@ -176,11 +176,25 @@ class Subgraph(Graph):
         parameters = self._tensors[self._declared[node.row]].table(4)
         return parameters.table(5) if parameters and parameters.scalar(4, "B") in (_BLOCKWISE, _MULTI_AXIS) else None
 
+    def _scale_and_zero_point(self, details: Table) -> tuple[Node, Node | None]:
+        scale, index = self.value_at(details.scalar(0, "i")).node, details.scalar(1, "i")
+        # A writer that has no zero points should give -1, but may leave the field at its default of 0.
+        if index == -1 or (index == 0 and not self._may_hold_zero_points(0, scale.constant)):
+            return scale, None
+        return scale, self.value_at(index).node
+
+    def _may_hold_zero_points(self, index: int, scale: Tensor | None) -> bool:
+        if scale is None or index not in self._stored or index in self._used:
+            return False
+        tensor = self._tensors[index]
+        return dtype_of(tensor).kind == "int" and math.prod(tensor.numbers(0, "i")) == scale.elements
+
     def _from_details(self, codes: Tensor, kind: int, details: Table | None) -> Quantization:
         if details is None:
             raise ModelError("it has a custom quantization, which mltool cannot read")
-        scale, zero_point = (self.value_at(details.scalar(slot, "i")).node.constant for slot in (0, 1))
-        if scale is None or (zero_point is None and details.scalar(1, "i") != -1):
+        scale_node, zero_point_node = self._scale_and_zero_point(details)
+        scale, zero_point = scale_node.constant, zero_point_node and zero_point_node.constant
+        if scale is None or (zero_point_node and zero_point is None):
             raise ModelError("its scales or zero points are not constants")
         block_size, rank, listed = details.scalar(2, "i"), len(codes.shape), details.numbers(3, "i")
         if kind == _BLOCKWISE and block_size > 0 and listed in ((), (*[1] * (rank - 1), block_size)):

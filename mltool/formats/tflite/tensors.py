@@ -43,6 +43,7 @@ DTYPES = {
     22: dtypes.FLOAT8_E5M2,
 }
 _INDEX_DTYPES = {1: dtypes.INT32, 2: dtypes.UINT16, 3: dtypes.UINT8}
+_NO_BUFFER = 0  # The runtime never reads buffer 0, whatever it holds.
 _BAD_SPARSITY = "the description of its sparse layout is corrupt"
 
 
@@ -62,10 +63,12 @@ class Buffers:
     folder: Folder
 
     def holds_data(self, tensor: Table) -> bool:
-        index = tensor.scalar(2, "I")
-        if tensor.scalar(10, "I") or index >= max(1, len(self.buffers)):
+        if tensor.scalar(10, "I"):
             return True
-        return bool(self.buffers) and self.own_place(self.buffers[index])[1] > 0
+        index = tensor.scalar(2, "I")
+        if index == _NO_BUFFER:
+            return False
+        return index >= len(self.buffers) or self.own_place(self.buffers[index])[1] > 0
 
     def tensor(self, table: Table, name: str) -> Tensor:
         dtype, shape = dtype_of(table), table.numbers(0, "i")
@@ -82,7 +85,8 @@ class Buffers:
                 return Deferred(lambda: _strings(source, offset, size, count), size)
             if not dtype.bits:
                 return Deferred(lambda: Filled(InMemory(string_array([source.read(offset, size)])), 1), size)
-            return dense(source, offset, size, count, dtype)
+            # The runtime asks only that the buffer is long enough.
+            return dense(source, offset, min(size, dtype.size_of(count)), count, dtype)
 
         return stored_tensor(name, dtype, shape, locate)
 
@@ -100,9 +104,11 @@ class Buffers:
             source = self.folder.open(self.external_groups[buffer.scalar(1, "I")].text(0))
             return source, buffer.scalar(2, "Q"), buffer.scalar(3, "Q")
         index = tensor.scalar(2, "I")
-        if index >= max(1, len(self.buffers)):
+        if index == _NO_BUFFER:
+            return self.source, 0, 0
+        if index >= len(self.buffers):
             raise ModelError(f"it names buffer {index}, but the model has {len(self.buffers)}")
-        return self.source, *(self.own_place(self.buffers[index]) if self.buffers else (0, 0))
+        return self.source, *self.own_place(self.buffers[index])
 
 
 def _strings(source: Source, offset: int, size: int, count: int) -> Storage:
