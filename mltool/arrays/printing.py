@@ -14,6 +14,7 @@ from mltool.wording import printable
 
 DEFAULT_MAX_VALUES = 30
 
+_WRITTEN_IN_FULL = 1e16  # From here on Python writes an exponent.
 _BYTE_ESCAPES = {0xDC00 + byte: f"\\x{byte:02x}" for byte in range(128, 256)}
 _ESCAPES = {ord("\\"): "\\\\", ord('"'): '\\"', **_BYTE_ESCAPES}
 
@@ -32,12 +33,16 @@ def quoted(text: bytes | str) -> str:
 
 
 def float_text(value: float, dtype: DType) -> str:
-    """The fewest digits that give `value` back in `dtype`."""
+    """The fewest digits that give `value` back in `dtype`, unless those would read as another number."""
     if dtype is dtypes.FLOAT64 or not math.isfinite(value):
         return repr(value)
+    if dtype.kind == "float" and dtype.bits <= 8:
+        return float_text(value, dtypes.FLOAT32)  # Its steps are so wide that "300" would give 288 back.
+    if dtype.kind == "float" and dtype.bits == 16 and value % 1 == 0 and abs(value) < _WRITTEN_IN_FULL:
+        return repr(float(value))  # Zeros in place of its last digits would save nothing.
     if not dtype.from_ml_dtypes:
         return repr(float(np.format_float_scientific(dtype.numpy.type(value), unique=True)))
-    # Types without infinities turn anything larger into their largest number, which must not read as that number.
+    # A little more than the largest number still rounds to it, but is out of the type's range.
     largest = float(dtype.float_info.max)
     candidates = (float(f"{value:.{digits}g}") for digits in range(1, 18))
     return repr(next(text for text in candidates if abs(text) <= largest and float(dtype.numpy.type(text)) == value))

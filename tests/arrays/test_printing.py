@@ -54,3 +54,16 @@ def test_a_printed_float_gives_itself_back(dtype):
 
 def test_a_narrow_float_prints_the_fewest_digits():
     assert make_tensor([0.1, 3.14], [2], "bfloat16").debug_string() == "[0.1, 3.14]"
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "float6_e3m2fn", "float4_e2m1fn"])
+def test_a_float_of_a_byte_or_less_prints_as_the_number_that_it_is(dtype):
+    numpy_type = getattr(ml_dtypes, dtype)
+    values = np.arange(1 << ml_dtypes.finfo(numpy_type).bits, dtype=np.uint8).view(numpy_type)
+    printed = make_tensor(values, values.shape).debug_string(None)[1:-1].split(", ")
+    np.testing.assert_array_equal(np.float32(printed), values.astype(np.float32))
+
+
+def test_a_whole_number_of_16_bits_keeps_its_last_digits():
+    assert make_tensor([65504], [1], "float16").debug_string() == "[65504.0]"
+    assert make_tensor([-10000], [1], "bfloat16").debug_string() == f"[{-156 * 64}.0]"
