@@ -6,41 +6,53 @@ import ast
 import itertools
 import keyword
 import re
-import warnings
 
 from mltool import limits
 from mltool.errors import PatternError
+from mltool.literal_warnings import literal_warnings_ignored
+from mltool.patterns.long_rows import in_short_runs, restore_operators
 from mltool.wording import printable
 
 Span = tuple[int, int]
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _TOKEN = re.compile(rf"#[^\n]*|(?P<regex>\bre\s*\(\s*r?{_STRING})|{_STRING}|(?P<bracket>[][(){{}}])")
+# A string that is never closed takes the rest of its line, so no character is looked at twice.
+_COMMENT_OR_STRING = re.compile(rf"""#[^\n]*|(?P<string>{_STRING}|["'][^\n]*)""")
 _RAW_STRING = re.compile(rf"r?({_STRING})")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _EXCERPT_WIDTH = 74
 
 
 class Source:
+    """The text of a pattern. A place in it is a span of characters."""
+
     def __init__(self, text: str) -> None:
         self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-        self._lines = self.text.split("\n")
-        self._line_starts = list(itertools.accumulate((len(line) + 1 for line in self._lines), initial=0))
+        self._line_starts = list(itertools.accumulate((len(line) + 1 for line in self.text.split("\n")), initial=0))
+        self._lines = _COMMENT_OR_STRING.sub(lambda token: token["string"] or "", self.text).split("\n")  # No comments.
 
     def expression(self) -> ast.expr:
-        if len(self.text) > limits.PATTERN_CHARACTERS:
-            raise PatternError(f"the pattern is past the limit of {limits.PATTERN_CHARACTERS:,} characters")
+        if sum(len(line.strip()) for line in self._lines) > limits.PATTERN_CHARACTERS:
+            raise PatternError(
+                f"the pattern is past the limit of {limits.PATTERN_CHARACTERS:,} characters, "
+                "not counting comments and indentation"
+            )
         if odd := re.search(r"[\0\ud800-\udfff]", self.text):
             raise self.error("the pattern has a character that is not text; save or type it as UTF-8", odd.span())
         self._check_brackets()
+        text = _TOKEN.sub(_without_escapes, self.text)
+        shallow = in_short_runs(text, _COMMENT_OR_STRING.sub(lambda token: " " * len(token[0]), text))
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with literal_warnings_ignored():
                 # As the item of a list, it may have line breaks and a bare `:=`.
-                tree = ast.parse(f"[\n{_TOKEN.sub(_without_escapes, self.text)}\n]", mode="eval").body
+                tree = ast.parse(f"[\n{shallow}\n]", mode="eval").body
         except SyntaxError as error:
             raise self._syntax_error(error) from None
         except (RecursionError, MemoryError):
             raise PatternError("the pattern is nested too deeply") from None
+        if shallow != text:
+            restore_operators(tree)
         if not isinstance(tree, ast.List):
             raise self.error("this is Python, but no pattern", (0, len(self.text)))
         if not tree.elts:
