@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import mltool
-from mltool.formats import archives
+from mltool.formats import inflation
 from tests.files import normal, saved_by
 
 NUMBERS = st.one_of(
@@ -35,8 +35,8 @@ def test_unicode_strings_become_utf8(dtype):
 
 
 def test_a_compressed_member_reads_in_any_order(monkeypatch, chunk_size):
-    monkeypatch.setattr(archives, "_BLOCK", 256)
-    monkeypatch.setattr(archives, "_CACHED_BLOCKS", 3)
+    monkeypatch.setattr(inflation, "_BLOCK", 256)
+    monkeypatch.setattr(inflation, "_CACHED_BLOCKS", 3)
     chunk_size(50)
     array = normal(30, 40)
     assert mltool.diff({"w": array}, saved_by(np.savez_compressed, w=array.T.copy()), allow_converted=True).ok
