@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
@@ -35,7 +35,8 @@ def place_parts(planner: Planner, *, whole_only: bool) -> None:
     plan = planner.plan
     weights = [weight for weight in plan.unclaimed(plan.expected) if weight.is_distinctive]
     targets = [target for target in plan.open_targets() if target.is_distinctive] if weights else []
-    index = ValueIndex(plan, planner.verifier.tolerance, targets, lambda _: None, plan.unclaimed_uses)
+    targets = [target for target in targets if target.elements >= _FEWEST_ELEMENTS]
+    index = ValueIndex(plan, planner.verifier.tolerance, targets, lambda target: target.elements, plan.unclaimed_uses)
     for weight in weights if targets else ():
         with plan.reading(weight):
             for axis, size in enumerate(weight.shape):
@@ -64,12 +65,15 @@ def _parts_along(planner: Planner, index: ValueIndex, weight: Weight, axis: int)
 def _part_from(planner: Planner, index: ValueIndex, weight: Weight, axis: int, start: int) -> _Part | None:
     size = weight.shape[axis]
     first = corners(moves.part(weight.stored, axis, range(start, start + 1))).only_first()
-    for target in index.near(None, first):
-        length, rest = divmod(target.elements, weight.elements // size)
-        if not rest and length < size and start + length <= size and target.elements >= _FEWEST_ELEMENTS:
-            form = _part_of(weight, axis, range(start, start + length))
+    for elements in index:
+        length, rest = divmod(cast(int, elements), weight.elements // size)
+        if rest or length >= size or start + length > size:
+            continue
+        extent = range(start, start + length)
+        form = _part_of(weight, axis, extent)
+        for target in index.near(elements, first, form.expr, in_a_plain_layout=not form.kernel_uses):
             if planner.verifier.holds(form, target):
-                return _Part(range(start, start + length), form, target)
+                return _Part(extent, form, target)
     return None
 
 

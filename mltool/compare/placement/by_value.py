@@ -23,8 +23,11 @@ def _proposed(planner: Planner, index: ValueIndex, form: Form, variants: Iterabl
     keys = list(filter(index.__contains__, size_keys(form)))
     for expr, _ in itertools.groupby(variant.expr for variant in variants):
         for key in keys:
-            is_padded = not isinstance(key, int)
-            found = index.near(key, corners(expr).only_first()) if is_padded else index.near(key, corners(expr), expr)
+            if isinstance(key, int):
+                # Only the kernel of a linear op is ever reordered in other ways than by its axes.
+                found = index.near(key, corners(expr), expr, in_a_plain_layout=not form.kernel_uses)
+            else:
+                found = index.near(key, corners(expr).only_first())  # It is padded.
             for target in found:
                 # Ones and zeros fit too many places for a contradiction to mean anything.
                 if target not in seen and not (parts_conflict(form, target) and is_uniform(expr)):

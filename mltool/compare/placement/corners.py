@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
@@ -12,6 +13,7 @@ from mltool.arrays.boxes import Shape
 from mltool.compare.elements.ranges import range_of
 from mltool.compare.elements.rounding import FLOAT16_FLOOR, FLOAT32_ERROR, LEAST_MASK
 from mltool.compare.elements.tolerance import Tolerance
+from mltool.compare.placement.patches import Patches
 from mltool.compare.plan import Plan
 from mltool.formulas.expr import Expr, Stored, dtype_of
 from mltool.lazy import Array, np
@@ -19,6 +21,7 @@ from mltool.tensors.statistics import extremes
 from mltool.weights.inventory import Weight
 
 _FEW = 2
+_SEVERAL = 4
 
 
 class Corners(NamedTuple):
@@ -104,12 +107,20 @@ class ValueIndex:
     def __contains__(self, key: Hashable) -> bool:
         return key in self._members
 
-    def near(self, key: Hashable, wanted: Corners, whole: Expr | None = None) -> Iterator[Weight]:
-        """Those whose corners fit, closest first. If there are many, their range must fit that of `whole` too."""
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._members)
+
+    def near(
+        self, key: Hashable, wanted: Corners, whole: Expr | None = None, *, in_a_plain_layout: bool = False
+    ) -> Iterator[Weight]:
+        """Those whose corners fit, closest first. If there are many, their range must fit that of `whole` too.
+
+        With `in_a_plain_layout`, only those are wanted that may hold `whole` in one of its `possible_layouts`.
+        """
         if key not in self._groups:
             self._groups[key] = _Group(self._plan, self._members.get(key, []))
         group = self._groups[key]
-        for index in group.near(wanted, whole, self._tolerance):
+        for index in group.near(wanted, whole, self._tolerance, in_a_plain_layout):
             if self._is_open(group.weights[index]):
                 yield group.weights[index]
             else:
@@ -132,7 +143,11 @@ class _Group:
         self._ranges = np.full(self._corners.shape, np.nan)
         self._widest = float(self._corners[2].max(initial=0))
 
-    def near(self, wanted: Corners, whole: Expr | None, tolerance: Tolerance) -> Array:
+    @cached_property
+    def _patches(self) -> Patches:
+        return Patches(self._plan, self.weights)
+
+    def near(self, wanted: Corners, whole: Expr | None, tolerance: Tolerance, in_a_plain_layout: bool) -> Array:
         reach = float(_tolerated(wanted.first, wanted.first_slack + self._widest, tolerance))
         low = int(np.searchsorted(self._corners[0], wanted.first - reach))
         high = int(np.searchsorted(self._corners[0], wanted.first + reach, "right"))
@@ -146,5 +161,13 @@ class _Group:
             distance += abs(ranges[0] - own.first) + abs(ranges[1] - own.last)
             fits = own.may_equal(ranges, tolerance)
             found, distance = found[fits], distance[fits]
+            if len(found) > _SEVERAL and own.first != own.last:
+                gaps = self._patches.gaps(whole, found)
+                distance += gaps
+                # A tolerance for the whole tensor sets no bound on one element.
+                if in_a_plain_layout and not tolerance.rel_l2:
+                    slack = max(own.first_slack, own.last_slack) + self._ranges[2:, found].max(axis=0)
+                    fits = gaps <= _tolerated(max(-own.first, own.last), slack, tolerance)
+                    found, distance = found[fits], distance[fits]
         ordered: Array = found[np.argsort(distance, kind="stable")]
         return ordered
