@@ -12,6 +12,11 @@ Kind = Literal["bool", "int", "float", "complex", "string", "opaque", "block"]
 BY_NAME: dict[str, DType] = {}
 
 
+def _unpickled(name: str, kind: Kind, bits: float) -> DType:
+    """The table's own object, since dtypes are compared by identity."""
+    return BY_NAME.get(name) or DType(name, kind, bits)
+
+
 class DType(str):
     """An element type. It is its own name, and also equals the numpy dtype of that name."""
 
@@ -24,8 +29,8 @@ class DType(str):
         self.kind, self.bits, self.from_ml_dtypes = kind, bits, from_ml_dtypes
         return self
 
-    def __reduce__(self) -> tuple[type[str], tuple[str]]:
-        return str, (str(self),)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (str(self), self.kind, self.bits)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, str):

@@ -12,8 +12,19 @@ from mltool.errors import ModelError
 from mltool.files.folders import Folder
 from mltool.files.sources import Source
 
-_KEPT_OPEN = 64
+_KEPT_OPEN = 64  # In the whole process, besides the first file of each model.
 _MOST_LISTED = 2000  # A subfolder may hold a whole data set.
+
+
+class _Descriptor:
+    """It is closed when its last holder lets go, and so never under a read in another thread."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        weakref.finalize(self, os.close, number)
+
+
+_kept_open: weakref.WeakSet[_Descriptor] = weakref.WeakSet()
 
 
 class File(Source):
@@ -30,11 +41,16 @@ class File(Source):
         self.identity = (status.st_dev, status.st_ino)
         self.changed_at = max(status.st_mtime_ns, status.st_ctime_ns)  # The second also tells of a rename.
         self._version = _version_of(status)
-        self._descriptor = descriptor
-        self._closer = weakref.finalize(self, os.close, descriptor)
+        self._descriptor: _Descriptor | None = _Descriptor(descriptor)
 
     def close(self) -> None:
-        self._closer()
+        self._descriptor = None
+
+    def close_if_many_are_open(self) -> None:
+        if self._descriptor is None or len(_kept_open) >= _KEPT_OPEN:
+            self.close()
+        else:
+            _kept_open.add(self._descriptor)
 
     def is_at(self, path: str) -> bool:
         try:
@@ -60,8 +76,8 @@ class File(Source):
         return bytes(data)
 
     def read_into(self, offset: int, target: memoryview) -> None:
-        if self._closer.alive:
-            self._fill(self._descriptor, offset, target)
+        if kept := self._descriptor:
+            self._fill(kept.number, offset, target)
             return
         descriptor, _ = self._open()
         try:
@@ -109,8 +125,8 @@ class LocalFolder(Folder):
             if self._files and self._opened_at < file.changed_at <= time.time_ns():
                 raise _changed(file.label)
             self._files[path] = file
-            if len(self._files) > _KEPT_OPEN:
-                self._files[path].close()
+            if len(self._files) > 1:
+                file.close_if_many_are_open()
         return self._files[path]
 
     def exists(self, name: str) -> bool:
@@ -145,7 +161,7 @@ class LocalFolder(Folder):
         return any(file.is_at(path) for file in self._files.values())
 
     def close(self) -> None:
-        for file in self._files.values():
+        for file in list(self._files.values()):
             file.close()
 
 

@@ -24,6 +24,10 @@ class StoredList(Sequence[Any]):
     def __repr__(self) -> str:
         return f"<list of {self._length:,}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is pickled as a plain list, since its file cannot be."""
+        return list, (list(self),)
+
     def __len__(self) -> int:
         return self._length
 

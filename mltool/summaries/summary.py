@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mltool.arrays.tensor import Tensor
+from mltool.arrays.tensor import Tensor, detached
 from mltool.model.declarations import Declaration, PartialShape, without_names
 from mltool.model.flow import neighbourhood, reachable_graphs
 from mltool.model.graph import Value
@@ -74,6 +74,10 @@ class Summary:
     # Only for a weights file with quantized layers, whose stored elements are not its parameters.
     quantized: Quantized | None = None
     parameters: int | None = None  # None also if a layer cannot be decoded.
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle has no open file, and so no values of the largest tensors."""
+        return {**vars(self), "largest": [detached(tensor) for tensor in self.largest]}
 
 
 def summarize(model: Model, modules: Sequence[Module] | None = None) -> Summary:
