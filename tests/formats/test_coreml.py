@@ -141,6 +141,22 @@ def test_an_lstm_has_its_kernels_in_one_order_for_both_directions(tmp_path):
     assert [node.roles[position] for position in model.semantics.behaviour(node).kernels] == roles
 
 
+def test_narrow_indices_are_no_new_weight(tmp_path):
+    def add_a_gather(message):
+        indices = operations(message).add(type="const")
+        indices.outputs.add(name="picks")
+        value = indices.attributes.add(key="val").value
+        value.type.tensorType.dataType = 32  # uint16
+        value.type.tensorType.dimensions.add().constant.size = 2
+        value.immediateValue.tensor.ints.element_data.extend([0, 5])
+        gather = operations(message).add(type="gather_nd")
+        gather.inputs.add(key="x").value.arguments.add(name="var_52")
+        gather.inputs.add(key="indices").value.arguments.add(name="picks")
+
+    path = edited(tmp_path, "net.mlpackage", add_a_gather)
+    assert mltool.diff(FOLDER / "net.safetensors", path, allow_converted=True).ok
+
+
 def test_a_block_reads_the_values_around_it():
     (match,) = mltool.match('linear(x=Input, weight=Const(name="weight"))', FOLDER / "branch.mlpackage")
     assert match.node.graph.name == "choice.true"

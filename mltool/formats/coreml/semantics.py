@@ -37,7 +37,9 @@ _FIXED: dict[str, Behaviour] = {
     **each_of("sub subtractBroadcastable", Arithmetic("-")),
     **each_of("mul multiply multiplyBroadcastable", Arithmetic("*")),
     **each_of("real_div divideBroadcastable", Arithmetic("/")),
-    **each_of("slice_by_index slice_by_size gather_nd gather_along_axis", Plain(tables=(0,))),
+    **each_of("slice_by_index slice_by_size", Plain(tables=(0,))),
+    # coremltools narrows indices to 16 bits, at which they would pass for packed weights.
+    **each_of("gather_nd gather_along_axis", Plain(tables=(0,), settings=(1,))),
     **each_of("sliceStatic sliceDynamic sliceBySize gatherND gatherAlongAxis", Plain(tables=(0,))),
     **each_of("shape getShape", Plain(settings=(0,))),
     **each_of("pad padding constantPad", Plain(pads=True)),
