@@ -54,7 +54,16 @@ class _Message(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-Source: TypeAlias = Model | str | os.PathLike[str] | bytes | bytearray | memoryview | Mapping[str, object] | _Message
+class _TorchModule(Protocol):
+    def state_dict(self) -> Mapping[str, object]: ...
+
+
+class _OnnxIrModel(Protocol):
+    def graphs(self) -> Iterable[object]: ...
+
+
+_InMemory: TypeAlias = bytes | bytearray | memoryview | Mapping[str, object] | _Message | _TorchModule | _OnnxIrModel
+Source: TypeAlias = Model | str | os.PathLike[str] | _InMemory
 
 
 def load(
@@ -64,7 +73,7 @@ def load(
     infer_shapes: bool = False,
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> Model:
-    """Open a path, bytes, a framework's own message or a dict of arrays. No tensor is read until it is asked for."""
+    """Open a path, bytes, a dict of arrays, or a framework's message or model. Tensors are read when asked for."""
     if shapes and not infer_shapes:
         raise OptionError("shapes fixes the sizes of inputs for inference, so it needs infer_shapes=True")
     fixed = {name: _sizes(name, sizes) for name, sizes in (shapes or {}).items()}
@@ -82,7 +91,7 @@ def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
 @contextmanager
 def opened(source: Source) -> Iterator[Model]:
     """A model that is closed afterwards, unless it is the caller's. Its tensors can still be read then."""
-    model = load(source)
+    model = loading.load(source, copy=False)
     try:
         yield model
     finally:

@@ -114,7 +114,7 @@ class Constant(Tensor):
 class Node:
     """A row of a graph. There is one object for each, made when it is first touched; the rest is read on demand."""
 
-    __slots__ = ("_constant", "_inputs", "graph", "kind", "name", "op", "row", "stored")
+    __slots__ = ("_constant", "_inputs", "_roles", "graph", "kind", "name", "op", "row", "stored")
 
     def __init__(self, graph: Graph, row: int, name: str, op: str | None, kind: Kind) -> None:
         self.graph = graph
@@ -124,6 +124,7 @@ class Node:
         self.kind = kind
         self.stored = op is not None  # False where the file has only a tensor or a declaration, and no op.
         self._inputs: Sequence[Value | None] | None = None
+        self._roles: Sequence[str | None] | None = None
         self._constant: Constant | None = None
 
     def __repr__(self) -> str:
@@ -160,8 +161,10 @@ class Node:
     @property
     def roles(self) -> Sequence[str | None]:
         """For each input, the name that the op's schema gives to its position."""
-        known = self.graph.roles_of(self).inputs if self.stored else ()
-        return (*known[: len(self.inputs)], *[None] * (len(self.inputs) - len(known)))
+        if self._roles is None:  # Each input of a wide node may ask.
+            known = self.graph.roles_of(self).inputs if self.stored else ()
+            self._roles = (*known[: len(self.inputs)], *[None] * (len(self.inputs) - len(known)))
+        return self._roles
 
     @property
     def attributes(self) -> Mapping[str, Attribute]:

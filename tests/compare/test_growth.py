@@ -77,3 +77,9 @@ def test_ten_times_the_constants_into_one_node_take_ten_times_the_steps():
 
     _, few, many = map(lines_run, (2, 40, 400))  # The first does the imports.
     assert many < 11 * few
+
+
+def test_the_roles_of_a_wide_node_are_not_listed_again_for_each_input():
+    node = mltool.load(onnx_model([onnx_node("Concat", ["x"] * 3, "y", "join", axis=0)])).node("join")
+    assert len(node.roles) == 3
+    assert node.roles is node.roles
