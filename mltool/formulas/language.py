@@ -55,7 +55,8 @@ class Formula:
     def _require_shallow(self) -> None:
         level: list[ast.AST] = [self._root]
         for _ in range(limits.FORMULA_NESTING):
-            level = [child for node in level for child in ast.iter_child_nodes(node)]
+            children = (child for node in level for child in ast.iter_child_nodes(node))
+            level = [child for child in children if not isinstance(child, ast.expr_context)]
         if level:
             raise self._too_deep()
 

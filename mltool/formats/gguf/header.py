@@ -87,7 +87,7 @@ class Header:
             return self.text()
         if kind != _ARRAY:
             raise ModelError(f"its metadata has the unknown value type {kind} before byte {self.position}")
-        if depth > limits.NESTING:
+        if depth >= limits.NESTING:
             raise ModelError(f"its metadata is nested more than {limits.NESTING} deep")
         item_kind = self.take("I")
         count = self.take("Q") if item_kind in _SCALARS else self.count(8)
