@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import growth_inputs
 import ml_dtypes
 import numpy as np
 import onnx
@@ -155,6 +156,7 @@ WRITERS: dict[str, Callable[[Path], object]] = {
         for count in (500, 5000)
         for prefix in ("old", "renamed")
     },
+    **growth_inputs.WRITERS,
 }
 
 if __name__ == "__main__":

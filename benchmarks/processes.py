@@ -18,6 +18,7 @@ class Timing:
     mebibytes: float
     status: int
     output: Path
+    cpu_seconds: float
 
 
 def run_once(command: Sequence[str], folder: Path) -> Timing:
@@ -30,7 +31,7 @@ def run_once(command: Sequence[str], folder: Path) -> Timing:
     os.close(descriptor)
     if process.returncode not in (0, 1):
         raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}")
-    return Timing(seconds, usage.ru_maxrss / 1024, process.returncode, Path(output))
+    return Timing(seconds, usage.ru_maxrss / 1024, process.returncode, Path(output), usage.ru_utime + usage.ru_stime)
 
 
 def alternately(commands: Sequence[Sequence[str]], folder: Path, runs: int) -> list[Timing]:
@@ -42,6 +43,7 @@ def alternately(commands: Sequence[Sequence[str]], folder: Path, runs: int) -> l
             max(each.mebibytes for each in own),
             own[0].status,
             own[0].output,
+            statistics.median(each.cpu_seconds for each in own),
         )
         for own in zip(*rounds, strict=True)
     ]

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import growth_inputs
 from processes import Timing, alternately, require_agreement
 
 HERE = Path(__file__).resolve().parent
@@ -171,6 +172,24 @@ def scaling(folder: Path, runs: int) -> Iterator[Row]:
         small, large = alternately([mltool(template.format(*size)) for size in sizes], folder, runs)
         shown = " ".join(word for word in template.split() if "{" not in word)
         yield grown, f"`{shown}`", figures(small), figures(large), f"{large.seconds / small.seconds:.1f}"
+    yield from awkward_scaling(folder, runs)
+
+
+def awkward_scaling(folder: Path, runs: int) -> Iterator[Row]:
+    """In CPU time, which other load disturbs less."""
+    for case in growth_inputs.CASES:
+        small, large = alternately([command_of(case, size) for size in case.sizes], folder, runs)
+        shown = shlex.join(word for word in shlex.split(case.command) if "{0}" not in word).format()
+        both = (f"{each.cpu_seconds:.2f} s of CPU, {each.mebibytes:,.0f} MiB" for each in (small, large))
+        yield case.grown, f"`{shown}`", *both, f"{large.cpu_seconds / small.cpu_seconds:.1f}"
+
+
+def command_of(case: growth_inputs.Case, size: int) -> list[str]:
+    command = mltool(case.command.format(size))
+    if not case.is_piped:
+        return command
+    (name,) = case.inputs
+    return ["sh", "-c", f"cat {name.format(size)} | {shlex.join(command)}"]
 
 
 def main() -> None:

@@ -105,7 +105,10 @@ class Inflater:
             return self._blocks[member, number]
 
     def _inflate_to(self, member: ZipInfo, packed: Source, number: int) -> None:
-        places = self._places[member] = self._places.pop(member, None) or _Places(member, packed)
+        if member not in self._places:
+            self._places[member] = _Places(member, packed)
+        self._places.move_to_end(member)
+        places = self._places[member]
         if len(self._places) > _OPEN_MEMBERS:
             self._places.popitem(last=False)
         cursor = places.take(number)
