@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Shape, strides_of
+from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import python_values, value_text
 from mltool.arrays.tensor import Tensor
 from mltool.lazy import Array, np
 from mltool.patterns.base import Search
-from mltool.patterns.literals import Anything, ListOf, OneOf, Wanted
+from mltool.patterns.literals import NEAR, Anything, Exactly, ListOf, Near, NoneOf, OneOf, Wanted, rounded
 from mltool.wording import shape_text
 
 Cause = Callable[[], str]
@@ -23,9 +24,12 @@ def why_not(wanted: Wanted, tensor: Tensor, search: Search) -> Cause | None:
     """A single value must be that of every element. A list also needs the same shape."""
     if isinstance(wanted, Anything):
         return None
-    if isinstance(wanted, OneOf):
-        causes = [why_not(choice, tensor, search) for choice in wanted.choices]
-        return _other_values(wanted, tensor) if all(causes) else None
+    if isinstance(wanted, OneOf) and _offers_list(wanted):
+        singles, wholes = _singles_and_wholes(wanted)
+        choices = [OneOf(singles), *wholes] if singles else wholes
+        if all(why_not(choice, tensor, search) for choice in choices):
+            return _other_values(wanted, tensor)
+        return None
     if tensor.dtype.kind == "opaque":
         tensor.read(0, 0)
         return _other_values(wanted, tensor)
@@ -36,6 +40,26 @@ def why_not(wanted: Wanted, tensor: Tensor, search: Search) -> Cause | None:
     if tensor.shape and wanted.accepts(_Rows(_Elements(tensor, search), tensor.shape, 0), tensor.dtype):
         return None
     return _other_values(wanted, tensor)
+
+
+def why_not_other(unwanted: Wanted, tensor: Tensor, search: Search) -> Cause | None:
+    """For `!=`. Every element must differ from a single value. From a list, the tensor must differ as a whole."""
+    singles, wholes = _singles_and_wholes(unwanted)
+    if tensor.dtype.kind == "opaque":
+        tensor.read(0, 0)
+        return _other_values(f"other than {unwanted}", tensor)
+    if not all(why_not(whole, tensor, search) for whole in wholes):
+        return _other_values(f"other than {unwanted}", tensor)
+    if singles:
+        return _every_element(NoneOf(singles), tensor)
+    return None
+
+
+def _singles_and_wholes(wanted: Wanted) -> tuple[list[Wanted], list[Wanted]]:
+    """Its choices: those that an element is held against, and those that the whole tensor is."""
+    choices = wanted.choices if isinstance(wanted, OneOf) else [wanted]
+    singles = [choice for choice in choices if not isinstance(choice, ListOf | Anything)]
+    return singles, [choice for choice in choices if isinstance(choice, ListOf | Anything)]
 
 
 def flattened(wanted: Wanted) -> tuple[list[Wanted], Shape] | None:
@@ -79,21 +103,46 @@ def _every_element(wanted: Wanted, tensor: Tensor) -> Cause | None:
     (first,) = python_values(tensor.read(0, 1), tensor.dtype)
     if not wanted.accepts(first, tensor.dtype):
         return _mismatch_at(0, wanted, first, tensor)
-    for start, stop, _ in tensor.spans() if tensor.elements > 1 else ():
-        values = widened(tensor.read(start, stop), tensor.dtype)
-        for index in _telling_elements(values, tensor):
+    if tensor.elements == 1:
+        return None
+    for chunk, (start, _, _) in tensor.read_spans(tensor.spans()):
+        values = widened(chunk, tensor.dtype)
+        for index in _telling_elements(wanted, values, tensor.dtype):
             if not wanted.accepts(value := values[index : index + 1].tolist()[0], tensor.dtype):
                 return _mismatch_at(start + index, wanted, value, tensor)
     tensor.verify()
     return None
 
 
-def _telling_elements(values: Array, tensor: Tensor) -> Sequence[int]:
-    """What a pattern asks of a number is always an interval, so the extremes and a NaN speak for all."""
-    if not tensor.dtype.is_real:
-        return sorted({value: index for index, value in reversed(list(enumerate(values.tolist())))}.values())
-    with np.errstate(invalid="ignore"):
+def _telling_elements(wanted: Wanted, values: Array, dtype: DType) -> Iterable[int]:
+    """Positions that speak for all: if any element fails, one of these does."""
+    if not dtype.is_real:
+        return _first_of_each(values)
+    if isinstance(wanted, OneOf):
+        return _first_of_each(values)  # A tensor that passes has few values, and one that fails stops early.
+    with np.errstate(all="ignore"):
+        if isinstance(wanted, NoneOf):
+            suspects = np.flatnonzero(_is_close_to_any(wanted.choices, values.astype(np.float64), dtype))
+            return (int(suspects[at]) for at in _first_of_each(values[suspects]))
+        # All else asks for an interval, so the extremes and a NaN are enough.
         return sorted({int(values.argmin()), int(values.argmax()), int(np.isnan(values).argmin())})
+
+
+def _first_of_each(values: Array) -> Iterable[int]:
+    return map(int, np.sort(np.unique(values, return_index=True)[1]))
+
+
+def _is_close_to_any(choices: Sequence[Wanted], values: Array, dtype: DType) -> Array:
+    """A quick test that misses no element which one of the choices accepts."""
+    close: Array = np.isnan(values)
+    for choice in choices:
+        if isinstance(choice, Near):
+            close |= np.abs(values - choice.number) <= NEAR * abs(choice.number)
+            close |= values == float(rounded(choice.number, dtype))
+        elif isinstance(choice, Exactly) and not isinstance(choice.literal, str):
+            number = -1 if choice.literal is None else choice.literal.real
+            close |= (values == float(number)) | (values == float(rounded(number, dtype)))
+    return close
 
 
 def _mismatch_at(index: int, wanted: Wanted, value: object, tensor: Tensor) -> Cause:
@@ -102,7 +151,7 @@ def _mismatch_at(index: int, wanted: Wanted, value: object, tensor: Tensor) -> C
     )
 
 
-def _other_values(wanted: Wanted, tensor: Tensor) -> Cause:
+def _other_values(wanted: Wanted | str, tensor: Tensor) -> Cause:
     return lambda: f"expected the value {wanted} but found {tensor.debug_string(8)}"
 
 

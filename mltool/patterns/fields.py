@@ -81,12 +81,10 @@ class Field(Pattern):
         if found is None or (isinstance(found, Unrecorded) and not isinstance(self._wanted, Anything)):
             return Mismatch(self, value.node, lambda: f"expected {self._asked()} but {self.name} is not recorded")
         if isinstance(found, Tensor):
-            cause = constants.why_not(self._wanted, found, search)
-            if cause and not self._negated:
-                return Mismatch(self, value.node, cause, 0.5)
-            holds = cause is None
-        else:
-            holds = self._wanted.accepts(found, dtype) or (self.name == "mean" and self._wanted.accepts(found))
+            why_not = constants.why_not_other if self._negated else constants.why_not
+            cause = why_not(self._wanted, found, search)
+            return cause and Mismatch(self, value.node, cause, 0.5)
+        holds = self._wanted.accepts(found, dtype) or (self.name == "mean" and self._wanted.accepts(found))
         if holds != self._negated:
             return None
         # A node that has the field is closer than one that lacks it. Every node has a name.

@@ -103,14 +103,31 @@ class Regex(Wanted):
 
 
 class OneOf(Wanted):
+    """`a | b`. None of its choices is a `OneOf` itself."""
+
     def __init__(self, choices: Sequence[Wanted]) -> None:
-        self.choices = choices
+        self.choices: list[Wanted] = []
+        for choice in choices:
+            self.choices += choice.choices if isinstance(choice, OneOf) else [choice]
 
     def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
         return any(choice.accepts_plain(found, dtype) for choice in self.choices)
 
     def __str__(self) -> str:
         return " | ".join(map(str, self.choices))
+
+
+class NoneOf(Wanted):
+    """What `!=` asks of each element of a tensor."""
+
+    def __init__(self, choices: Sequence[Wanted]) -> None:
+        self.choices = choices
+
+    def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
+        return not any(choice.accepts_plain(found, dtype) for choice in self.choices)
+
+    def __str__(self) -> str:
+        return f"other than {OneOf(self.choices)}"
 
 
 class ListOf(Wanted):
