@@ -94,7 +94,9 @@ def _custom_options(operator: Table, source: Source) -> dict[str, Attribute]:
 def _composite_attributes(operator: Table, options: Collection[str]) -> dict[str, Attribute]:
     """Each entry of a composite op's map becomes an attribute, and `composite_attributes` then has their names."""
     table = operator.table(_OPTIONS_2_SLOT)
-    decoded = table and _flex_map(table.source, *table.extent(_COMPOSITE_ATTRIBUTES_SLOT))
+    if table is None:
+        return {}
+    decoded = _flex_map(table.source, *table.extent(_COMPOSITE_ATTRIBUTES_SLOT))
     if decoded is None:
         return {}
     found: dict[str, Attribute] = {_COMPOSITE_ATTRIBUTES: tuple(decoded)}

@@ -193,7 +193,7 @@ class Subgraph(Graph):
         if details is None:
             raise ModelError("it has a custom quantization, which mltool cannot read")
         scale_node, zero_point_node = self._scale_and_zero_point(details)
-        scale, zero_point = scale_node.constant, zero_point_node and zero_point_node.constant
+        scale, zero_point = scale_node.constant, zero_point_node.constant if zero_point_node else None
         if scale is None or (zero_point_node and zero_point is None):
             raise ModelError("its scales or zero points are not constants")
         block_size, rank, listed = details.scalar(2, "i"), len(codes.shape), details.numbers(3, "i")
