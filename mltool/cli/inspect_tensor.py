@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
 from mltool import progress
+from mltool.arrays.quantization import can_be_quantized
 from mltool.arrays.tensor import Tensor
 from mltool.cli import parameters
 from mltool.cli.json_values import scales_json
@@ -69,9 +70,9 @@ def command(
         raise click.UsageError("give only one of --plot and --json")
     output = Output(show_all=show_all)
     in_detail = bool(names) or plot
-    inspector = Inspector(
-        max_values, None if index is None else parse_index(index), dequantize, stats, in_detail or as_json, plot
-    )
+    only_lists = not (in_detail or stats or dequantize) and index is None
+    part = None if index is None else parse_index(index)
+    inspector = Inspector(max_values, part, dequantize, stats, in_detail or as_json, plot, only_lists)
 
     def work(model: Model) -> bool:
         tensors = _sorted(select([model], names, regex=regex) if names else model.constants, sort)
@@ -82,8 +83,8 @@ def command(
         )
         if save is not None:
             _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
-        if dequantize and names and (plain := [each.name for each in tensors if _is_plain_integer(each)]):
-            output.warn(f"found no scales for {listed(plain, 3)}, so these are the stored integers")
+        if dequantize and (warning := _why_not_dequantized(tensors, are_named=bool(names))):
+            output.warn(warning)
         errors = [model.lost_weights] if model.lost_weights and model.lost and model.lost.damaged and not names else []
         inspections = _inspections(inspector, tensors, output, errors)
         if as_json:
@@ -103,8 +104,36 @@ def command(
     return output.status()
 
 
-def _is_plain_integer(tensor: Constant) -> bool:
-    return tensor.dtype.kind == "int" and not tensor.layer and not tensor.find_quantization()
+def _why_not_dequantized(tensors: Sequence[Constant], *, are_named: bool) -> str | None:
+    """Unless they were named, wide integers are taken for sizes and indices."""
+    unscaled = [each for each in tensors if can_be_quantized(each.dtype) and not _has_scales(each)]
+    if not are_named:
+        parts = {name for each in tensors for name in _names_of_scales(each)}
+        unscaled = [each for each in unscaled if each.dtype.bits <= 16 and each.elements > 1 and each.name not in parts]
+    if unscaled:
+        what = "integers" if all(each.dtype.kind == "int" for each in unscaled) else "values"
+        return f"found no scales for {listed([each.name for each in unscaled], 3)}, so these are the stored {what}"
+    if tensors and not any(each.dtype.kind == "block" or _has_scales(each) for each in tensors):
+        return "--dequantize changes nothing here: no tensor has scales"
+    return None
+
+
+def _has_scales(tensor: Constant) -> bool:
+    try:
+        return bool(tensor.layer or tensor.find_quantization())
+    except ModelError:
+        return True  # They cannot be read, which is an error of its own.
+
+
+def _names_of_scales(codes: Constant) -> Iterable[str]:
+    """Zero points, and some scales, are narrow numbers too."""
+    if codes.layer:
+        return codes.layer.companions
+    try:
+        quantization = codes.find_quantization()
+    except ModelError:
+        return []
+    return [part.name for part in quantization.parameters] if quantization else []
 
 
 def _sorted(tensors: Sequence[Constant], order: str | None) -> Sequence[Constant]:

@@ -9,6 +9,7 @@ from mltool.arrays.dequantization import dequantized
 from mltool.arrays.printing import debug_string, python_values
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
+from mltool.arrays.undecoded import lacks_a_decoder
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
 from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
@@ -18,6 +19,8 @@ from mltool.tensors.statistics import Statistics, statistics
 
 @dataclass(frozen=True, slots=True)
 class Inspection:
+    """What was found of one constant. What was not asked for is None."""
+
     constant: Constant
     shown: Tensor  # The constant, dequantized and sliced as asked.
     values: list[Any] | None
@@ -31,12 +34,15 @@ class Inspection:
 
 @dataclass(frozen=True)
 class Inspector:
+    """The options of one run."""
+
     max_values: int | None
     index: Index | None
     dequantize: bool
     with_statistics: bool
     with_quantization: bool
     with_plots: bool
+    only_lists: bool = False  # No values were asked for by name, so a tensor in an unknown type is no error.
 
     @property
     def passes(self) -> int:
@@ -52,6 +58,9 @@ class Inspector:
         return shown if self.index is None else sliced(shown, self.index)
 
     def inspect(self, constant: Constant) -> Inspection:
+        if self.only_lists and lacks_a_decoder(constant):
+            note = f"some values are not shown: {constant.storage.fault}"
+            return Inspection(constant, constant, None, "<not decoded>", None, None, None, None, note)
         shown = self.view(constant)
         first = shown.first_values(self.max_values)
         quantization, warning = _readable_quantization(constant) if self.with_quantization else (None, None)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
 from mltool.model.model import Model
@@ -18,7 +20,17 @@ def layers_as_stored(expected: Model, actual: Model) -> frozenset[str]:
             has_same_parts = any(other.quantized_layers.get(name) == layer for other in actual.graphs)
             if has_same_parts and _are_stored_alike(expected.constant(name), actual.constant(name)):
                 names.add(name)
-    return frozenset(names)
+    return frozenset([*names, *_lost_codes(expected, actual), *_lost_codes(actual, expected)])
+
+
+def _lost_codes(model: Model, other: Model) -> Iterator[str]:
+    """The other model has kept some parts of the layer, but no weight. That differs, whatever the codes are worth."""
+    for graph in model.graphs:
+        for name, layer in graph.quantized_layers.items():
+            if other.constants_named(name) or other.constants_named(layer.weight):
+                continue
+            if any(map(other.constants_named, layer.parts.values())) and not _can_be_decoded(model.constant(name)):
+                yield name
 
 
 def _are_stored_alike(one: Constant, other: Constant) -> bool:

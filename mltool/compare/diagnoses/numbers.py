@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from mltool.arrays.quantization import can_be_quantized
 from mltool.compare.audits.findings import Fault
 from mltool.compare.diagnoses.case import Case
 from mltool.compare.elements.comparison import Comparison, are_identical, compare, gaps_in
@@ -17,6 +18,7 @@ from mltool.lazy import np
 from mltool.tensors.statistics import extremes
 
 _SHARP = 1e-4  # The differences agree to the digits that are printed.
+_FAR_LARGER = 4
 
 
 def holds_nan(case: Case) -> Fault | None:
@@ -64,6 +66,21 @@ def has_no_known_scales(case: Case) -> Fault | None:
         return Fault(
             "scales", f"mltool knows no scales for the {codes[0]} side, so its integers were compared as they are"
         )
+    return _looks_like_codes(case)
+
+
+def _looks_like_codes(case: Case) -> Fault | None:
+    """Wider integers and float8 may also be a plain cast. Codes fill their range, so they are far larger."""
+    comparison, measures = case.comparison, case.comparison.measures
+    smaller, larger = comparison.expected, comparison.actual
+    if measures.expected_norm > measures.actual_norm:
+        smaller, larger = larger, smaller
+    dtype = dtype_of(larger)
+    if quantization_of(larger) or not can_be_quantized(dtype) or can_be_quantized(dtype_of(smaller)):
+        return None
+    norms = sorted((measures.expected_norm, measures.actual_norm))
+    if norms[1] > _FAR_LARGER * norms[0]:
+        return Fault("scales", f"mltool knows no scales for the {dtype} side, so its codes were compared as they are")
     return None
 
 

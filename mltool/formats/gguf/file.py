@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from mltool.arrays import dtypes
-from mltool.arrays.storage import Raw, Storage, Unreadable
+from mltool.arrays.storage import Raw, Storage
 from mltool.arrays.tensor import Tensor, stored_tensor
+from mltool.arrays.undecoded import Undecoded
 from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.formats.gguf.blocks import BLOCK_TYPES, Blocks
@@ -54,10 +55,8 @@ class GgufFile:
             data = Raw(self.source, offset, count // kind.elements * kind.size, dtypes.UINT8)
             if not self.is_big_endian:
                 return Blocks(data, kind)
-            unreadable = Unreadable(
-                f"mltool cannot decode big-endian {kind.dtype} values; inspect-tensor --max-values 0 lists such tensors"
-            )
-            unreadable.stored_bytes = data.stored_bytes
-            return unreadable
+            if data.fault:
+                return data
+            return Undecoded(f"mltool cannot decode big-endian {kind.dtype} values", data.stored_bytes)
 
         return stored_tensor(name, kind.dtype, shape, locate)
