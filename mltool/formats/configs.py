@@ -11,7 +11,7 @@ from mltool.formats.origin import Origin
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
 
-_FILES = ("config.json", "adapter_config.json")
+CONFIG_FILES = ("config.json", "adapter_config.json")
 _MAIN_KEYS = {
     f"config.{key}"
     for keys in (
@@ -28,7 +28,7 @@ _MAIN_KEYS = {
 def with_config(model: Model, origin: Origin) -> Model:
     """One that cannot be read is noted. The weights beside it are still worth an answer."""
     metadata, notes = Metadata(dict(model.stated.values), list(model.stated.main_keys)), list(model.notes)
-    for name in filter(origin.folder.exists, _FILES):
+    for name in filter(origin.folder.exists, CONFIG_FILES):
         try:
             metadata.add_tree("config", parsed_config(origin.beside(name)), _MAIN_KEYS.__contains__)
         except ModelError as error:

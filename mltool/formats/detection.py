@@ -135,4 +135,7 @@ def detect(origin: Origin) -> str:
         return name
     from mltool.formats.impostors import describe
 
-    raise ModelError(describe(sample.head, sample.is_text, origin.name, sample.source.size))
+    cause = describe(sample.head, sample.is_text, origin.name, sample.source.size)
+    if origin.is_whole_folder:
+        cause = f"{origin.name}: {cause}"  # The user did not name the file.
+    raise ModelError(cause)

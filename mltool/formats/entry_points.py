@@ -11,6 +11,7 @@ from mltool.formats.detection import FORMATS, imported, recognise
 from mltool.formats.gguf.part_names import split_model_of
 from mltool.formats.origin import Origin
 from mltool.formats.sample import Sample
+from mltool.formats.shard_names import shard_named
 from mltool.wording import listed
 
 _THE_FILE = "the file"
@@ -18,6 +19,7 @@ _ENTRY_NAMES = [name for row in sorted(FORMATS.values(), key=lambda row: row.ent
 _ENTRY_ENDINGS = tuple(ending for row in FORMATS.values() for ending in row.entry_endings)
 _USUAL_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin", "Manifest.json")
 _INDICES = (".bin.index.json", ".weights.json")
+_MODEL_ENDING = re.compile(r"\.(onnx|tflite|gguf|safetensors|np[yz]|pb|pbtxt|pth?|ckpt|h5|keras|mlmodel)\Z")
 MOST_FILES_SNIFFED = 2000
 TRAINING_STATE = re.compile(r"(\A|/)(optimizer|scheduler|scaler|rng_state|training_args)[^/]*\Z")
 
@@ -63,7 +65,22 @@ def _model_in(folder: Folder) -> str:
     for name in _USUAL_NAMES:
         if folder.exists(name):
             return name  # Reading it tells what is wrong with it.
+    if suspect := _unreadable_model(folder, others):
+        return suspect  # Likewise.
     raise ModelError("no model in this folder; give the model's file, or the folder that holds it directly")
+
+
+def _unreadable_model(folder: Folder, names: list[str]) -> str | None:
+    """A file that is named as a model, such as a Git LFS pointer, or else one that cannot be opened."""
+    for name in names:
+        if _MODEL_ENDING.search(name) and not TRAINING_STATE.search(name):
+            return name
+    for name in names:
+        try:
+            folder.glance(name)
+        except ModelError:
+            return name
+    return None
 
 
 def _as_transformers_loads(folder: Folder) -> str | None:
@@ -77,10 +94,11 @@ def _as_transformers_loads(folder: Folder) -> str | None:
 
 
 def _one_for_each_model(names: list[str]) -> list[str]:
-    """Any part of a split GGUF opens the whole, so the first stands for them all."""
+    """Any part of a split GGUF, and any safetensors shard, opens the whole. So the first stands for them all."""
     firsts: dict[str, str] = {}
     for name in names:
-        firsts.setdefault(split_model_of(name), name)
+        shard = shard_named(name) if name.endswith(".safetensors") else None
+        firsts.setdefault(shard.family if shard else split_model_of(name), name)
     return list(firsts.values())
 
 

@@ -36,6 +36,7 @@ _NAMES = {
     r"(fingerprint|keras_metadata)\.pb": "it is only a part of a SavedModel; give the folder",
     r"saved_model\.cpb": "it is a SavedModel in chunks, which mltool does not read; give its variables folder",
     r"coremldata\.bin|model\.mil": "it is a part of a compiled Core ML model; give the .mlpackage or the .mlmodel",
+    r".*\.index\.json": "it does not begin as an index of shards does, with { and a key; JSON has no comments",
     r".*\.index": "it does not end as a checkpoint index does; is it truncated?",
 }
 

@@ -19,6 +19,7 @@ from mltool.files.sources import Memory, Source
 from mltool.formats.detection import FORMATS, Format, detect, imported
 from mltool.formats.entry_points import find_entry
 from mltool.formats.origin import Origin
+from mltool.formats.shard_names import note_on_lone_shard
 from mltool.formats.transformers_folders import is_described_by_config
 from mltool.model.model import Model
 from mltool.wording import byte_size
@@ -67,6 +68,8 @@ def read(origin: Origin, format: str | None = None, shapes: Mapping[str, Sequenc
 def _with_its_folder(model: Model, origin: Origin) -> Model:
     """Add the settings that lie beside the model, and warn of weights there that it does not cover."""
     if not origin.is_whole_folder and not is_described_by_config(origin):
+        if note := note_on_lone_shard(origin.name):
+            return dataclasses.replace(model, notes=[*model.notes, note])
         return model
     if model.format == "keras" and origin.name in ("model.weights.h5", "config.json"):
         return model  # Its config.json is its graph.

@@ -33,7 +33,8 @@ class Origin:
         return replace(self, name=name, source=self.folder.open(name, label))
 
     def text(self) -> str:
-        return decode_text(b"\n".join(self.whole_bytes().splitlines()))
+        data = self.whole_bytes().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return decode_text(data).removesuffix("\n")
 
     def whole_text(self) -> str:
         """With its last line end, which is part of a template."""

@@ -13,9 +13,11 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Storage, dense
 from mltool.arrays.tensor import Tensor, absent_tensor, stored_tensor
+from mltool.arrays.undecoded import Undecoded
 from mltool.errors import MltoolError, ModelError
 from mltool.files.sources import Source
 from mltool.formats.origin import Origin, decode_text, parse_json
+from mltool.formats.shard_names import all_shards, shard_named
 from mltool.lazy import np
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
@@ -75,6 +77,8 @@ def read(origin: Origin) -> Model:
     contents = _Contents({}, Metadata(), [])
     if origin.sample.is_json_with(b'"weight_map"'):
         _add_shards(origin, contents)
+    elif origin.is_whole_folder and (shard := shard_named(origin.name)):
+        _add_unindexed_shards(origin, all_shards(shard, origin.folder.names()), contents)
     else:
         contents.entries.update(_header(origin.source, contents))
     framework = contents.metadata.values.get("format")
@@ -149,7 +153,9 @@ def _tensor(name: str, entry: _Entry | str) -> Tensor:
 
     def locate(count: int) -> Storage:
         if dtype.bits == 6:
-            raise ModelError(f"safetensors does not define how {entry.code} values are packed")
+            if fault := entry.source.shortfall(entry.offset, entry.size):
+                raise ModelError(fault)
+            return Undecoded(f"safetensors does not define how {entry.code} values are packed", entry.size)
         return dense(entry.source, entry.offset, entry.size, count, dtype)
 
     return stored_tensor(name, dtype, entry.shape, locate)
@@ -208,6 +214,22 @@ def _add_shards(origin: Origin, contents: _Contents) -> None:
             index.record_fault(shard, error)
     contents.entries.update(index.gathered(held, contents.notes))
     contents.entries.update(index.lost(contents.entries))
+
+
+def _add_unindexed_shards(origin: Origin, shards: Sequence[str], contents: _Contents) -> None:
+    """Nothing tells what a broken shard held, so it spoils the whole."""
+    holders: dict[str, str] = {}
+    for shard in shards:
+        try:
+            entries = _header(origin.folder.open(shard), contents)
+        except ModelError as error:
+            raise ModelError(error.cause if shard in error.cause else f"{shard}: {error.cause}") from None
+        for name in entries:
+            if holders.setdefault(name, shard) != shard:
+                raise ModelError(f"{holders[name]} and {shard} both hold {name}, so they are not shards of one model")
+        contents.entries.update(entries)
+    if len(shards) > 1:
+        contents.notes.append(f"its {len(shards)} shards have no index, which transformers needs; all are read")
 
 
 def holds(dtype: DType) -> bool:

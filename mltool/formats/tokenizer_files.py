@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from mltool.errors import ModelError
-from mltool.formats.configs import parsed_config
+from mltool.formats.configs import CONFIG_FILES, parsed_config
 from mltool.formats.origin import Origin
 from mltool.model.metadata import Metadata, MetadataValue
 from mltool.model.model import Model
@@ -32,6 +32,8 @@ def tokenizer_settings(model: Model) -> dict[str, str]:
 
 def folder_settings(model: Model) -> dict[str, MetadataValue]:
     """All of these files as metadata, each under its own name. Empty unless a config.json describes the model."""
+    for name in filter(model.folder.uses, CONFIG_FILES):
+        _parsed(model, name)  # Loading only warns of a broken one, but two of those must not pass for equal.
     if not any(key.startswith("config.") for key in model.metadata):
         return {}
     found = Metadata()

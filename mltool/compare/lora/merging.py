@@ -90,10 +90,12 @@ class _Merger:
 
     def _require_plain_lora(self) -> None:
         kind = self._config.get("config.peft_type")
+        if kind is None and self._adapter.folder.uses("adapter_config.json"):
+            raise ModelError("its adapter_config.json cannot be read, or gives no peft_type")
         if kind is None:
             raise ModelError("it has no adapter_config.json; --lora takes the folder that PEFT saved")
         if kind != "LORA":
-            raise ModelError(f"only LoRA and DoRA can be merged, and this is {kind}")
+            raise ModelError(f"only LoRA and DoRA can be merged, and its peft_type is {kind!r}")
         in_use = {key.split(".")[1] for key, value in self._config.items() if key.startswith("config.") and value}
         for setting in _VARIANTS:
             if setting in in_use:
