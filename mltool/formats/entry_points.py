@@ -94,10 +94,10 @@ def _as_transformers_loads(folder: Folder) -> str | None:
 
 
 def _one_for_each_model(names: list[str]) -> list[str]:
-    """Any part of a split GGUF, and any safetensors shard, opens the whole. So the first stands for them all."""
+    """Any part of a split GGUF, and any shard, opens the whole. So the first stands for them all."""
     firsts: dict[str, str] = {}
     for name in names:
-        shard = shard_named(name) if name.endswith(".safetensors") else None
+        shard = shard_named(name)
         firsts.setdefault(shard.family if shard else split_model_of(name), name)
     return list(firsts.values())
 

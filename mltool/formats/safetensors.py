@@ -17,7 +17,7 @@ from mltool.arrays.undecoded import Undecoded
 from mltool.errors import MltoolError, ModelError
 from mltool.files.sources import Source
 from mltool.formats.origin import Origin, decode_text, parse_json
-from mltool.formats.shard_names import all_shards, shard_named
+from mltool.formats.shard_names import all_shards, read_unindexed, shard_named
 from mltool.lazy import np
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
@@ -217,19 +217,10 @@ def _add_shards(origin: Origin, contents: _Contents) -> None:
 
 
 def _add_unindexed_shards(origin: Origin, shards: Sequence[str], contents: _Contents) -> None:
-    """Nothing tells what a broken shard held, so it spoils the whole."""
-    holders: dict[str, str] = {}
-    for shard in shards:
-        try:
-            entries = _header(origin.folder.open(shard), contents)
-        except ModelError as error:
-            raise ModelError(error.cause if shard in error.cause else f"{shard}: {error.cause}") from None
-        for name in entries:
-            if holders.setdefault(name, shard) != shard:
-                raise ModelError(f"{holders[name]} and {shard} both hold {name}, so they are not shards of one model")
-        contents.entries.update(entries)
-    if len(shards) > 1:
-        contents.notes.append(f"its {len(shards)} shards have no index, which transformers needs; all are read")
+    def header_of(shard: str) -> dict[str, _Entry]:
+        return _header(origin.folder.open(shard), contents)
+
+    contents.entries.update(read_unindexed(shards, header_of, contents.notes))
 
 
 def holds(dtype: DType) -> bool:

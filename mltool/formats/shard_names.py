@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from mltool.errors import ModelError
+
+_Held = TypeVar("_Held")
 
 _SHARD = re.compile(r"(?P<stem>.+[-_.])(?P<number>[0-9]{1,6})-of-(?P<count>[0-9]{1,6})(?P<ending>\.(safetensors|bin))")
 
@@ -41,3 +43,23 @@ def note_on_lone_shard(name: str) -> str | None:
     if shard is None or (shard.number, shard.total) == (1, 1):
         return None
     return f"by its name it is shard {shard.number} of {shard.total}; for the whole model give the folder"
+
+
+def read_unindexed(
+    shards: Sequence[str], read: Callable[[str], Mapping[str, _Held]], notes: list[str]
+) -> dict[str, _Held]:
+    """The tensors of all. Nothing tells what a broken shard held, so it spoils the whole."""
+    tensors: dict[str, _Held] = {}
+    holders: dict[str, str] = {}
+    for shard in shards:
+        try:
+            held = read(shard)
+        except ModelError as error:
+            raise ModelError(error.cause if shard in error.cause else f"{shard}: {error.cause}") from None
+        for name in held:
+            if holders.setdefault(name, shard) != shard:
+                raise ModelError(f"{holders[name]} and {shard} both hold {name}, so they are not shards of one model")
+        tensors.update(held)
+    if len(shards) > 1:
+        notes.append(f"its {len(shards)} shards have no index, which transformers needs; all are read")
+    return tensors

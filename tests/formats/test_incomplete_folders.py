@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 import mltool
@@ -102,3 +103,9 @@ def test_a_broken_adapter_config_is_not_called_absent(folder_of, write, config):
     base = write("base.onnx", ONNX)
     result = run("diff-const", base, base, "--lora", adapter)
     assert (result.status, "cannot be read, or gives no peft_type" in result.err) == (2, True)
+
+
+def test_pickled_shards_need_no_index_either(folder_of):
+    files = {f"pytorch_model-0000{n}-of-00002.bin": pickle.dumps({f"w{n}": np.ones(n)}) for n in (1, 2)}
+    model = mltool.load(folder_of(files))
+    assert [(tensor.name, tensor.elements) for tensor in model.constants] == [("w1", 1), ("w2", 2)]

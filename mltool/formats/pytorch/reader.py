@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from mltool.arrays.tensor import absent_tensor
 from mltool.errors import ModelError
@@ -13,13 +14,20 @@ from mltool.formats.pytorch.naming import Contents, Walk
 from mltool.formats.pytorch.script_code import CODE_KEY
 from mltool.formats.pytorch.tensors import Rebuilt
 from mltool.formats.safetensors import ShardIndex
+from mltool.formats.shard_names import all_shards, read_unindexed, shard_named
 from mltool.model.model import Model, PickledName
 
 
 def read(origin: Origin) -> Model:
     imports: list[PickledName] = []
-    read_contents = _read_shards if origin.sample.is_json else _read_file
-    contents = read_contents(origin, imports)
+    if origin.sample.is_json:
+        contents = _read_shards(origin, imports)
+    elif origin.is_whole_folder and (shard := shard_named(origin.name)):
+        contents = Contents()
+        read_shard = partial(_tensors_of_shard, origin, imports, contents)
+        contents.tensors = read_unindexed(all_shards(shard, origin.folder.names()), read_shard, contents.notes)
+    else:
+        contents = _read_file(origin, imports)
     return Model(
         origin.path,
         origin.folder,
@@ -51,15 +59,19 @@ def _read_shards(origin: Origin, imports: list[PickledName]) -> Contents:
     held = {}
     for shard in index.shards:
         try:
-            part = _read_file(origin.beside(shard), imports, shard)
+            held[shard] = _tensors_of_shard(origin, imports, whole, shard)
         except ModelError as error:
             index.record_fault(shard, error)
-            continue
-        held[shard] = part.tensors
-        for key, value in part.metadata.values.items():
-            whole.metadata.add(key, value)
-        whole.notes += [f"{shard}: {note}" for note in part.notes]
     whole.tensors = index.gathered(held, whole.notes)
     for name, cause in index.lost(whole.tensors).items():
         whole.tensors[name] = Rebuilt(absent_tensor(name, cause), name)
     return whole
+
+
+def _tensors_of_shard(origin: Origin, imports: list[PickledName], whole: Contents, shard: str) -> dict[str, Rebuilt]:
+    """Its metadata and its notes go to the whole."""
+    part = _read_file(origin.beside(shard), imports, shard)
+    for key, value in part.metadata.values.items():
+        whole.metadata.add(key, value)
+    whole.notes += [f"{shard}: {note}" for note in part.notes]
+    return part.tensors
