@@ -14,15 +14,15 @@ from mltool.model.semantics import Scope
 from mltool.weights.evaluation import Place
 from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.names import without_suffix
-from mltool.weights.norms import NamedNorms, possible_epsilons
+from mltool.weights.norms import Epsilons, NamedNorms, possible_epsilons
 from mltool.weights.uses import Use
 
 
 class Plan:
     """Anyone may read it. Only the planner adds and removes claims."""
 
-    def __init__(self, expected: Inventory, actual: Inventory, epsilon: float | None = None) -> None:
-        self.expected, self.actual, self._epsilon = expected, actual, epsilon
+    def __init__(self, expected: Inventory, actual: Inventory, epsilons: Epsilons | None = None) -> None:
+        self.expected, self.actual, self.chosen_epsilons = expected, actual, epsilons
         self.prefixes: set[tuple[Scope, Scope]] = set()  # What names began with in EXPECTED, and begin with in ACTUAL.
         self.claims: dict[Claim, None] = {}
         self.errors: dict[Weight, ModelError] = {}
@@ -50,10 +50,13 @@ class Plan:
     def named_norms(self) -> NamedNorms:
         return NamedNorms(self.expected)
 
+    def epsilons_of(self, norm: Scope) -> tuple[float, ...]:
+        """Those that a named norm may have."""
+        return (self.chosen_epsilons.of(norm),) if self.chosen_epsilons else self._possible_epsilons
+
     @cached_property
-    def epsilons(self) -> tuple[float, ...]:
-        """Those that the named norms may have."""
-        return possible_epsilons(self.expected) if self._epsilon is None else (self._epsilon,)
+    def _possible_epsilons(self) -> tuple[float, ...]:
+        return possible_epsilons(self.expected)
 
     def add(self, claim: Claim) -> None:
         self.claims[claim] = None

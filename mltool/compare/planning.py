@@ -11,13 +11,14 @@ from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
 from mltool.compare.verifier import Verifier
 from mltool.weights.inventory import Inventory
+from mltool.weights.norms import Epsilons
 
 
 def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner:
     mapped = map_rule(options)
 
-    def with_epsilon(epsilon: float | None) -> Planner:
-        plan = Plan(expected, actual, epsilon)
+    def with_epsilons(epsilons: Epsilons | None) -> Planner:
+        plan = Plan(expected, actual, epsilons)
         planner = Planner(plan, Verifier(plan, options.tolerance))
         mapped(planner)
         place_by_name(planner, suspects_chance=options.allow_converted)
@@ -28,14 +29,17 @@ def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner
             place_the_rest(planner)
         return planner
 
-    planner = with_epsilon(None)
-    # One epsilon serves all the norms of a model that states none: the one that explains the most.
+    planner = with_epsilons(None)
     used = dict.fromkeys(claim.form.norm.epsilon for claim in planner.plan.claims if claim.form.norm)
-    used.pop(None, None)
-    if len(used) < 2:
+    candidates = [epsilon for epsilon in used if epsilon is not None]
+    if len(candidates) < 2:
         return planner
+    from mltool.compare.epsilons import chosen_epsilons
+
     with progress.unreported():
-        return max(map(with_epsilon, used), key=_explained)
+        planners = {epsilon: with_epsilons(Epsilons(epsilon)) for epsilon in candidates}
+        chosen = chosen_epsilons(planners)
+        return with_epsilons(chosen) if chosen.others else planners[chosen.usual]
 
 
 def map_rule(options: Options) -> Callable[[Planner], None]:
@@ -59,11 +63,3 @@ def _place_by_converter(planner: Planner) -> None:
 def _is_complete(plan: Plan) -> bool:
     """Every constant has kept its name and every op is still there, so nothing was folded or moved."""
     return not plan.unclaimed(plan.expected) and not plan.unclaimed(plan.actual) and plan.has_same_ops
-
-
-def _explained(planner: Planner) -> int:
-    count = 0
-    for claim in (claim for claim in planner.plan.claims if claim.form.norm):
-        with planner.plan.reading(claim.form.lead):
-            count += planner.verifier.holds(claim.form, claim.target)
-    return count

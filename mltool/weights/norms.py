@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from mltool.model.semantics import BatchNorm, Part, Scope
 from mltool.weights import names
@@ -88,6 +88,17 @@ def _norms_in(scope: Scope, by_word: dict[str, Weight]) -> Iterator[NamedNorm]:
         for word, weight in usable.items():
             if _LAYER_SCALE.search(word) and weight.elements > 1:
                 yield NamedNorm((*scope, word), {"scale": weight})
+
+
+@dataclass(frozen=True)
+class Epsilons:
+    """The epsilon of a model's norms, and the modules that have another."""
+
+    usual: float
+    others: Mapping[Scope, float] = field(default_factory=dict)
+
+    def of(self, norm: Scope) -> float:
+        return next((epsilon for module, epsilon in self.others.items() if norm[: len(module)] == module), self.usual)
 
 
 def possible_epsilons(inventory: Inventory) -> tuple[float, ...]:

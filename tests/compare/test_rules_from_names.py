@@ -241,3 +241,42 @@ def test_equal_norms_need_no_order():
     scale, shift = scale_and_shift(twins, "bn1")
     folded = {f"val_{n}": twins[f"conv{n}.weight"] * scale.reshape(-1, 1, 1, 1) for n in (1, 2)} | {"val_3": shift}
     explained(twins, net("Conv x val_2 val_3 @/conv2/Conv; Relu _; Conv _ val_1 val_3 @/conv1/Conv", folded))
+
+
+def two_modules(epsilons):
+    """A body of three layers and a head of two, each with its norm."""
+    layers = [f"net.{module}.{n}" for module, count in (("body", 3), ("head", 2)) for n in range(count)]
+    source, weights, steps = drawn({f"{layer}.conv.weight": (4, 4, 1, 2) for layer in layers}), {}, []
+    for n, (layer, epsilon) in enumerate(zip(layers, epsilons, strict=True)):
+        source |= batch_norm(f"{layer}.bn", 4)
+        scale, shift = scale_and_shift(source, f"{layer}.bn", epsilon)
+        weights |= {f"val_{n}": source[f"{layer}.conv.weight"] * scale[:, None, None, None], f"val_1{n}": shift}
+        steps.append(f"Conv {'_' if n else 'x'} val_{n} val_1{n} @/{layer.replace('.', '/')}/conv/Conv")
+    return source, net("; ".join(steps), weights)
+
+
+def test_a_whole_module_may_have_another_epsilon_with_a_doubt():
+    result = compared(*two_modules([1e-3] * 3 + [1e-5] * 2))
+    assert result.ok
+    assert {pair.expected.split(".")[1] for pair in result.pairs if pair.doubt} == {"head"}
+    assert failures(*two_modules([1e-3] * 4 + [1e-5]))
+
+
+@pytest.mark.parametrize("gamma", [None, 1.7881293296813965])
+def test_a_standardized_kernel_passes_with_a_doubt(gamma):
+    source = drawn({"conv.weight": (4, 3, 2, 2)} | ({"conv.gain": (4, 1, 1, 1)} if gamma else {}))
+    kernel = source["conv.weight"]
+    standard = (kernel - kernel.mean((1, 2, 3), keepdims=True)) / (kernel.var((1, 2, 3), keepdims=True) + 1e-5) ** 0.5
+    if gamma:
+        standard = standard * source["conv.gain"] * gamma / 12**0.5
+    text = "Conv x val_1 @/conv/Conv"
+    explained(source, net(text, {"val_1": standard}), "only the values say that the model standardizes its kernels")
+    assert failures(source, net(text, {"val_1": standard * 1.01}))
+
+
+def test_a_norm_that_standardizes_a_kernel_may_have_a_scale_of_ones():
+    source = drawn({"conv.weight": (4, 4, 1, 2)})
+    neutral = {"val_1": np.ones(4, "f"), "val_2": np.zeros(4, "f"), "val_3": np.zeros(4, "f"), "val_4": np.ones(4, "f")}
+    text = "BatchNormalization conv.weight val_1 val_2 val_3 val_4; Conv x _ @/conv/Conv"
+    assert not failures(source, net(text, source | neutral))
+    assert "val_1" in failures(source, net(text, source | neutral | {"val_1": np.full(4, 2, "f")}))

@@ -28,6 +28,7 @@ def audit(planner: Planner) -> Findings:
     layer_numbers.audit_layer_order(planner, claims, findings)
     rivals.audit_the_unsettled(planner, claims, findings)
     rivals.audit_guessed_norms(planner, claims, findings)
+    rivals.audit_epsilons(planner, claims, findings)
     numbers.audit_lost_numbers(plan, claims, findings)
     return findings
 

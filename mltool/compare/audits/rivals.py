@@ -144,6 +144,13 @@ def audit_guessed_norms(planner: Planner, claims: Sequence[Claim], findings: Fin
                     findings.doubt(claim, f"only the values say that {'.'.join(norm_of[claim])} is its norm")
 
 
+def audit_epsilons(planner: Planner, claims: Sequence[Claim], findings: Findings) -> None:
+    chosen = planner.plan.chosen_epsilons
+    for claim in claims:
+        if chosen and (norm := claim.form.norm) and norm.epsilon not in (None, chosen.usual):
+            findings.doubt(claim, f"only the values say that its module has its own epsilon, {norm.epsilon:g}")
+
+
 def _are_equal(planner: Planner, *scopes: Scope) -> bool:
     """As norms are before training."""
     first, second = (planner.plan.named_norms.within(scope)[0].vectors for scope in scopes)

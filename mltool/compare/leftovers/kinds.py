@@ -9,9 +9,10 @@ from mltool.compare.elements.ranges import every_value, is_filled_with, is_unifo
 from mltool.compare.elements.rounding import LEAST_MASK
 from mltool.formulas.expr import Expr
 from mltool.lazy import np
-from mltool.model.semantics import Arithmetic, Linear, Part, Plain
+from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Plain
 from mltool.weights import names
 from mltool.weights.inventory import Weight
+from mltool.weights.uses import Use
 
 _OPTIMIZER_WORDS = {"optimizer", "OPTIMIZER_SLOT", "Adam", "Adam_1", "Momentum", "RMSProp", "ExponentialMovingAverage"}
 _OF_ACTIVATIONS = re.compile(r"\.(input|input_global|output|activation|k|v)_scale\Z")
@@ -97,7 +98,7 @@ def _by_its_uses(weight: Weight) -> Leftover | None:
     is_a_state = is_named_a_state(weight)
     if any(not use.is_inner for use in weight.kernel_uses) and not is_a_state:
         return None
-    is_a_scale = not is_a_state and any(use.part in ("scale", "variance") for use in weight.uses)
+    is_a_scale = not is_a_state and any(_part_in(use) in ("scale", "variance") for use in weight.uses)
     part: Part | None = "scale" if is_a_scale else None
     if found := without_effect(weight.stored, part):
         return found
@@ -108,6 +109,13 @@ def _by_its_uses(weight: Weight) -> Leftover | None:
     if weight.long_axes > 1 and is_binary(weight.stored) and not (part and is_uniform(weight.stored)):
         return MASK
     return None
+
+
+def _part_in(use: Use) -> Part | None:
+    """Also in a norm that works on a constant, as one that standardizes a kernel does."""
+    if isinstance(use.behaviour, BatchNorm):
+        return use.behaviour.parts.get(use.position)
+    return use.part
 
 
 def _holds_packed_weights(weight: Weight) -> bool:

@@ -23,6 +23,7 @@ from mltool.compare.rules import (
     plus_one,
     recurrent,
     reparametrized,
+    standardized,
 )
 
 FORMS: tuple[Callable[[Plan], Iterable[Form]], ...] = (
@@ -41,4 +42,5 @@ FOLDS: tuple[Callable[[Plan, Form], Iterable[Form]], ...] = (
     named_norms.folds,
     attention_scale.folds,
     factors.folds,
+    standardized.folds,
 )

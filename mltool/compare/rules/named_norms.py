@@ -28,12 +28,12 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
         return
     batch_norms, scales = (_nearest(plan, form, are_batch_norms) for are_batch_norms in (True, False))
     for norm in _untaken(plan, batch_norms):
-        for epsilon in plan.epsilons:
+        for epsilon in plan.epsilons_of(norm.scope):
             yield from _folded(plan, form, norm, epsilon, batch_norms)
     for scale in _untaken(plan, scales):
-        yield from _folded(plan, form, scale, plan.epsilons[0], scales)
+        yield from _folded(plan, form, scale, plan.epsilons_of(scale.scope)[0], scales)
     for scale, norm in itertools.product(_untaken(plan, scales[:2]), _untaken(plan, batch_norms[:2])):
-        for epsilon in plan.epsilons if scale.channels == norm.channels else ():
+        for epsilon in plan.epsilons_of(norm.scope) if scale.channels == norm.channels else ():
             yield from _folded(plan, form, norm, epsilon, batch_norms, scale)
 
 

@@ -26,7 +26,7 @@ def forms(plan: Plan) -> Iterator[Form]:
     for norm in plan.named_norms.within(()):
         if norm.has_variance and not any(map(plan.is_kept, norm.weights)):
             by_epsilon = []
-            for epsilon in plan.epsilons:
+            for epsilon in plan.epsilons_of(norm.scope):
                 both = _scale_and_shift(norm.terms(epsilon), f"the batch norm {norm.name} (epsilon {epsilon:.6g})")
                 by_epsilon.append([replace(form, norm=GuessedNorm(norm.scope, epsilon, None)) for form in both])
             for first, *others in zip(*by_epsilon, strict=True):
