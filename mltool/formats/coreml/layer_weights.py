@@ -123,12 +123,12 @@ def _quantized(codes: Tensor, stated: Message, axis: int) -> Weight:
         return Weight(palettized(codes, tensor_of("table", entries.reshape(*[1] * len(codes.shape), -1, 1))))
     if not stated.HasField("linear"):
         return Weight(codes)
-    scale, bias = np.array(stated.linear.scale, np.float32), np.array(stated.linear.bias, np.float64)
+    scale, bias = np.array(stated.linear.scale, np.float32), np.array(stated.linear.bias, np.float32)
     if len(bias) not in (0, len(scale)):
         raise ModelError(f"it has {len(scale)} scales but {len(bias)} biases")
     zero_point = None
     if len(bias):
         scale[scale == 0] = _LEAST_SCALE
         with np.errstate(all="ignore"):
-            zero_point = tensor_of("zero_point", -bias / scale)
+            zero_point = tensor_of("zero_point", -bias.astype(np.float64) / scale)
     return Weight(codes, quantization(codes, tensor_of("scale", scale), zero_point, axis))
