@@ -10,6 +10,7 @@ from mltool.formats.coreml import compressed, values
 from mltool.formats.coreml.blocks import Block, Row, Weight
 from mltool.formats.coreml.context import Context
 from mltool.formats.protobuf.schema import Message
+from mltool.lazy import np
 from mltool.model.graph import Value
 from mltool.wording import shape_text
 
@@ -57,10 +58,25 @@ class ConstantOp:
         return compressed.DECOMPRESSORS[self._op](compressed.Parts(parts))
 
     def _made_dense(self, producer: ConstantOp) -> Weight:
-        takes_both_outputs = self._producers == {"mask": producer, "nonzero_data": producer}
-        if self._op != "constexpr_sparse_to_dense" or not takes_both_outputs:
+        takes_its_values = self._op == "constexpr_sparse_to_dense" and self._producers.get("nonzero_data") is producer
+        if not takes_its_values or not self._has_the_mask_of(producer):
             raise ModelError(f"it reads the result of {producer._op} in a way that mltool does not know")
         return producer._row.weight
+
+    def _has_the_mask_of(self, producer: ConstantOp) -> bool:
+        """A weight that was pruned first, and compressed later, keeps a copy of the mask."""
+        if self._producers.get("mask") is producer:
+            return True
+        own, given = self._part("mask"), producer._part("data_mask") or producer._part("indices_mask")
+        if own is None or given is None or own.shape != given.shape:
+            return False
+        return all(np.array_equal(*pair) for pair in zip(own.chunks(), given.chunks(), strict=True))
+
+    def _part(self, name: str) -> Tensor | None:
+        if name in self._stated:
+            return values.tensor(self._context, name, self._stated[name])
+        producer = self._producers.get(name)
+        return producer._row.weight.tensor if producer else None
 
 
 def _constant_op(given: list[Value]) -> ConstantOp | None:
