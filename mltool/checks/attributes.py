@@ -11,6 +11,7 @@ from mltool.checks.findings import Finding
 from mltool.errors import ModelError
 from mltool.lazy import np
 from mltool.model.attributes import Attribute
+from mltool.model.graph import Node
 from mltool.model.model import Model
 
 # In these a NaN stands for a missing value, or parts two lists.
@@ -26,7 +27,7 @@ def attribute_findings(model: Model, errors: list[ModelError]) -> Iterator[Findi
             continue
         for key, value in node.attributes.items():
             try:
-                index = None if key in _MAY_BE_NAN else _first_nan(value)
+                index = None if key in _MAY_BE_NAN else _first_nan(_in_use(node, key, value))
             except ModelError as error:
                 errors.append(error.at(model.path))
                 continue
@@ -34,6 +35,14 @@ def attribute_findings(model: Model, errors: list[ModelError]) -> Iterator[Findi
                 cause = f"has NaN in its attribute {key}"
                 place = f", first at {list(index)}" if index else ""
                 yield Finding(model.path, "nan", "error", node.name, f"{cause}{place} ({node.op})", cause, index)
+
+
+def _in_use(node: Node, key: str, value: Attribute) -> Attribute:
+    """A tree's leaves have a place for a threshold, which nothing reads."""
+    modes = node.attributes.get("nodes_modes") if key == "nodes_values" else None
+    if isinstance(modes, tuple) and isinstance(value, tuple) and len(modes) == len(value):
+        return tuple(None if mode == "LEAF" else threshold for mode, threshold in zip(modes, value, strict=True))
+    return value
 
 
 def _first_nan(value: Attribute) -> tuple[int, ...] | None:

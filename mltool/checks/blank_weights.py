@@ -16,7 +16,9 @@ from mltool.weights.uses import Use
 from mltool.wording import shape_text
 
 # Zeros are a usual value of these, or a usual start.
-_NO_KERNEL = re.compile(r"bias|mask|cache|state|buffer|pos|token|scale|zero|mean|var|gate\b|queue", re.IGNORECASE)
+_NO_KERNEL = re.compile(
+    r"bias|mask|cache|state|buffer|pos|token(?!_emb)|scale|zero|mean|var|gate\b|queue|exp_avg|momentum", re.IGNORECASE
+)
 
 
 def blank_findings(
@@ -37,7 +39,11 @@ def blank_findings(
 
 def _is_blank(tensor: Constant, quantization: Quantization | None) -> bool:
     """Zeroed bytes are as bad as zero values, whatever the zero point makes of them."""
-    return is_all_zero(tensor) or (quantization is not None and is_all_zero(dequantized(tensor, quantization)))
+    if is_all_zero(tensor):
+        return True
+    if quantization is None or is_all_zero(quantization.scale):
+        return False  # Lost scales have a rule of their own.
+    return is_all_zero(dequantized(tensor, quantization))
 
 
 def _is_a_kernel(tensor: Constant, inventory: Inventory) -> bool:
@@ -61,5 +67,4 @@ def _is_a_first_state(use: Use, inventory: Inventory) -> bool:
     """A product takes it where it takes its data, and multiplies it with a weight."""
     if use.linear is None or use.position != use.linear.data:
         return False
-    readers = (weight for weight in inventory.weights for each in weight.kernel_uses if each.node is use.node)
-    return len(set(readers)) > 1
+    return len(inventory.operands[use.node]) > 1

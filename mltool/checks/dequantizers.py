@@ -36,6 +36,10 @@ def _disagreements(model: Model, node: Node, codes: Value, scale: Value, zero_po
     if found is None or scale.node.constant is None or (zero_point and zero_point.node.constant is None):
         return
     producer, made = found
+    if producer is codes.node and (axis := _other_axis(node, made)) is not None:
+        message = f"{node.op} has its scales along axis {axis}, and {producer.name} along {made.axis}"
+        yield Finding(model.path, "scale-mismatch", "warning", node.name, message)
+        return
     pairs = {
         "scale": (made.scale, scale.node.constant, _SAME_SCALE),
         "zero point": (made.zero_point, zero_point and zero_point.node.constant, 0),
@@ -49,6 +53,14 @@ def _disagreements(model: Model, node: Node, codes: Value, scale: Value, zero_po
             return
 
 
+def _other_axis(node: Node, made: Scales) -> int | None:
+    axis = node.setting("axis")
+    if node.op != "DequantizeLinear" or made.axis is None or not isinstance(axis, int):
+        return None
+    count_alike = (axis < 0) == (made.axis < 0)  # Else only the rank would tell.
+    return axis if count_alike and axis != made.axis else None
+
+
 def _as_made(model: Model, codes: Value) -> tuple[Node, Scales] | None:
     """The op that gave the integers, which may lie behind casts and reshapes, and the scales that it states."""
     value: Value | None = codes
@@ -59,7 +71,7 @@ def _as_made(model: Model, codes: Value) -> tuple[Node, Scales] | None:
         if any(role and role.endswith("_scale") for role in node.roles):
             scales = value.quantization()
             return (node, scales) if scales else None
-        source = model.semantics.hands_on(node)
+        source = 0 if node.op == "MaxPool" else model.semantics.hands_on(node)
         value = None if source is None else node.input(source)
     return None
 

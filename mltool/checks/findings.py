@@ -27,6 +27,8 @@ class Finding:
     @property
     def advice(self) -> str | None:
         """Why it matters, and what to try. A user's own rule has none."""
+        if (self.rule, self.severity) == ("bad-scale", "warning"):
+            return None  # Its scales could not be read, so nothing is known to be wrong.
         return ADVICE.get(self.rule)
 
 

@@ -7,10 +7,10 @@ Training leaves outliers too, of up to about a hundred times the size of the res
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 
 from mltool import progress
-from mltool.arrays import dtypes
 from mltool.arrays.arithmetic import widened
 from mltool.arrays.streaming import Span
 from mltool.checks.elements import count_where, first_where
@@ -23,6 +23,8 @@ from mltool.wording import counted
 _LEAST_OUTLIER = 256  # Where most channels have died, the living ones are far above the rest, but still small.
 _TIMES_IN_A_MATRIX = 2.0**12
 _TIMES_IN_A_VECTOR = 2.0**20  # A variance is a square, and so spreads further.
+_LARGEST_BIAS = 16  # That may have been added to a mask.
+_ENDS_OF_TYPES = (65504, 3.4028234663852886e38, sys.float_info.max)
 _FEWEST_OTHERS = 16
 _SHARE_OF_THE_REST = 0.9
 _DEAD = -20  # Values under 2 to this power say nothing about the size of the living ones.
@@ -32,33 +34,43 @@ _EXPONENTS = 1025 - _DEAD
 def outlier_findings(tensor: Constant, ends: Extremes) -> Iterator[Finding]:
     if ends.min is None or ends.max is None:
         return
-    is_masked = _is_a_mask(ends.min)
-    largest = ends.max if is_masked else max(ends.max, -ends.min)
-    is_a_bound = _is_a_mask(-largest)  # The same numbers stand for "no limit".
-    if largest < _LEAST_OUTLIER or is_a_bound or not (usual := _size_of_the_rest(tensor)):
+    if max(ends.max, -ends.min) < _LEAST_OUTLIER or not (usual := _size_of_the_rest(tensor)):
         return
     is_matrix = sum(size > 1 for size in tensor.shape) > 1
     limit = max(_LEAST_OUTLIER, usual * (_TIMES_IN_A_MATRIX if is_matrix else _TIMES_IN_A_VECTOR))
-    if largest < limit:
+    far_ends = [end for end in (ends.min, ends.max) if abs(end) >= limit]
+    if not far_ends:
         return
+    masks = [end for end in far_ends if _is_a_mask(tensor, end)]
 
     def is_outlier(values: Array) -> Array:
-        sizes = values if is_masked else np.abs(values)
-        found: Array = np.isfinite(values) & (sizes >= np.float64(limit))
+        found: Array = np.isfinite(values) & (np.abs(values) >= np.float64(limit))
+        for mask in masks:
+            found &= ~_is_near(values, mask)
         return found
 
-    count = counted(count_where(tensor, is_outlier), "value")
-    cause = f"holds {count} of a size up to {largest:.3g}, where nine in ten are under {usual:.3g}"
-    yield about_constant(tensor, "outlier", "warning", cause, first_where(tensor, is_outlier))
+    if (index := first_where(tensor, is_outlier)) is not None:
+        count = counted(count_where(tensor, is_outlier), "value")
+        position = int(np.ravel_multi_index(index, tensor.shape))
+        first = float(tensor.read(position, position + 1)[0])
+        cause = f"holds {count} such as {first:.3g}, where nine in ten are under {usual:.3g}"
+        yield about_constant(tensor, "outlier", "warning", cause, index)
 
 
-def _is_a_mask(value: float) -> bool:
-    """People mask with -1e4, -1e9 and the like, or with a type's lowest number. A bias may have been added."""
-    if value > -_LEAST_OUTLIER:
-        return False
-    types = (dtypes.FLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
-    usual = [10.0 ** round(math.log10(-value)), *(float(dtype.float_info.max) for dtype in types)]
-    return any(math.isclose(-value, each, rel_tol=0.005) for each in usual)
+def _is_a_mask(tensor: Constant, end: float) -> bool:
+    """Or a bound. People choose a power of ten, or the end of a type. Any other mask shows by being repeated."""
+    size = abs(end)
+    rounding = float(tensor.dtype.float_info.eps) if tensor.dtype.kind == "float" else 0.0
+    if math.isclose(size, 10.0 ** round(math.log10(size)), rel_tol=rounding, abs_tol=_LARGEST_BIAS):
+        return True
+    if any(math.isclose(size, largest, rel_tol=1e-7, abs_tol=_LARGEST_BIAS) for largest in _ENDS_OF_TYPES):
+        return True
+    return end < 0 and count_where(tensor, lambda values: _is_near(values, end)) > 1
+
+
+def _is_near(values: Array, mask: float) -> Array:
+    found: Array = np.abs(values - np.float64(mask)) <= 2 * _LARGEST_BIAS
+    return found
 
 
 def _size_of_the_rest(tensor: Constant) -> float | None:

@@ -20,6 +20,7 @@ _HARMLESS = _any_of(
     r"collections\.(OrderedDict|defaultdict|Counter|deque)",
     r"_codecs\.encode|copyreg\._reconstructor|argparse\.Namespace|types\.SimpleNamespace",
     r"pathlib\.(_local\.)?(Pure)?(Posix|Windows)?Path|datetime\.(datetime|date|time|timedelta|timezone)",
+    r"(os|posix|nt)\.(stat_result|terminal_size|uname_result)|torch\.torch_version\.TorchVersion",
     r"numpy\.(ndarray|dtype)|numpy\._core\.multiarray\.(_reconstruct|scalar)|numpy\._core\.numeric\._frombuffer",
     r"(torch|ml_dtypes)\.(bool|bfloat16|(q?u?int|float|complex|bits)\d\w*)",
     r"torch\.((cuda\.)?[A-Z]\w*(Storage|Tensor)|Tensor|Size|device|storage\.(Unt|T)ypedStorage)",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mltool import progress
 from mltool.arrays import dtypes
 from mltool.arrays.dequantization import dequantized
 from mltool.arrays.quantization import Quantization
@@ -16,11 +17,15 @@ from mltool.errors import ModelError
 from mltool.lazy import np
 from mltool.model.graph import Constant, Value
 from mltool.model.model import Model
+from mltool.tensors.statistics import extremes
+
+_NEVER_UNDERFLOW = (dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT64)
 
 
 def unreadable_scales(path: str, name: str, error: ModelError) -> Finding:
     """It is only a warning, since the fault may be mltool's."""
-    cause = f"was not checked for its scales: {error.cause.removeprefix(f'{name}: ')}"
+    why = error.cause.removeprefix(f"{name}: ").replace(f"{name} ", "it ", 1)
+    cause = f"was not checked for its scales: {why}"
     return Finding(path, "bad-scale", "warning", name, cause, cause)
 
 
@@ -33,16 +38,19 @@ def weight_scale_findings(codes: Constant, quantization: Quantization) -> Iterat
 
 
 def _loses_values(codes: Constant, quantization: Quantization) -> bool:
-    """A group of zeros may well have the scale 0."""
+    """A group of zeros may well have the scale 0. Its codes are then all the same: whatever 0 / 0 came to."""
     scale = quantization.scale
-    stored = scale.base or scale
-    may_underflow = stored.dtype not in (dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT64)
-    # In a palette, a group of zeros gets whatever code 0 / 0 comes to.
-    if (may_underflow or quantization.palette) and not is_all_zero(scale):
-        return False
     ones_for_zeros = Mapped(scale.storage, lambda scales: (scales == 0).astype(np.float32))
     is_lost = scale.derived(dtypes.FLOAT32, scale.shape, ones_for_zeros)
-    return not is_all_zero(dequantized(codes, replace(quantization, scale=is_lost)))
+    lost_codes = dequantized(codes, replace(quantization, scale=is_lost))
+    if is_all_zero(scale):
+        return not is_all_zero(lost_codes)
+    if (scale.base or scale).dtype not in _NEVER_UNDERFLOW:
+        return False
+    with progress.unreported():
+        ends = extremes(lost_codes)
+    one_code = ends.max or ends.min
+    return first_where(lost_codes, lambda each: (each != 0) & (each != one_code)) is not None
 
 
 def activation_scale_findings(model: Model, errors: list[ModelError]) -> Iterator[Finding]:

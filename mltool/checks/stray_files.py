@@ -13,6 +13,7 @@ _CHECKPOINTS = {
     "safetensors": ("model.safetensors", re.compile(r".*\.safetensors")),
     "pytorch": ("pytorch_model.bin", re.compile(r"pytorch_model.*\.bin")),
 }
+_VARIANT = re.compile(r"(pytorch_)?model\.(?!safetensors|bin)\w+[-.]")  # Such as fp16. It is loaded only on request.
 _NUMBERED = re.compile(r"-[0-9]+-of-[0-9]+\.")
 
 
@@ -25,7 +26,7 @@ def stray_findings(model: Model) -> Iterator[Finding]:
     if not folder.uses(single) and not folder.uses(index):
         return  # The user asked about one file.
     for name in folder.names():
-        if name.startswith(".") or folder.uses(name):
+        if name.startswith(".") or folder.uses(name) or _VARIANT.match(name):
             continue
         if name.startswith("adapter_model.") and folder.exists("adapter_config.json"):
             cause = "is an adapter, which transformers applies to the model if PEFT is installed"

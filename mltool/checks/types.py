@@ -17,7 +17,7 @@ _LIKE_THE_FIRST = (
     "Identity Reshape Transpose Squeeze Unsqueeze Flatten Expand Tile Slice Split Gather GatherND GatherElements Pad "
     "Resize Pow Neg Abs Sqrt Exp Log Sin Cos Erf Relu LeakyRelu Sigmoid HardSigmoid HardSwish Tanh Gelu Softmax "
     "LogSoftmax MaxPool AveragePool GlobalAveragePool ReduceMean ReduceSum ReduceMax ReduceMin BatchNormalization "
-    "LayerNormalization Dropout CumSum Trilu"
+    "Dropout CumSum Trilu"
 )
 # The inputs that have the type of the first output, in every opset.
 _LIKE_THE_RESULT = {

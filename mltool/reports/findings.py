@@ -34,9 +34,8 @@ def findings_report(path: str, findings: Sequence[Finding], *, show_all: bool, f
         listed = _with_every_rule_in_sight(listed)
     rows = (_row(group, show_all) for group in listed)
     yield Table((Column(""), Column(""), Column("", "name")), rows, len(groups), _MOST_GROUPS, tags=[path])
-    for rule, advice in {finding.rule: finding.advice for finding in findings}.items():
-        if advice:
-            yield aside(Span(f"{rule}: {advice}", "faint"))
+    for rule, advice in {finding.rule: finding.advice for finding in findings if finding.advice}.items():
+        yield aside(Span(f"{rule}: {advice}", "faint"))
 
 
 def _with_every_rule_in_sight(groups: list[list[Finding]]) -> list[list[Finding]]:

@@ -323,6 +323,15 @@ class Inventory:
         return {use.node: weight for weight in self.weights if weight.holds_reals for use in weight.kernel_uses}
 
     @cached_property
+    def operands(self) -> dict[Node, set[Weight]]:
+        """By linear op, all that it takes where a kernel may be."""
+        found = defaultdict(set)
+        for weight in self.weights:
+            for use in weight.kernel_uses:
+                found[use.node].add(weight)
+        return found
+
+    @cached_property
     def scale_at(self) -> dict[LayerOp, Weight]:
         """The kernel of each linear op, and the scale of each norm."""
         reals = (weight for weight in self.weights if weight.holds_reals)

@@ -18,6 +18,7 @@ SHARDED = {INDEX: json.dumps({"weight_map": {"w": SHARD}}), SHARD: WEIGHTS, "con
     [
         (SHARDED | {"pytorch_model.bin": "PK", "model.onnx": ""}, "", []),
         (SHARDED | {"draft.safetensors": WEIGHTS}, "", ["draft.safetensors"]),
+        (SHARDED | {"model.fp16-00001-of-00002.safetensors": WEIGHTS}, "", []),
         (SHARDED | {"draft.safetensors": WEIGHTS}, SHARD, []),
         (SHARDED | {SINGLE: WEIGHTS}, "", [SHARD, INDEX]),
         (SHARDED | {SINGLE: WEIGHTS}, INDEX, [SINGLE]),

@@ -56,3 +56,17 @@ def test_a_bad_scale_is_an_error(scale):
 
 def test_a_bias_is_not_judged_where_the_input_has_no_scale():
     assert found([*NODES[3:5], onnx_node("Gemm", ["x", "kernel", "bias"], "y")]) == []
+
+
+def test_scales_are_followed_through_a_max_pool():
+    pooled = [NODES[0], onnx_node("MaxPool", ["codes"], "same"), NODES[2]]
+    assert [found(pooled, again_scale=scale) for scale in (0.5, 1)] == [
+        [],
+        [("scale-mismatch", "warning", "again", None)],
+    ]
+
+
+@pytest.mark.parametrize(("axis", "count"), [(0, 0), (1, 1), (-2, 0)])
+def test_the_same_scales_along_another_axis(axis, count):
+    quantize = onnx_node("QuantizeLinear", ["x", "w_scale"], "codes", axis=0)
+    assert len(found([quantize, onnx_node("DequantizeLinear", ["codes", "w_scale"], "y", axis=axis)])) == count

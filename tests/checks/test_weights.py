@@ -26,7 +26,7 @@ def with_value(array, index, value):
 @pytest.mark.parametrize(("value", "rule"), [(np.nan, "nan"), (np.inf, "inf"), (3e20, "outlier"), (-7e9, "outlier")])
 def test_a_finding_says_where(chunk_size, value, rule):
     chunk_size(500)
-    assert found({"w": with_value(normal(60, 70), ([41, 50], [3, 2]), value)}) == [(rule, "w", (41, 3))]
+    assert found({"w": with_value(normal(60, 70), ([41, 50], [3, 2]), [value, value * 1.1])}) == [(rule, "w", (41, 3))]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
@@ -43,6 +43,7 @@ SOUND = {
     "a variance": with_value(np.abs(normal(64)), 0, 4e4),
     "a mask on a bias": with_value(normal(64, 64) / 100, (0, slice(5)), -1e9),
     "a mask with the lowest float": with_value(normal(64, 64), (0, 1), np.finfo(np.float32).min),
+    "a mask of one's own": with_value(normal(64, 64), (0, slice(5)), -3e4 + normal(5)),
     "bounds": np.float32([1e-3, 1e12]),
 }
 
@@ -54,6 +55,11 @@ def test_what_training_and_masks_leave_is_no_outlier(name):
 
 def test_a_mask_hides_no_other_outlier():
     assert found({"w": with_value(SOUND["a mask on a bias"], (9, 9), 3e7)}) == [("outlier", "w", (9, 9))]
+    assert found({"w": with_value(normal(64, 64), (0, [1, 2]), [1e30, 4e20])}) == [("outlier", "w", (0, 2))]
+
+
+def test_a_flip_that_ends_near_the_largest_float_is_no_bound():
+    assert found({"w": with_value(np.ones(64, "f"), 7, 0.997 * 2.0**128)}) == [("outlier", "w", (7,))]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +72,9 @@ def test_a_mask_hides_no_other_outlier():
         ("attn.mask", ZEROS, []),
         ("attn.relative_position_bias_table", ZEROS, []),
         ("token_type_ids", ZEROS.astype(int), []),
-        ("optimizer.state.0.exp_avg", ZEROS, []),
+        ("optimizer.slot", ZEROS, []),
+        ("state.0.exp_avg", ZEROS, []),
+        ("token_embedding", ZEROS, ["zero-weight"]),
         ("up.weight", ZEROS[0, :0], ["empty-weight"]),
         ("up.weight", ZEROS[:0], ["empty-weight"]),
         ("device_marker", ZEROS[0, :0], []),
@@ -106,6 +114,8 @@ def test_the_scales_of_a_weights_file(tmp_path):
     assert found(saved(tmp_path / "a", lost)) == [("bad-scale", "m.weight", (3, 0))]
     dead_row = lost.changed(weight=with_value(layer.tensors["m.weight"], 3, 0))
     assert found(saved(tmp_path / "b", dead_row)) == []
+    one_code = lost.changed(weight=with_value(layer.tensors["m.weight"], 3, 7))
+    assert found(saved(tmp_path / "d", one_code)) == []
     uncalibrated = layer.changed(input_scale=np.float32([0]))
     assert found(saved(tmp_path / "c", uncalibrated)) == [("bad-scale", "m.input_scale", (0,))]
 
@@ -114,12 +124,12 @@ def test_a_scale_in_float16_may_underflow_but_not_everywhere(tmp_path):
     scales = LAYERS["int8"].tensors["m.weight_scale"]
     assert found(saved(tmp_path / "a", LAYERS["int8"].changed(weight_scale=with_value(scales, 2, 0)))) == []
     all_lost = saved(tmp_path / "b", LAYERS["int8"].changed(weight_scale=scales * 0))
-    assert "bad-scale" in [rule for rule, *_ in found(all_lost)]
+    assert [rule for rule, *_ in found(all_lost)] == ["bad-scale"]
 
 
 def test_scales_that_cannot_be_read_are_a_warning(tmp_path):
     (finding,) = mltool.check(saved(tmp_path, LAYERS["int8"].changed(weight_scale=None)))
-    assert (finding.rule, finding.severity) == ("bad-scale", "warning")
+    assert (finding.rule, finding.severity, finding.advice) == ("bad-scale", "warning", None)
     assert "weight_scale is missing" in finding.message
 
 
@@ -140,6 +150,15 @@ def test_a_config_that_ignores_a_quantized_layer(tmp_path):
 def test_nan_in_an_attribute(attribute, index):
     model = onnx_model([onnx_node("Any", ["x"], "y") | {"attribute": [attribute]}])
     assert found(model) == ([] if index is None else [("nan", "y", index)])
+
+
+@pytest.mark.parametrize(("modes", "count"), [([b"BRANCH_LEQ", b"LEAF"], 0), ([b"LEAF", b"BRANCH_LEQ"], 1)])
+def test_a_leaf_has_no_threshold(modes, count):
+    tree = [
+        {"name": "nodes_modes", "strings": modes, "type": 8},
+        {"name": "nodes_values", "floats": [1, np.nan], "type": 6},
+    ]
+    assert len(found(onnx_model([onnx_node("Tree", ["x"], "y") | {"attribute": tree}]))) == count
 
 
 def test_strict_and_ignore(write):

@@ -69,3 +69,7 @@ def test_nothing_is_imported_or_called(tmp_path, monkeypatch):
 @pytest.mark.parametrize("file", ["checkpoint", "dtypes", "sparse", "quantized", "module_legacy", "script"])
 def test_what_torch_needs_is_no_finding(file):
     assert "unsafe-pickle" not in run("check", FIXTURES / "pytorch" / f"{file}.pt", "--json").out
+
+
+def test_a_plain_record_of_a_powerful_module_is_harmless():
+    assert findings(text("os") + text("stat_result") + b"\x93)R.") == []
