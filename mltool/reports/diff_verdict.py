@@ -18,6 +18,7 @@ from mltool.wording import counted, short_count
 
 _MOST_EXCLUSIONS = 4
 _LAST_BITS = 1e-6
+_LEAST_ADVISED = 1e-300  # The power of ten below a smaller error may be 0.
 _LARGEST_ADVISED = 0.3  # Of relative L2 errors. Past it, a tensor is another one.
 
 
@@ -58,6 +59,7 @@ def _bound_that_would_do(outcome: Outcome) -> str | None:
     is_noise = worst < _LAST_BITS or (is_spread and is_everywhere and worst < _LARGEST_ADVISED)
     if not pairs or not is_noise or len(pairs) > sum(line.pair.status == "different" for line in paired):
         return None
+    worst = max(worst, _LEAST_ADVISED)
     unit = 10.0 ** math.floor(math.log10(worst))
     return f"{(math.floor(worst / unit) + 1) * unit:.1g}"
 

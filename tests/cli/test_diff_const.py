@@ -8,7 +8,7 @@ import pytest
 import mltool
 from tests.commands import EXAMPLES, on_terminal, run
 from tests.compare.scenarios import changed, drawn, net, without
-from tests.files import normal, safetensors_file
+from tests.files import normal, safetensors_file, saved_by
 
 SOURCE = drawn({"body.10.weight": (5, 8), "pooler.weight": (2, 5), "body.2.weight": (8, 5), "pooler.gain": (10,)})
 BODY = without(SOURCE, "pooler.weight", "pooler.gain")
@@ -179,3 +179,9 @@ def test_hostile_names_stay_text(diff_const, actual, through):
     assert "[bold]" in text
     assert not re.search("[\x1b\x07]", text)
     assert not any(line.lstrip().startswith("Pass: \\") for line in text.splitlines())
+
+
+def test_a_tolerance_is_advised_for_the_smallest_error(write):
+    paths = [write(f"{at}.npy", saved_by(np.save, np.array([1.0, value]))) for at, value in enumerate((0, 5e-324))]
+    result = run("diff-const", *paths)
+    assert (result.status, "--rel-l2" in result.err) == (1, True)
