@@ -13,7 +13,7 @@ from mltool.arrays.quantization import can_be_quantized
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.formulas.expr import Expr, Stored
-from mltool.model.graph import Constant, Node
+from mltool.model.graph import Constant, Graph, Node
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
 from mltool.model.quantized_layers import QuantizedLayer
@@ -92,7 +92,7 @@ class Weight:
     def is_read(self) -> bool | None:
         """None where the model does not tell: in a weights file, or for a variable that no node stands for."""
         flow, node = self.inventory.flow, self.constant.node
-        if node not in self.inventory.variables_in_graphs and not any(node.graph.columns.ops):
+        if node not in self.inventory.variables_in_graphs and not self.inventory.computes(node.graph):
             return None
         return bool(flow.readings.get(node)) or node in flow.results
 
@@ -264,6 +264,15 @@ class Inventory:
     @property
     def has_a_graph(self) -> bool:
         return bool(self.op_counts)
+
+    def computes(self, graph: Graph) -> bool:
+        """Whether it has ops, or results. A GraphDef of nothing but constants only stores them."""
+        return graph in self._graphs_that_compute
+
+    @cached_property
+    def _graphs_that_compute(self) -> set[Graph]:
+        with_ops = (graph for graph in self.model.graphs if any(graph.columns.ops))
+        return {graph for graph in with_ops if "op" in graph.columns.kinds or graph.outputs}
 
     @cached_property
     def weight_of(self) -> dict[Tensor, Weight]:

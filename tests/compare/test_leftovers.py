@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.compare.scenarios import by_name, changed, compared, drawn, explained, failures, net, without
-from tests.files import normal
+from tests.files import const, graph, normal
 
 BASE = drawn({"fc.weight": (4, 6)})
 ZEROS, ONES = np.zeros(6, np.float32), np.ones(6, np.float32)
@@ -117,3 +117,8 @@ def test_each_use_of_a_weight_needs_something_that_stands_for_it():
     assert failures(expected, net("MatMul x val_1; MatMul x val_2", ahead)) == {}
     lost = by_name(compared(expected, net("MatMul x val_1", ahead)))["fc.weight"]
     assert (lost.ok, lost.reason) == (False, "nothing stands for its use in second")
+
+
+def test_a_graph_of_nothing_but_constants_need_not_read_them():
+    weights = drawn({"w": (3, 4)})
+    assert compared(net("MatMul x w", weights), graph(const("w", weights["w"]))).ok
