@@ -54,7 +54,6 @@ def generated() -> str:
             {each.name: default(each.default_value) for each in op.attr if each.HasField("default_value")},
         ]
         for op in definitions.op
-        if not op.name.startswith("TFLite_")  # The converter adds these to the process that runs it.
     }
     return as_lines(rows)
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import onnx
 import pytest
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
@@ -6,6 +9,7 @@ from tensorflow.python.training import checkpoint_state_pb2
 from mltool.formats.onnx import tensors as onnx_tensors
 from mltool.formats.protobuf.schema import is_repeated, message_class
 from protos import generate, generate_onnx, generate_tensorflow, generate_tflite
+from tests.commands import ROOT
 
 ROOTS = {
     "tensorflow.SavedModel": saved_model_pb2.SavedModel,
@@ -71,4 +75,7 @@ def test_the_descriptors_are_not_stale(schema):
     "script", [generate_onnx, generate_tensorflow, generate_tflite], ids=lambda each: each.__name__
 )
 def test_a_table_is_that_of_the_installed_schemas(script):
-    assert script.TARGET.read_text() == script.generated()
+    # In a process of its own, since TFLite's converter registers ops in the one that runs it.
+    code = f"import {script.__name__} as script; print(script.generated(), end='')"
+    fresh = subprocess.run([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
+    assert script.TARGET.read_text() == fresh.stdout
