@@ -10,19 +10,11 @@ from verdict_cases.coreml_batch import CORE_ML
 from verdict_cases.gguf_batch import GGUF
 from verdict_cases.keras_file_batch import KERAS_FILES
 from verdict_cases.openvino_batch import OPENVINO
+from verdict_cases.settings import SWIN, VIT, WAVE
 
-VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 4}
 MIXER = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "num_blocks": 2}
 GMLP = {**MIXER, "mlp_ratio": 4}
 RESNET = {"layers": (1, 1, 1, 1), "channels": (8, 16, 16, 32)}
-SWIN = {"img_size": 32, "embed_dim": 16, "depths": (2, 2), "num_heads": (2, 4), "window_size": 4}
-WAVE = {
-    "conv_dim": (16, 16, 16),
-    "conv_stride": (5, 2, 2),
-    "conv_kernel": (10, 3, 3),
-    "num_conv_pos_embeddings": 8,
-    "num_conv_pos_embedding_groups": 4,
-}
 T5 = {"d_kv": 8, "d_ff": 64, "num_decoder_layers": 2}
 MOBILEBERT = {"embedding_size": 16, "intra_bottleneck_size": 16, "num_feedforward_networks": 2}
 SEGFORMER = {

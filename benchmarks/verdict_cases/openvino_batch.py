@@ -1,6 +1,7 @@
 """The batch that goes to OpenVINO. Some of its architectures are in other batches too, with other weights."""
 
 from verdict_cases.architectures import Architecture, timm, torch, transformer
+from verdict_cases.settings import SWIN, VIT, WAVE
 
 
 def openvino(source: Architecture, *, pickled: bool = False) -> Architecture:
@@ -8,16 +9,6 @@ def openvino(source: Architecture, *, pickled: bool = False) -> Architecture:
     settings = {"source": source, "pickled": pickled}
     return Architecture(f"openvino_{source.name}", "openvino", source.maker, source.inputs, settings)
 
-
-VIT = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 4}
-SWIN = {"img_size": 32, "embed_dim": 16, "depths": (2, 2), "num_heads": (2, 4), "window_size": 4}
-WAVE = {
-    "conv_dim": (16, 16, 16),
-    "conv_stride": (5, 2, 2),
-    "conv_kernel": (10, 3, 3),
-    "num_conv_pos_embeddings": 8,
-    "num_conv_pos_embedding_groups": 4,
-}
 
 OPENVINO = (
     openvino(timm("resnet", "resnet18", layers=(1, 1, 1, 1), channels=(8, 16, 16, 32)), pickled=True),

@@ -11,7 +11,7 @@ from mltool.lazy import Array, np
 from mltool.model.graph import Constant, Node
 from mltool.model.semantics import Linear
 from mltool.weights.inventory import Inventory
-from mltool.weights.scales import has_product_scale
+from mltool.weights.scales import activation_scale, has_product_scale
 from mltool.wording import counted
 
 
@@ -42,6 +42,5 @@ def _multiplies_integers(op: Node, inventory: Inventory) -> bool:
     data, of_kernel = op.input(linear.data), kernel.stored.quantization
     if data is None or of_kernel is None or of_kernel.block_size:
         return False
-    stated = (step.quantization() for step in inventory.flow.steps_back(data))
-    of_data = next(filter(None, stated), None)
-    return of_data is not None and of_data.scale.elements == 1
+    scale = activation_scale(data, inventory.flow)
+    return scale is not None and scale.elements == 1

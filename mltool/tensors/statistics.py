@@ -54,10 +54,6 @@ def statistics(tensor: Tensor) -> Statistics | None:
     return functools.reduce(_merged, parts)
 
 
-def holds_only_zeros(tensor: Tensor) -> bool:
-    return not any(tensor.in_stored_order().scan(lambda chunk, _: bool(chunk.astype(bool).any())))
-
-
 def real_parts(tensor: Tensor) -> list[Tensor]:
     """A complex tensor as its two parts; any other as it is."""
     if tensor.dtype.kind != "complex":

@@ -24,7 +24,7 @@ def has_product_scale(bias: Weight) -> bool:
 def _is_product(scale: Tensor, op: Node, bias: Weight) -> bool:
     flow = bias.inventory.flow
     behaviour = flow.behaviour(op)
-    data = _scale_of(op.input(behaviour.data if isinstance(behaviour, Linear) else 0), flow)
+    data = activation_scale(op.input(behaviour.data if isinstance(behaviour, Linear) else 0), flow)
     kernel = bias.inventory.scale_at.get(op)
     quantization = kernel and kernel.stored.quantization
     if data is None or not quantization or data.elements != 1 or quantization.scale.elements not in (1, scale.elements):
@@ -36,6 +36,7 @@ def _is_product(scale: Tensor, op: Node, bias: Weight) -> bool:
     )
 
 
-def _scale_of(value: Value | None, flow: Flow) -> Tensor | None:
+def activation_scale(value: Value | None, flow: Flow) -> Tensor | None:
+    """The nearest that is stated, back past casts and reshapes."""
     found = (step.quantization() for step in flow.steps_back(value)) if value else ()
     return next((scales.scale for scales in found if scales), None)
