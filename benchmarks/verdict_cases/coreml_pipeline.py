@@ -25,7 +25,7 @@ from torch import nn
 
 from verdict_cases import torch_weights
 from verdict_cases.architectures import Architecture
-from verdict_cases.coreml_batch import source_of
+from verdict_cases.batches.coreml import source_of
 from verdict_cases.coreml_sources import PICKLES
 from verdict_cases.manifest import Case, append_case
 from verdict_cases.recording import first_line, relative_error

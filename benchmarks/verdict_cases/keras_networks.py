@@ -413,3 +413,130 @@ def mnist(x):
     for width in (16, 32):
         x = layers.MaxPooling2D()(layers.Conv2D(width, 3, activation="relu")(x))
     return layers.Dense(10, activation="softmax")(layers.Dropout(0.5)(layers.Flatten()(x)))
+
+
+def yamnet(x):
+    """YAMNet, which classifies sounds by their spectrogram. Its batch norms have no scale."""
+    x = conv_block(x, 8, 3, strides=2, scale=False)
+    for width, stride in ((16, 1), (24, 2), (24, 1)):
+        x = layers.DepthwiseConv2D(3, stride, padding="same", use_bias=False)(x)
+        x = layers.ReLU()(layers.BatchNormalization(scale=False, epsilon=1e-4)(x))
+        x = layers.Conv2D(width, 1, use_bias=False)(x)
+        x = layers.ReLU()(layers.BatchNormalization(scale=False, epsilon=1e-4)(x))
+    return layers.Dense(10, activation="sigmoid")(layers.GlobalAveragePooling2D()(x))
+
+
+def face_mesh(x):
+    """MediaPipe's landmarks of a face: separable residual blocks with PReLU."""
+    x = layers.PReLU(shared_axes=(1, 2))(layers.Conv2D(8, 3, strides=2, padding="same")(x))
+    for width, stride in ((8, 1), (16, 2), (16, 1), (32, 2)):
+        hidden = layers.Conv2D(width, 1)(layers.DepthwiseConv2D(3, stride, padding="same")(x))
+        if stride == 2:
+            x = ops.pad(layers.MaxPooling2D()(x), ((0, 0), (0, 0), (0, 0), (0, width - x.shape[3])))
+        x = layers.PReLU(shared_axes=(1, 2))(x + hidden)
+    return layers.Reshape((12, 3))(layers.Conv2D(36, 4)(x))
+
+
+def fast_scnn(x):
+    """Fast-SCNN, a segmenter: quick downsampling, bottlenecks with pyramid pooling, and a fusion of the two."""
+
+    def separable(x, width, **arguments):
+        x = layers.SeparableConv2D(width, 3, padding="same", use_bias=False, **arguments)(x)
+        return layers.ReLU()(layers.BatchNormalization()(x))
+
+    fine = separable(conv_block(x, 8, 3, strides=2), 16, strides=2)
+    x = _inverted_res_block(fine, expansion=3, stride=2, alpha=1, filters=16, block_id=1)
+    x = _inverted_res_block(x, expansion=3, stride=1, alpha=1, filters=16, block_id=2)
+    pyramid = [x]
+    for size in (2, 4):
+        pooled = conv_block(layers.AveragePooling2D(size)(x), 8)
+        pyramid.append(layers.UpSampling2D(size, interpolation="bilinear")(pooled))
+    coarse = separable(layers.UpSampling2D(interpolation="bilinear")(layers.Concatenate()(pyramid)), 24)
+    x = layers.ReLU()(sum(layers.BatchNormalization()(layers.Conv2D(24, 1)(each)) for each in (fine, coarse)))
+    return layers.UpSampling2D(4, interpolation="bilinear")(layers.Conv2D(9, 1)(separable(x, 24)))
+
+
+def pixel_shuffle(x, factor):
+    _, height, width, channels = x.shape
+    x = layers.Reshape((height, width, factor, factor, channels // factor**2))(x)
+    return layers.Reshape((height * factor, width * factor, -1))(layers.Permute((1, 3, 2, 4, 5))(x))
+
+
+def espcn(x):
+    """ESPCN, which enlarges the luminance of an image."""
+    for width, size in ((16, 5), (16, 3), (8, 3)):
+        x = layers.Conv2D(width, size, padding="same", activation="relu")(x)
+    return pixel_shuffle(layers.Conv2D(9, 3, padding="same")(x), 3)
+
+
+def deep_and_cross(x):
+    """The deep and cross network, which ranks by tabular features."""
+    cross = deep = x
+    for _ in range(2):
+        cross = x * layers.Dense(x.shape[1])(cross) + cross
+        deep = layers.ReLU()(layers.BatchNormalization()(layers.Dense(32)(deep)))
+    merged = layers.Concatenate()([layers.BatchNormalization()(cross), deep])
+    return layers.Dense(7, activation="softmax")(merged)
+
+
+class PositionEmbedding(layers.Layer):
+    """Adds a learned vector to each position."""
+
+    def build(self, shape):
+        self.table = layers.Embedding(shape[1], shape[2])
+        self.table.build()
+
+    def call(self, x):
+        return x + self.table(ops.arange(x.shape[1])[None])
+
+
+def vision_transformer(x):
+    """The vision transformer in Keras's examples, with the norm before each layer and a flattened head."""
+    x = layers.Reshape((16, 32))(layers.Conv2D(32, 8, strides=8)(x))
+    x = PositionEmbedding()(x)
+    for _ in range(2):
+        normed = layers.LayerNormalization(epsilon=1e-6)(x)
+        x = x + layers.MultiHeadAttention(num_heads=2, key_dim=32)(normed, normed)
+        hidden = layers.Dense(64, activation="gelu")(layers.LayerNormalization(epsilon=1e-6)(x))
+        x = x + layers.Dense(32, activation="gelu")(hidden)
+    x = layers.Flatten()(layers.LayerNormalization(epsilon=1e-6)(x))
+    return layers.Dense(10)(layers.Dense(24, activation="gelu")(x))
+
+
+def captcha_reader(x):
+    """The reader of captchas in Keras's examples: convolutions, and bidirectional LSTMs along the width."""
+    for width in (8, 16):
+        x = layers.MaxPooling2D()(layers.Conv2D(width, 3, padding="same", activation="relu")(x))
+    x = layers.Dense(16, activation="relu")(layers.Reshape((x.shape[1], -1))(x))
+    for width in (16, 8):
+        x = layers.Bidirectional(layers.LSTM(width, return_sequences=True))(x)
+    return layers.Dense(20, activation="softmax")(x)
+
+
+def edsr(x):
+    """EDSR, which enlarges an image. Each residual is scaled down."""
+    start = x = layers.Conv2D(16, 3, padding="same")(layers.Rescaling(1 / 255)(x))
+    for _ in range(3):
+        hidden = layers.Conv2D(16, 3, padding="same", activation="relu")(x)
+        x = x + 0.1 * layers.Conv2D(16, 3, padding="same")(hidden)
+    x = start + layers.Conv2D(16, 3, padding="same")(x)
+    x = pixel_shuffle(layers.Conv2D(32, 3, padding="same")(x), 2)
+    return layers.Rescaling(255)(layers.Conv2D(3, 3, padding="same")(x))
+
+
+def pose_classifier(x):
+    """The classifier of poses that follows MoveNet. It centres and scales the landmarks first."""
+    points = x[:, :, :2]
+    points = points - (points[:, 11:12] + points[:, 12:13]) * 0.5
+    points = points / ops.max(ops.norm(points, axis=2, keepdims=True), axis=1, keepdims=True)
+    x = layers.Flatten()(points)
+    for width in (32, 16):
+        x = layers.Dropout(0.5)(layers.Dense(width, activation="relu6")(x))
+    return layers.Dense(5, activation="softmax")(x)
+
+
+def time_series_fcn(x):
+    """The fully convolutional classifier of time series, as used on the readings of sensors."""
+    for _ in range(3):
+        x = layers.ReLU()(layers.BatchNormalization()(layers.Conv1D(16, 3, padding="same")(x)))
+    return layers.Dense(6, activation="softmax")(layers.GlobalAveragePooling1D()(x))

@@ -11,6 +11,7 @@ from verdict_cases import torch_modules
 from verdict_cases.architectures import Architecture
 
 VOCABULARY = 96
+UNLIMITED = -1  # XLNet's number of positions, which cannot be set.
 # Each of these is set in the configs that have it.
 SMALL_CONFIG = {
     "vocab_size": VOCABULARY,
@@ -109,13 +110,16 @@ def make_transformer(architecture: Architecture) -> nn.Module:
     model_class = getattr(transformers, architecture.maker)
     # A config that joins an encoder and a decoder of any kind cannot be made without them.
     defaults = None if model_class is transformers.VisionEncoderDecoderModel else model_class.config_class()
-    small = {key: value for key, value in SMALL_CONFIG.items() if hasattr(defaults, key)}
+    small = {key: value for key, value in SMALL_CONFIG.items() if getattr(defaults, key, UNLIMITED) != UNLIMITED}
     model = model_class(model_class.config_class(**{**small, **architecture.settings}))
     names = list(make_inputs(architecture, 1))
     forward_by_name = model.forward
 
     def forward(*inputs: torch.Tensor) -> torch.Tensor:
-        return forward_by_name(**dict(zip(names, inputs, strict=True)))[0]
+        output = forward_by_name(**dict(zip(names, inputs, strict=True)))[0]
+        if isinstance(output, tuple):  # MGP-STR has three heads.
+            return torch.cat(output, dim=-1)
+        return output
 
     model.forward = forward
     return model

@@ -5,8 +5,11 @@ from timm.models.hrnet import HighResolutionNet
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 from torchvision.models import ShuffleNetV2
+from torchvision.models.detection.retinanet import RetinaNetHead
 from torchvision.models.squeezenet import Fire
-from torchvision.ops import Conv2dNormActivation, SqueezeExcitation
+from torchvision.models.video.resnet import BasicBlock as VideoBlock
+from torchvision.models.video.resnet import Conv2Plus1D, R2Plus1dStem
+from torchvision.ops import Conv2dNormActivation, FeaturePyramidNetwork, SqueezeExcitation
 
 
 class Translator(nn.Module):
@@ -636,3 +639,209 @@ class HighResolution(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         finest, *others = self.backbone.forward_features(x)
         return self.head(torch.cat([finest, *(resize_like(each, finest) for each in others)], dim=1))
+
+
+class BilateralSegmenter(nn.Module):
+    """BiSeNet, as used to parse faces: a spatial path, a context path with attention, and their fusion."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spatial = nn.Sequential(Conv2dNormActivation(3, 8, 7, 2), Conv2dNormActivation(8, 16, 3, 2))
+        self.context = Conv2dNormActivation(16, 32, 3, 2)
+        self.refine = Conv2dNormActivation(32, 16)
+        self.attention = Conv2dNormActivation(16, 16, 1, activation_layer=nn.Sigmoid, inplace=None)
+        self.average = Conv2dNormActivation(32, 16, 1)
+        self.fuse = Conv2dNormActivation(32, 32, 1)
+        self.excite = SqueezeExcitation(32, 8)
+        self.head = nn.Sequential(Conv2dNormActivation(32, 16), nn.Conv2d(16, 9, 1, bias=False))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        spatial = self.spatial(x)
+        context = self.context(spatial)
+        refined = self.refine(context)
+        refined = refined * self.attention(refined.mean((2, 3), keepdim=True))
+        refined = refined + self.average(context.mean((2, 3), keepdim=True))
+        fused = self.fuse(torch.cat([spatial, resize_like(refined, spatial)], dim=1))
+        return resize_like(self.head(fused + self.excite(fused)), x)
+
+
+def separable_in_time(inputs: int, outputs: int, size: int) -> nn.Module:
+    depthwise = nn.Conv1d(inputs, inputs, size, padding=size // 2, groups=inputs, bias=False)
+    return nn.Sequential(depthwise, nn.Conv1d(inputs, outputs, 1, bias=False), nn.BatchNorm1d(outputs, eps=1e-3))
+
+
+class SeparableRecognizer(nn.Module):
+    """NeMo's QuartzNet: residual blocks of separable convolutions, and a CTC head."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.start = separable_in_time(16, 24, 5)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(separable_in_time(24, 24, size), nn.ReLU(), separable_in_time(24, 24, size))
+            for size in (5, 7)
+        )
+        self.residuals = nn.ModuleList(
+            nn.Sequential(nn.Conv1d(24, 24, 1, bias=False), nn.BatchNorm1d(24, eps=1e-3)) for _ in self.blocks
+        )
+        self.decoder = nn.Conv1d(24, 29, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.start(x).relu()
+        for block, residual in zip(self.blocks, self.residuals, strict=True):
+            x = (block(x) + residual(x)).relu()
+        return self.decoder(x).transpose(1, 2).log_softmax(dim=-1)
+
+
+class ActionRecognizer(nn.Module):
+    """torchvision's R(2+1)D, which convolves a video in space and then in time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = R2Plus1dStem()
+        downsample = nn.Sequential(nn.Conv3d(64, 16, 1, 2, bias=False), nn.BatchNorm3d(16))
+        self.layer1 = nn.Sequential(VideoBlock(64, 16, Conv2Plus1D, 2, downsample), VideoBlock(16, 16, Conv2Plus1D))
+        self.fc = nn.Linear(16, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.fc(self.layer1(self.stem(x)).mean((2, 3, 4)))
+
+
+class ActorCritic(nn.Module):
+    """The policy that Stable Baselines trains on Atari games. It gives the logits of the actions, and a value."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cnn = nn.Sequential(
+            nn.Conv2d(4, 8, 8, 4), nn.ReLU(), nn.Conv2d(8, 16, 4, 2), nn.ReLU(), nn.Conv2d(16, 16, 3), nn.ReLU()
+        )
+        self.linear = nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.ReLU())
+        self.action_net = nn.Linear(32, 6)
+        self.value_net = nn.Linear(32, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        features = self.linear(self.cnn(x))
+        return torch.cat([self.action_net(features), self.value_net(features)], dim=1)
+
+
+class TemporalBlock(nn.Module):
+    """A block of Conv-TasNet. It gives a residual and a skip connection."""
+
+    def __init__(self, dilation: int) -> None:
+        super().__init__()
+        self.conv_layers = nn.Sequential(
+            nn.Conv1d(16, 32, 1),
+            nn.PReLU(),
+            nn.GroupNorm(1, 32, eps=1e-8),
+            nn.Conv1d(32, 32, 3, padding=dilation, dilation=dilation, groups=32),
+            nn.PReLU(),
+            nn.GroupNorm(1, 32, eps=1e-8),
+        )
+        self.res_out = nn.Conv1d(32, 16, 1)
+        self.skip_out = nn.Conv1d(32, 16, 1)
+
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        hidden = self.conv_layers(x)
+        return self.res_out(hidden), self.skip_out(hidden)
+
+
+class SpeechSeparator(nn.Module):
+    """Conv-TasNet, which masks a learned transform of a wave."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Conv1d(1, 24, 8, 4, bias=False)
+        self.input_norm = nn.GroupNorm(1, 24, eps=1e-8)
+        self.input_conv = nn.Conv1d(24, 16, 1)
+        self.blocks = nn.ModuleList(TemporalBlock(dilation) for dilation in (1, 2, 4))
+        self.output = nn.Sequential(nn.PReLU(), nn.Conv1d(16, 24, 1), nn.Sigmoid())
+        self.decoder = nn.ConvTranspose1d(24, 1, 8, 4, bias=False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        encoded = self.encoder(x)
+        x = self.input_conv(self.input_norm(encoded))
+        skips = []
+        for block in self.blocks:
+            residual, skip = block(x)
+            x = x + residual
+            skips.append(skip)
+        return self.decoder(encoded * self.output(sum(skips)))
+
+
+class FeedForwardTransformer(nn.Module):
+    """A block of FastSpeech: attention, and convolutions in place of the dense layers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.slf_attn = nn.MultiheadAttention(32, 2, batch_first=True)
+        self.attn_norm = nn.LayerNorm(32)
+        self.pos_ffn = nn.Sequential(nn.Conv1d(32, 48, 5, padding=2), nn.ReLU(), nn.Conv1d(48, 32, 1))
+        self.ffn_norm = nn.LayerNorm(32)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.attn_norm(x + self.slf_attn(x, x, x, need_weights=False)[0])
+        return self.ffn_norm(x + self.pos_ffn(x.transpose(1, 2)).transpose(1, 2))
+
+
+class Synthesizer(nn.Module):
+    """FastPitch, from embedded phonemes to a spectrogram. Each phoneme lasts two frames."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = FeedForwardTransformer()
+        self.pitch_predictor = nn.Sequential(nn.Conv1d(32, 16, 3, padding=1), nn.ReLU(), nn.Conv1d(16, 1, 1))
+        self.pitch_emb = nn.Conv1d(1, 32, 3, padding=1)
+        self.decoder = FeedForwardTransformer()
+        self.proj = nn.Linear(32, 20)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.encoder(x)
+        x = x + self.pitch_emb(self.pitch_predictor(x.transpose(1, 2))).transpose(1, 2)
+        return self.proj(self.decoder(x.repeat_interleave(2, dim=1)))
+
+
+class PyramidDetector(nn.Module):
+    """torchvision's RetinaNet, without its boxes' decoding. One head reads each level of a feature pyramid."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.body = nn.ModuleList(Conv2dNormActivation(*widths, stride=2) for widths in ((3, 8), (8, 16), (16, 24)))
+        self.fpn = FeaturePyramidNetwork([16, 24], 8)
+        self.head = RetinaNetHead(8, num_anchors=3, num_classes=5)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        fine = self.body[1](self.body[0](x))
+        levels = self.fpn({"fine": fine, "coarse": self.body[2](fine)})
+        return torch.cat(list(self.head(list(levels.values())).values()), dim=2)
+
+
+class ScaledResidual(nn.Module):
+    """RIFE's residual convolution, with a learned scale for each channel."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(16, 16, 3, padding=1)
+        self.beta = nn.Parameter(torch.ones(1, 16, 1, 1))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return nn.functional.leaky_relu(self.conv(x) * self.beta + x, 0.2)
+
+
+class FrameInterpolator(nn.Module):
+    """One level of RIFE 4. It warps two frames along the flow that it predicts, and blends them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv0 = nn.Sequential(nn.Conv2d(6, 8, 3, 2, 1), nn.LeakyReLU(0.2), nn.Conv2d(8, 16, 3, 2, 1))
+        self.convblock = nn.Sequential(nn.LeakyReLU(0.2), *(ScaledResidual() for _ in range(3)))
+        self.lastconv = nn.Sequential(nn.ConvTranspose2d(16, 4 * 5, 4, 2, 1), nn.PixelShuffle(2))
+
+    @staticmethod
+    def warp(frame: torch.Tensor, flow: torch.Tensor) -> torch.Tensor:
+        steps = torch.linspace(-1, 1, 16)
+        grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy")) + flow / 7.5
+        return nn.functional.grid_sample(frame, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=True)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        backward, forward, mask = self.lastconv(self.convblock(self.conv0(x))).split(2, dim=1)
+        mask = mask.sigmoid()
+        return self.warp(x[:, :3], backward) * mask + self.warp(x[:, 3:], forward) * (1 - mask)
