@@ -49,7 +49,7 @@ class Form:
     role: str | None = None  # Which of a layer's tensors it is, where `suits` sees to it that its target is that too.
     reordering: str = ""  # What the target's op called for, beyond a transpose.
     is_laid_out: bool = False  # The formula ends in the target's own layout, so no transpose is left to choose.
-    may_drop: bool = False  # It need not hold all of its weights.
+    may_drop: bool = False  # It need not hold all of its lead.
     stated_uses: Sequence[Use] | None = None
     stated_axes: Axes | None = None
     stated_part: Part | None = None

@@ -44,7 +44,7 @@ FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Ar
 _WITH_ABSOLUTE_ERROR = ("sigmoid", "tanh", "sin", "cos")  # Runtimes approximate these to within a rounding of 1.
 
 
-def _real(found: Numbers) -> tuple[Array, Array]:
+def values_and_terms(found: Numbers) -> tuple[Array, Array]:
     """The values in float64, and the sizes of their terms."""
     values = found.values.astype(np.float64, copy=False)
     return values, np.abs(values) if found.terms is None else np.maximum(found.terms, np.abs(values))
@@ -74,7 +74,7 @@ class Elementwise(Computed):
 
     def numbers(self, box: Box) -> Numbers:
         first, second = (each.numbers(_own_box(each.shape, box)) for each in self.operands)
-        (left, left_terms), (right, right_terms) = _real(first), _real(second)
+        (left, left_terms), (right, right_terms) = values_and_terms(first), values_and_terms(second)
         slopes: tuple[Array | int, Array | int]  # Of the result, by each operand.
         if self.symbol in ("+", "-"):
             values = left + right if self.symbol == "+" else left - right
@@ -123,7 +123,7 @@ class Applied(Computed):
 
     def numbers(self, box: Box) -> Numbers:
         found = self.inner.numbers(box)
-        (argument, terms), (function, slope_of) = _real(found), FUNCTIONS[self.name]
+        (argument, terms), (function, slope_of) = values_and_terms(found), FUNCTIONS[self.name]
         values = np.asarray(function(argument))
         slope = slope_of(argument, values)
         own = 1 if self.name in _WITH_ABSOLUTE_ERROR else np.abs(values)
@@ -199,7 +199,7 @@ class Summed(Computed):
         for tile in tiles(shape, slab_shape(shape, streaming.CHUNK)):
             inner_box = tuple(outer[part.start : part.stop] for outer, part in zip(needed, tile, strict=True))
             target = tuple(slice(None) if axis in self.axes else slice(p.start, p.stop) for axis, p in enumerate(tile))
-            for total, addends in zip((values, terms), _real(self.inner.numbers(inner_box)), strict=True):
+            for total, addends in zip((values, terms), values_and_terms(self.inner.numbers(inner_box)), strict=True):
                 total[target] += addends.sum(self.axes, keepdims=True)
         return Numbers(values, terms * _growth(self.inner.elements // max(1, self.elements)))
 
@@ -225,7 +225,7 @@ class Multiplied(Computed):
         values, terms, inner = np.zeros(shape_of(box)), np.zeros(shape_of(box)), left.shape[1]
         for (part,) in tiles((inner,), (max(1, streaming.CHUNK // max(shape_of(box))),)):
             (first, first_terms), (second, second_terms) = map(
-                _real, (left.numbers((rows, part)), right.numbers((part, columns)))
+                values_and_terms, (left.numbers((rows, part)), right.numbers((part, columns)))
             )
             values += first @ second
             terms += first_terms @ second_terms
@@ -251,6 +251,17 @@ def matmul(left: Expr, right: Expr) -> Expr:
 def total(expr: Expr, axes: Sequence[int], *, keepdims: bool) -> Expr:
     summed = Summed(expr, axes)
     return summed if keepdims else reshape(summed, [n for axis, n in enumerate(expr.shape) if axis not in summed.axes])
+
+
+def standardized(expr: Expr, axes: Sequence[int], epsilon: float) -> Expr:
+    """With a mean of 0 and a variance of 1 along these axes."""
+
+    def mean(values: Expr) -> Expr:
+        summed = Summed(values, axes)
+        return combine("/", summed, values.elements // summed.elements)
+
+    centred = combine("-", expr, mean(expr))
+    return combine("/", centred, Applied("sqrt", combine("+", mean(combine("**", centred, 2)), epsilon)))
 
 
 def along(vector: Expr, shape: Shape, axes: Sequence[int]) -> Expr:

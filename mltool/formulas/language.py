@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from mltool import limits
 from mltool.errors import PatternError
-from mltool.formulas import arithmetic, moves
+from mltool.formulas import arithmetic, moves, resizing
 from mltool.formulas.expr import Expr, FormulaError, Number
 from mltool.literal_warnings import literal_warnings_ignored
 from mltool.wording import did_you_mean, printable
@@ -23,6 +23,7 @@ _USAGE = {
     "take": "take(a, (2, 0, 1), axis=0)",
     "sum": "sum(a, axis=1, keepdims=True)",
     "clip": "clip(a, -1, 1)",
+    "resize": "resize(a, 37, axis=1, cubic=-0.75)",
     "zeros": "zeros((2, 3))",
     **{name: f"{name}(a)" for name in arithmetic.FUNCTIONS if name != "-"},
 }
@@ -140,8 +141,9 @@ class _Builder:
 
     def _call(self, name: str, node: ast.Call) -> Expr:
         keywords = {keyword.arg: keyword.value for keyword in node.keywords}
-        axis = keywords.pop("axis", None) if name in ("concat", "stack", "take", "sum") else None
+        axis = keywords.pop("axis", None) if name in ("concat", "stack", "take", "sum", "resize") else None
         keepdims = keywords.pop("keepdims", None) if name == "sum" else None
+        method = self._interpolation(keywords) if name == "resize" else None
         match name, node.args if not keywords else None:
             case "concat" | "stack", [ast.List(elts=[_, *_] as parts) | ast.Tuple(elts=[_, *_] as parts)] | (
                 [_, *_] as parts
@@ -158,11 +160,19 @@ class _Builder:
                 return arithmetic.total(self.expr(operand), self._integers(axis), keepdims=self._flag(keepdims))
             case "clip", [operand, low, high]:
                 return arithmetic.Clipped(self.expr(operand), self._number(low), self._number(high))
+            case "resize", [operand, size] if axis and method:
+                return resizing.resize(self.expr(operand), self._integer(size), self._integer(axis), method)
             case "zeros", [sizes] if min(self._integers(sizes), default=0) > 0:
                 return Number(0, tuple(self._integers(sizes)))
             case _, [operand] if name in arithmetic.FUNCTIONS:
                 return arithmetic.Applied(name, self.expr(operand))
         raise FormulaError(f"{name} is used as in {_USAGE[name]}")
+
+    def _interpolation(self, keywords: dict[str | None, ast.expr]) -> resizing.Interpolation:
+        """It takes its own keywords out."""
+        cubic = keywords.pop("cubic", None)
+        flags = [self._flag(keywords.pop(name, None)) for name in ("align_corners", "antialias")]
+        return resizing.Interpolation(self._number(cubic) if cubic else 0, *flags)
 
     def _subscript(self, expr: Expr, index: ast.expr) -> Expr:
         items = index.elts if isinstance(index, ast.Tuple) else [index]

@@ -295,6 +295,14 @@ def take(expr: Expr, indices: Sequence[int], axis: int) -> Expr:
     return Taken(expr, chosen, axis)
 
 
+def repeated_to(expr: Expr, shape: Shape) -> Expr:
+    """All of it, again and again, as for each example of a batch."""
+    times = math.prod(shape) // expr.elements
+    if times > 1:
+        expr = take(reshape(expr, (1, *expr.shape)), [0] * times, 0)
+    return reshape(expr, shape)
+
+
 def pad(expr: Expr, shape: Shape) -> Expr:
     """With zeros at the end of each axis."""
     for axis, size in enumerate(shape):

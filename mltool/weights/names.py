@@ -46,6 +46,8 @@ _MOST_WORDS = 24
 _TABLE = re.compile(
     r"^(?!.*(proj|linear))(.*(emb|table|position|rel_pos|attention_bias)|(wte|wpe|shared|pe)$)", re.IGNORECASE
 )
+_POSITIONS = re.compile(r"pos(ition|itional)?_?emb", re.IGNORECASE)
+_LEARNED_INPUT = re.compile(r"quer(y|ies)_(feat|emb|pos|token)|refpoint|rel_emb|^(queries|latents?|probe)$")
 
 
 def last_word(name: str) -> str:
@@ -76,9 +78,24 @@ def is_generated(name: str) -> bool:
 
 
 def names_a_table(name: str) -> bool:
-    """By its module if it is that module's `weight`, and else by its own word."""
+    return bool(_TABLE.search(_telling_word(name)))
+
+
+def names_positions(name: str) -> bool:
+    return bool(_POSITIONS.search(_telling_word(name)))
+
+
+def names_a_learned_input(name: str) -> bool:
+    """Rows that layers read in place of data."""
+    return bool(_LEARNED_INPUT.search(_telling_word(name)))
+
+
+def _telling_word(name: str) -> str:
+    """Its module's if it is that module's `weight`, and else its own."""
     words = words_of(name.removesuffix(":0"))
-    return bool(_TABLE.search(words[-2] if len(words) > 1 and words[-1] in ("weight", "weights", "w_0") else words[-1]))
+    if len(words) > 1 and words[-1] in ("weight", "weights", "w_0"):
+        return words[-2]
+    return words[-1]
 
 
 def is_numbered_anew(name: str) -> bool:

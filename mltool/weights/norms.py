@@ -14,6 +14,7 @@ from mltool.weights.steps import Term, norm_terms
 
 _USUAL_EPSILONS = (1e-5, 1e-3, 1e-4, 1e-6, 2e-5, 1.001e-5)
 _LAYER_SCALE = re.compile(r"(^|\.)(gamma_?\d?|lambda_?\d|(layer_|res_)?scale\w*)$")
+_BRANCH_SCALE = re.compile(r"(alpha|beta)_?\d?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +85,12 @@ def _norms_in(scope: Scope, by_word: dict[str, Weight]) -> Iterator[NamedNorm]:
     if {"mean", "variance"} <= vectors.keys():
         if len({weight.elements for weight in vectors.values()}) == 1:
             yield NamedNorm(scope, vectors)
-    elif "bias" not in vectors:
+        return
+    # A norm's beta is a plain vector. One that is shaped to broadcast over an image scales a branch.
+    branches = {word for word, weight in usable.items() if _BRANCH_SCALE.fullmatch(word) and len(weight.shape) > 2}
+    if "bias" not in map(names.part_in_name, usable.keys() - branches):
         for word, weight in usable.items():
-            if _LAYER_SCALE.search(word) and weight.elements > 1:
+            if (word in branches or _LAYER_SCALE.search(word)) and weight.elements > 1:
                 yield NamedNorm((*scope, word), {"scale": weight})
 
 

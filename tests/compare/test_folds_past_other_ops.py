@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.compare.scenarios import batch_norm, changed, drawn, explained, failures, net, scale_and_shift
+from tests.compare.scenarios import batch_norm, changed, compared, drawn, explained, failures, net, scale_and_shift
 from tests.files import const, graph
 
 W = drawn({"k": (4, 3, 3, 3), "mean": (3, 1, 1), "w": (5, 4), "b": (4,), "gain": (4,), "beta": (4,)})
@@ -82,3 +82,10 @@ def test_a_fold_magnifies_what_a_tiny_weight_lost_in_the_cast():
     assert halves[0, 0] == 0
     assert failures(net("MatMul x w; Mul _ gain", weights), net("MatMul x w", {"w": halves})) == {}
     assert failures(net("MatMul x w; Mul _ gain", weights), net("MatMul x w", {"w": changed(halves, (0, 0), 1e-5)}))
+
+
+def test_a_product_after_the_bias_may_take_a_number_in():
+    weights = W | {"b": W["w"][0]}
+    expected = net("MatMul x w; Add _ b; Mul _ 0.5; MatMul _ x", weights)
+    explained(expected, net("MatMul x w; Add _ b; com.microsoft.FusedMatMul _ x alpha=0.5", weights))
+    assert not compared(expected, net("MatMul x w; Add _ b; MatMul _ x", weights), strict=True).ok

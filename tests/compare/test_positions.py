@@ -6,6 +6,7 @@ import pytest
 from tests.compare.scenarios import changed, compared, drawn, explained, failures, net
 
 LOOKED_UP = "only its values say which rows of the table were looked up"
+INTERPOLATED = "only the values say how the table was interpolated"
 UNEXPLAINED = "nothing in EXPECTED explains this new constant"
 FC = drawn({"fc.weight": (5, 8)})
 ROTATED = "Split x >a,b; Neg b; Concat _ a axis=-1; Mul _ val_2 >r; Mul x val_1; Add _ r; Gemm _ fc.weight transB=1"
@@ -150,3 +151,52 @@ def test_ones_that_spread_a_mask_are_no_new_kernel():
     text, ones = "Gemm x fc.weight transB=1; MatMul _ val_1", np.ones((2, 3, 5, 2), np.float32)
     assert compared(FC, net(text, FC | {"val_1": ones})).ok
     assert failures(FC, net(text, FC | {"val_1": ones[0, 0]})) == {"val_1": "extra"}
+
+
+def test_fairseq_counts_its_sinusoids_from_the_padding(with_config):
+    turns = np.outer(np.arange(12), np.exp(-np.log(10000) * np.arange(4) / 3))
+    table = changed(np.float32(np.concatenate([np.sin(turns), np.cos(turns)], axis=1)), 1, 0)
+    source, text = with_config(FC, model_type="m2m_100", pad_token_id=1), "{}; Gemm _ fc.weight transB=1"
+    explained(source, net(text.format("Gather val_1 x"), FC | {"val_1": table}))
+    explained(source, net(text.format("Add x val_1"), FC | {"val_1": table[2:]}))
+    explained(source, net(text.format("Add x val_1"), FC | {"val_1": table[3:]}), UNEXPLAINED)
+
+
+def test_buckets_may_be_spread_over_the_offsets(with_config):
+    weights = FC | drawn({"rel_pos_bias.weight": (2, 8)})
+    by_offset = weights["rel_pos_bias.weight"][:, [3, 3, 3, 2, 2, 1, 0, 5, 6, 6, 7, 7, 7]]  # From -6 to 6.
+    source, text = with_config(weights, max_rel_pos=6), "Gather val_1 x axis=1; Gemm _ fc.weight transB=1"
+    explained(source, net(text, FC | {"val_1": by_offset}))
+    assert "rel_pos_bias.weight" in failures(source, net(text, FC | {"val_1": by_offset[:, ::-1]}))
+
+
+def doubled(grid):
+    """From 2 x 2 to 4 x 4, bilinearly."""
+    weights = np.float32([[1, 0], [0.75, 0.25], [0.25, 0.75], [0, 1]])
+    return np.einsum("hi,wj,ijc->hwc", weights, weights, grid)
+
+
+@pytest.mark.parametrize(
+    "exported",
+    [
+        lambda token, grid: grid[None],
+        lambda token, grid: np.stack([grid.transpose(2, 0, 1)] * 2),
+        lambda token, grid: np.concatenate([token, grid.reshape(16, 8)])[None],
+    ],
+    ids=["an image", "a batch with its channels first", "a sequence"],
+)
+def test_a_grid_of_positions_may_be_interpolated_ahead(exported):
+    source = FC | drawn({"pos_embed": (1, 5, 8)})
+    token, grid = source["pos_embed"][0, :1], doubled(source["pos_embed"][0, 1:].reshape(2, 2, 8))
+    text = "Add x val_1; Gemm _ fc.weight transB=1"
+    explained(source, net(text, FC | {"val_1": exported(token, grid)}), INTERPOLATED)
+    for wrong in (grid.transpose(1, 0, 2), changed(grid, (2, 1, 3), 0)):
+        assert "pos_embed" in failures(source, net(text, FC | {"val_1": exported(token, wrong)}))
+
+
+def test_a_layer_with_a_constant_input_may_be_quantized_to_4_bits():
+    source = FC | {"linear_pos.weight": np.ones((8, 16), np.float32)}
+    packed = {"linear_pos.weight_Q4": np.full((8, 1, 8), 0xFF, np.uint8), "scales": np.full(8, 1 / 7, np.float32)}
+    product = "com.microsoft.MatMulNBits val_1 linear_pos.weight_Q4 scales K=16 N=8 bits=4 block_size=16"
+    export = net(f"Gemm x fc.weight transB=1 >q; {product}; MatMul q _", FC | packed | drawn({"val_1": (1, 3, 16)}))
+    explained(source, export, UNEXPLAINED)

@@ -280,3 +280,19 @@ def test_a_norm_that_standardizes_a_kernel_may_have_a_scale_of_ones():
     text = "BatchNormalization conv.weight val_1 val_2 val_3 val_4; Conv x _ @/conv/Conv"
     assert not failures(source, net(text, source | neutral))
     assert "val_1" in failures(source, net(text, source | neutral | {"val_1": np.full(4, 2, "f")}))
+
+
+def test_a_gain_may_be_scaled_ahead_of_the_norm_that_standardizes_its_kernel():
+    source = drawn({"conv.weight": (4, 3, 2, 2), "conv.gain": (4, 1, 1, 1)})
+    scale = source["conv.gain"].reshape(4) * 1.7881293296813965 / 12**0.5
+    stored = {"val_1": source["conv.weight"].reshape(1, 4, 12), "val_3": np.zeros(4, "f"), "val_4": np.ones(4, "f")}
+    text = "BatchNormalization val_1 val_2 val_3 val_3 val_4 training_mode=1 @/conv/Norm; Conv x _ @/conv/Conv"
+    assert not failures(source, net(text, stored | {"val_2": scale}))
+    assert "conv.gain" in failures(source, net(text, stored | {"val_2": scale * 1.01}))
+
+
+@pytest.mark.parametrize(("shape", "is_a_scale"), [((1, 4, 1, 1), True), ((4,), False)])
+def test_a_beta_that_broadcasts_over_an_image_may_be_a_layer_scale(shape, is_a_scale):
+    source = drawn({"block.conv.weight": (4, 3, 2, 2), "block.beta": shape})
+    folded = source["block.conv.weight"] * source["block.beta"].reshape(4, 1, 1, 1)
+    assert bool(failures(source, net("Conv x val_1 @/block/conv/Conv", {"val_1": folded}))) != is_a_scale

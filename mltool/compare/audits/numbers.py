@@ -8,7 +8,7 @@ from mltool.compare.audits.findings import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.plan import Plan
 from mltool.model.graph import Node
-from mltool.model.semantics import Linear
+from mltool.model.semantics import Arithmetic, Linear
 from mltool.weights.flow import Flow
 from mltool.weights.steps import Step, steps_after, steps_before
 from mltool.weights.uses import Use
@@ -58,6 +58,8 @@ def _may_hide_a_number(flow: Flow, kernel: Use) -> bool:
     """Whether the op, or one next to it, may have taken a number in as an attribute."""
     data = kernel.node.input(kernel.linear.data) if kernel.linear else None
     neighbours = [each.node for each in flow.readings.get(kernel.node, ())]
+    sums = [node for node in neighbours if flow.behaviour(node) == Arithmetic("+")]  # That adds its bias.
+    neighbours += [each.node for node in sums for each in flow.readings.get(node, ())]
     if data:
         neighbours.append(flow.origin(data).node)
     return any(_is_fused(flow, node) for node in (kernel.node, *neighbours))

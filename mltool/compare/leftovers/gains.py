@@ -13,10 +13,10 @@ from mltool.compare.leftovers.kinds import (
     is_named_a_state,
     known_kind,
 )
-from mltool.compare.leftovers.position_tables import encodes_positions
+from mltool.compare.leftovers.position_tables import StatedBase, encodes_positions
 from mltool.formulas import moves
 from mltool.model.graph import Node
-from mltool.model.semantics import Arithmetic
+from mltool.model.semantics import Arithmetic, Linear
 from mltool.weights.flow import Flow
 from mltool.weights.inventory import Weight
 from mltool.weights.uses import Use
@@ -27,11 +27,11 @@ _WINDOW_MASK = -100
 _SLACK = 0.01  # A table of sines may have been quantized.
 
 
-def extra(weight: Weight, rotary_base: float | None) -> Leftover:
+def extra(weight: Weight, stated: StatedBase | None) -> Leftover:
     if found := known_kind(weight):
         return _UNEXPLAINED if found is ZEROS and _may_be_a_lost_table(weight) else found
-    if weight.uses and not belongs_to_a_layer(weight) and encodes_positions(weight, rotary_base):
-        return Leftover(True, f"it encodes positions, with the base {rotary_base:.10g}")
+    if stated and weight.uses and not belongs_to_a_layer(weight) and encodes_positions(weight, stated):
+        return Leftover(True, f"it encodes positions, with the base {stated.base:.10g}")
     if weight.is_variable:
         return Leftover(False, "a new variable")
     if weight.is_a_setting_of_a_layer:
@@ -52,7 +52,7 @@ def extra(weight: Weight, rotary_base: float | None) -> Leftover:
 
 def _is_the_input_of_layers(weight: Weight) -> bool:
     """As relative positions are, whose projections an attention then multiplies by. A kernel has no batch axis."""
-    is_data = all(use.linear and use.position == use.linear.data for use in weight.uses)
+    is_data = all(isinstance(use.behaviour, Linear) and use.position == use.behaviour.data for use in weight.uses)
     return is_data and len(weight.shape) > 2 and weight.shape[0] == 1
 
 

@@ -73,7 +73,8 @@ class Losses:
 
     def _lost_elements(self, weight: Weight) -> Leftover | None:
         claims = self._plan.claims_on(weight)
-        if any(claim.form.may_drop for claim in claims) or (weight.is_table and claims[0].placed_by == "map"):
+        may_drop = any(claim.form.may_drop and claim.form.lead is weight for claim in claims)
+        if may_drop or (weight.is_table and claims[0].placed_by == "map"):
             return None
         lost = weight.elements - covered_elements(weight, claims)
         return Leftover(False, f"{lost:,} of its {weight.elements:,} elements are nowhere") if lost else None

@@ -5,7 +5,9 @@ A checkpoint does not store them and an export does. One is known only if every 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mltool.arrays.boxes import Box, Shape
 from mltool.compare.elements.comparison import compare
@@ -18,7 +20,7 @@ from mltool.lazy import Array, np
 from mltool.model.graph import Value
 from mltool.weights.flow import Flow
 from mltool.weights.inventory import Inventory, Weight
-from mltool.weights.uses import Use
+from mltool.weights.uses import Use, agreed
 
 _USUAL_BASE = 10000.0
 _BASE_KEYS = ("rope_theta", "rotary_emb_base", "rotary_base", "rotary_embedding_base")
@@ -42,7 +44,14 @@ class _Worked(Expr):
         return "positions"
 
 
-def stated_base(expected: Inventory) -> float | None:
+class StatedBase(NamedTuple):
+    """The base of the frequencies in config.json, and the token from which some models count their positions."""
+
+    base: float
+    padding_row: int | None
+
+
+def stated_base(expected: Inventory) -> StatedBase | None:
     """None without a config. None too if it has several, since their tables could be in each other's places."""
     metadata = expected.model.metadata
     if "config.model_type" not in metadata:
@@ -53,17 +62,18 @@ def stated_base(expected: Inventory) -> float | None:
         return None
     stated = [value for key, value in settings.items() if key.endswith(_BASE_KEYS + _SECOND_BASE_KEYS)]
     bases = {float(each) for each in stated if isinstance(each, int | float) and 1 < each < 1e30}
-    if not stated:
-        return _USUAL_BASE
-    return bases.pop() if len(bases) == 1 else None
+    base = agreed(bases) if stated else _USUAL_BASE
+    if base is None:
+        return None
+    return StatedBase(base, agreed(each for each in expected.settings_named("pad_token_id") if isinstance(each, int)))
 
 
-def encodes_positions(weight: Weight, base: float | None) -> bool:
+def encodes_positions(weight: Weight, stated: StatedBase | None) -> bool:
     shape = weight.shape
-    if base is None or not shape or not 1 < shape[-1] <= _WIDEST or not weight.stored.dtype.is_real:
+    if stated is None or not shape or not 1 < shape[-1] <= _WIDEST or not weight.stored.dtype.is_real:
         return False
     corner = (*(range(min(2, size)) for size in shape[:-1]), range(shape[-1]))
-    for table in _tables(weight, base):
+    for table in itertools.chain(_tables(weight, stated.base), _tables_of_fairseq(shape, *stated)):
         whole = combine("+", table, Number(0, shape))
         if _holds(moves.Sliced(whole, corner), moves.Sliced(weight.stored, corner)) and _holds(whole, weight.stored):
             return True
@@ -92,6 +102,22 @@ def _tables(weight: Weight, base: float) -> Iterator[Expr]:
             halves = [Applied("sin", angles), Applied("cos", angles)]
             yield moves.concat(halves, -1)
             yield moves.reshape(moves.stack(halves, -1), (*angles.shape[:-1], shape[-1]))
+
+
+def _tables_of_fairseq(shape: Shape, base: float, padding_row: int | None) -> Iterator[Expr]:
+    """Their frequencies fall all the way to 1 / base. The padding has a row of zeros, and the positions follow it."""
+    count, odd = divmod(shape[-1], 2)
+    if odd or count < 2 or padding_row is None:
+        return
+    frequencies = _Worked(base ** -np.linspace(0, 1, count))
+
+    def sinusoids(positions: Expr) -> Expr:
+        angles = combine("*", positions, frequencies)
+        return moves.concat([Applied("sin", angles), Applied("cos", angles)], -1)
+
+    for positions in _positions(shape):
+        yield combine("*", sinusoids(positions), _Worked(positions.array() != padding_row))
+        yield sinusoids(combine("+", positions, padding_row + 1))
 
 
 def _falling(base: float, count: int) -> Array:

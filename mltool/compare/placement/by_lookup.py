@@ -15,15 +15,17 @@ from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.elements.rounding import LEAST_MASK, MASKING
 from mltool.compare.placement.corners import ValueIndex, corners
-from mltool.compare.placement.usual_rows import are_usual, causal_buckets
+from mltool.compare.placement.usual_rows import are_usual, buckets_by_offset, causal_buckets
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.formulas.expr import Expr, Number
 from mltool.lazy import Array, np
+from mltool.weights import names
 from mltool.weights.inventory import Weight
 
 _LARGEST = 1 << 22  # Of a table and of what was taken from it, which are both read whole.
 _MOST_PRODUCTS = 1 << 34
+_MOST_TABLES = 8
 _DOUBT = "only its values say which rows of the table were looked up"
 
 
@@ -80,6 +82,22 @@ def place_lookups(planner: Planner) -> None:
                 suits = not target.kernel_uses or "rel" in table.own_names[0]
                 if is_free and suits and (form := _looked_up(planner, table, target)):
                     planner.accept(form, target, "value")
+
+
+def place_spread_buckets(planner: Planner) -> None:
+    """A table with a column for each bucket became one with a column for each offset, which is read at run time."""
+    plan = planner.plan
+    tables = [each for each in plan.unclaimed(plan.expected) if _is_a_table_of_buckets(each)]
+    left = [each for each in plan.unclaimed(plan.actual) if tables and each.is_table and len(each.shape) == 2]
+    for table, target in itertools.product(tables[:_MOST_TABLES], left):
+        columns = buckets_by_offset(table, table.shape[1], target.shape[1])
+        if columns is not None and not plan.claims_on(table) and not plan.claims_on(target):
+            spread = moves.take(table.stored, columns.tolist(), 1)
+            planner.offer(Form(spread, table, note="looked up ahead", may_drop=True, is_laid_out=True), target, "value")
+
+
+def _is_a_table_of_buckets(weight: Weight) -> bool:
+    return _is_usable(weight) and len(weight.shape) == 2 and not weight.uses and _is_relative(weight)
 
 
 def _has_rows(weight: Weight) -> bool:
@@ -159,6 +177,8 @@ def _by_elements(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
     """Rounded values would fit by chance, so this is only for exact ones. A decoder's mask may have been added."""
     if not table.stored.dtype == target.stored.dtype == "float32" or is_uniform(target.stored):
         return
+    if names.names_a_learned_input(table.own_names[0]):
+        return  # A model needs each of its columns.
     source, wanted = moves.reshape(table.stored, (-1,)), target.stored.array().reshape(-1)
     if wanted.min() <= -MASKING and wanted.max() > -MASKING:
         source = moves.concat([source, moves.reshape(Number(float(wanted.min())), (1,))], 0)

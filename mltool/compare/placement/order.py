@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from mltool.compare.placement.by_context import place_by_context, place_by_hints
+from mltool.compare.placement.by_interpolation import place_interpolations
 from mltool.compare.placement.by_likeness import place_by_likeness
-from mltool.compare.placement.by_lookup import place_lookups, place_repeats
+from mltool.compare.placement.by_lookup import place_lookups, place_repeats, place_spread_buckets
 from mltool.compare.placement.by_parts import place_parts
 from mltool.compare.placement.by_place import place_numbers
 from mltool.compare.placement.by_prefix import place_by_prefix
+from mltool.compare.placement.by_running_ahead import place_results
 from mltool.compare.placement.by_sibling import place_biases_by_kernels, place_kernels_by_biases
 from mltool.compare.placement.by_value import place_by_value, place_copies
 from mltool.compare.planner import Planner
@@ -34,8 +36,11 @@ def place_the_rest(planner: Planner) -> None:
         place_copies(planner)
     place_parts(planner, whole_only=True)
     place_repeats(planner)
+    place_spread_buckets(planner)
     place_lookups(planner)
+    place_interpolations(planner)
     place_parts(planner, whole_only=False)
+    place_results(planner)
     place_by_hints(planner)
     place_by_likeness(planner)
     planner.settle_failures()

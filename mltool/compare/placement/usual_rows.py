@@ -30,6 +30,17 @@ def causal_buckets(table: Weight, length: int) -> Array | None:
     return next((each for each in _buckets(table, table.shape[0], length**2) if len(each) == length), None)
 
 
+def buckets_by_offset(table: Weight, buckets: int, count: int) -> Array | None:
+    """The bucket of each offset from -n to n, where config.json states n, as LayoutLMv3's does."""
+    farthest = count // 2
+    if count % 2 == 0 or farthest not in table.inventory.settings_named("max_rel_pos", "max_rel_2d_pos"):
+        return None
+    if not 0 < buckets // 4 < farthest:
+        return None
+    ahead = np.arange(-farthest, farthest + 1)
+    return np.asarray(_bucket_of(abs(ahead), buckets // 2, farthest) + buckets // 2 * (ahead > 0))
+
+
 def _patterns(table: Weight, rows: int, indices: list[int]) -> Iterator[Array]:
     name = table.own_names[0].lower()
     if "token_type" in name:
@@ -92,6 +103,10 @@ def _buckets(table: Weight, rows: int, count: int) -> Iterator[Array]:
     for length in (each for each in range(2, math.isqrt(count) + 1) if count % each**2 == 0):
         ahead = np.arange(length) - np.arange(length)[:, None]
         distance = abs(ahead) if looks_ahead else np.maximum(-ahead, 0)
-        wide = exact + np.log(np.maximum(distance, 1) / exact) / math.log(farthest / exact) * (buckets - exact)
-        bucket = np.where(distance < exact, distance, np.minimum(wide.astype(int), buckets - 1))
-        yield bucket + buckets * (looks_ahead & (ahead > 0))
+        yield _bucket_of(distance, buckets, farthest) + buckets * (looks_ahead & (ahead > 0))
+
+
+def _bucket_of(distance: Array, buckets: int, farthest: int) -> Array:
+    exact = buckets // 2
+    wide = exact + np.log(np.maximum(distance, 1) / exact) / math.log(farthest / exact) * (buckets - exact)
+    return np.where(distance < exact, distance, np.minimum(wide.astype(int), buckets - 1))

@@ -10,6 +10,7 @@ from mltool.formats.computations import Computation, Inputs, given, integers, se
 from mltool.formats.onnx import index_arithmetic
 from mltool.formulas import arithmetic, moves
 from mltool.formulas.expr import Expr, FormulaError, Stored, axis_in, dtype_of
+from mltool.formulas.resizing import Interpolation, resize
 from mltool.model.graph import Value
 
 _MOST_INDICES = 1 << 20
@@ -56,14 +57,22 @@ def _layer_norm(value: Value, inputs: Inputs) -> Expr:
     if shared.slot_number(value):
         raise FormulaError("not followed")
     axes = range(axis_in(data.shape, setting(value, "axis")), len(data.shape))
-
-    def mean(expr: Expr) -> Expr:
-        return arithmetic.combine("/", arithmetic.Summed(expr, axes), math.prod(data.shape[axes.start :]))
-
-    centred = arithmetic.combine("-", data, mean(data))
-    variance = arithmetic.combine("+", mean(arithmetic.combine("**", centred, 2)), setting(value, "epsilon"))
-    scaled = arithmetic.combine("*", arithmetic.combine("/", centred, arithmetic.Applied("sqrt", variance)), inputs[1])
+    scaled = arithmetic.combine("*", arithmetic.standardized(data, axes, setting(value, "epsilon")), inputs[1])
     return arithmetic.combine("+", scaled, inputs[2]) if len(inputs) > 2 else scaled
+
+
+def _batch_norm(value: Value, inputs: Inputs) -> Expr:
+    """In training, it uses the statistics of its input. That is how a model standardizes its kernels."""
+    data, epsilon = inputs[0], setting(value, "epsilon")
+    if shared.slot_number(value):
+        raise FormulaError("not followed")
+    scale, bias, mean, variance = (arithmetic.along(each, data.shape, [1]) for each in inputs[1:])
+    if setting(value, "training_mode"):
+        standard = arithmetic.standardized(data, [0, *range(2, len(data.shape))], epsilon)
+    else:
+        deviation = arithmetic.Applied("sqrt", arithmetic.combine("+", variance, epsilon))
+        standard = arithmetic.combine("/", arithmetic.combine("-", data, mean), deviation)
+    return arithmetic.combine("+", arithmetic.combine("*", standard, scale), bias)
 
 
 def _slice(value: Value, inputs: Inputs) -> Expr:
@@ -93,12 +102,30 @@ def _tile(_: Value, inputs: Inputs) -> Expr:
     return data
 
 
-def _resize(_: Value, inputs: Inputs) -> Expr:
-    """A model that can resize a table of positions mostly leaves it as it is."""
+def _resize(value: Value, inputs: Inputs) -> Expr:
+    """Only one that is given its sizes, and keeps to them."""
     data: Expr = inputs[0]
-    if tuple(integers(inputs[3])) != data.shape:
+    if setting(value, "keep_aspect_ratio_policy", "stretch") != "stretch":
         raise FormulaError("not followed")
+    axes = setting(value, "axes") or range(len(data.shape))
+    for axis, size in zip(axes, integers(inputs[3]), strict=True):
+        if size != data.shape[axis]:
+            data = resize(data, size, axis, _interpolation(value, data.shape[axis], size))
     return data
+
+
+def _interpolation(value: Value, before: int, after: int) -> Interpolation:
+    mode, centres = setting(value, "mode"), setting(value, "coordinate_transformation_mode")
+    if centres == "pytorch_half_pixel" and after > 1:
+        centres = "half_pixel"
+    if mode not in ("linear", "cubic") or centres not in ("half_pixel", "align_corners"):
+        raise FormulaError("not followed")
+    # A formula's `antialias` does two things, for which ONNX has an attribute each.
+    excludes_outside = bool(setting(value, "exclude_outside"))
+    if after < before and bool(setting(value, "antialias")) != excludes_outside:
+        raise FormulaError("not followed")
+    cubic = setting(value, "cubic_coeff_a") if mode == "cubic" else 0
+    return Interpolation(cubic, centres == "align_corners", excludes_outside)
 
 
 def _gemm(value: Value, inputs: Inputs) -> Expr:
@@ -129,6 +156,7 @@ COMPUTATIONS: dict[str, Computation] = {
     "Clip": _clip,
     "GatherND": _gather_nd,
     "LayerNormalization": _layer_norm,
+    "BatchNormalization": _batch_norm,
     "Gemm": _gemm,
     "Resize": _resize,
     "Cast": _cast,
