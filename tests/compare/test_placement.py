@@ -146,6 +146,13 @@ def test_a_weak_hint_pairs_two_leftovers():
     assert failures(source, net("Pow x val_1; MatMul _ anchor", weights)) == {"block.norm.alpha": "missing"}
 
 
+def test_a_dropped_weight_is_not_taken_for_the_ones_of_a_norm():
+    source = drawn({"block.mask_embedding": (5,)}) | ANCHOR
+    weights = ANCHOR | {"val_1": np.ones(5, np.float32)}
+    exported = net("LayerNormalization x val_1 @/block/LayerNormalization; MatMul _ anchor", weights)
+    assert failures(source, exported) == {"block.mask_embedding": "missing"}
+
+
 def test_only_a_sole_lookalike_is_paired():
     weight = normal(6, 8)
     near, source = weight + normal(6, 8, seed=1) / 20, {"w": weight} | ANCHOR

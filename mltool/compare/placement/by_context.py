@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mltool.compare.claims import Form
+from mltool.compare.elements.ranges import is_filled_with
 from mltool.compare.labels import LabelIndex, Match, parts_conflict
 from mltool.compare.planner import Planner
 from mltool.weights import names
@@ -96,4 +97,12 @@ def place_by_hints(planner: Planner) -> None:
     sole = _sole(left)
     for each in sorted(left, key=lambda each: each.form.is_plain):
         if each in sole and _still_open(planner, [each]) and not plan.claims_on(each.target):
-            planner.insist(each.form, each.target, "context")
+            with plan.reading(each.target):
+                if not _is_a_default_of_another_kind(each):
+                    planner.insist(each.form, each.target, "context")
+
+
+def _is_a_default_of_another_kind(candidate: _Candidate) -> bool:
+    """An exporter writes ones for a norm that has no scale. They are no dropped weight, gone wrong."""
+    form, target, _ = candidate
+    return target.part == "scale" and form.part is None and is_filled_with(target.stored, 1)

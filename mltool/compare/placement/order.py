@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mltool.compare.placement.by_context import place_by_context, place_by_hints
 from mltool.compare.placement.by_interpolation import place_interpolations
+from mltool.compare.placement.by_learned_number import place_learned_numbers
 from mltool.compare.placement.by_likeness import place_by_likeness
 from mltool.compare.placement.by_lookup import place_lookups, place_repeats, place_spread_buckets
 from mltool.compare.placement.by_parts import place_parts
@@ -41,6 +42,7 @@ def place_the_rest(planner: Planner) -> None:
     place_interpolations(planner)
     place_parts(planner, whole_only=False)
     place_results(planner)
+    place_learned_numbers(planner)
     place_by_hints(planner)
     place_by_likeness(planner)
     planner.settle_failures()
