@@ -4,7 +4,8 @@ import multiprocessing
 import traceback
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
@@ -57,9 +58,20 @@ def judge_case(folder: Path, case: Case) -> Verdict:
     return Verdict(case, result.ok, lines)
 
 
+def exclusions_needed(folder: Path, case: Case) -> list[str]:
+    """Of the weights that a conversion may drop, those that it did drop. The others must be verified like any."""
+    lines = judge_case(folder, replace(case, exclude=[])).lines
+    missing = [line.expected for line in lines if line.actual is None and not line.ok]
+    return [glob for glob in case.exclude if any(fnmatchcase(name, glob) for name in missing)]
+
+
 def judge_cases(folder: Path, cases: Sequence[Case], jobs: int) -> list[Verdict]:
     judged = [case for case in cases if case.truth != "skipped"]
+    dropping = [case for case in judged if case.exclude and not case.unfaulted]
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        found = pool.map(partial(exclusions_needed, folder), dropping)
+        needed = {case.id: globs for case, globs in zip(dropping, found, strict=True)}
+        judged = [replace(case, exclude=needed.get(case.unfaulted or case.id, case.exclude)) for case in judged]
         return list(pool.map(partial(judge_case, folder), judged, chunksize=4))
 
 
