@@ -22,6 +22,13 @@ class ModelError(MltoolError):
         return ModelError(self.cause if name is None else f"{name}: {self.cause}", path)
 
 
+class RemoteError(MltoolError):
+    """A server failed to give a model's bytes.
+
+    It is no `ModelError`, since it says nothing about the model: it must never pass for a damaged or a missing tensor.
+    """
+
+
 class PatternError(MltoolError):
     """A pattern cannot be read. Its text has a caret under the place."""
 

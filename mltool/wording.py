@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
+import re
+import sys
 from collections.abc import Iterable, Sequence
 
 _SUGGESTION_POOL = 1000
@@ -19,6 +21,20 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shell_word(text: str) -> str:
+    """`text` as one argument of a command to paste. On Windows that is into cmd or PowerShell."""
+    if sys.platform != "win32":
+        import shlex
+
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w./\\:=+-]+", text):
+        return text
+    # cmd knows only double quotes. Within them a backslash is doubled only where a quote follows it.
+    escaped = re.sub(r'(\\*)"', r'\1\1""', text)
+    escaped = re.sub(r"(\\+)\Z", r"\1\1", escaped)
+    return f'"{escaped}"'
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

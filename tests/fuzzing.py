@@ -1,7 +1,7 @@
 """Mutate valid files, patterns and maps under a cap on memory and time: python -m tests.fuzzing RUNS [SEED]
 
 Every run must end in an answer or in mltool's own error. Each other ending is printed once, with the seed to repeat it.
-A regular expression in FUZZ_ONLY chooses among the files, by their paths.
+A regular expression in FUZZ_ONLY chooses among the files, by their paths. On Windows there are no caps.
 """
 
 import importlib
@@ -10,7 +10,6 @@ import os
 import pkgutil
 import random
 import re
-import resource
 import shutil
 import signal
 import struct
@@ -216,7 +215,7 @@ def exercise_map(rng, path):
     else:
         formula = mutated_text(rng, FORMULAS, FORMULA_PIECES)
         actual = "{layer}/w" if "{layer}" in formula else rng.choice(["conv/k", "head/b"])
-        path.write_text(map_text({actual: formula}))
+        path.write_text(map_text({actual: formula}), "utf-8")
     with mltool.load(EXAMPLES / "net.safetensors") as source, mltool.load(EXAMPLES / "port.npz") as port:
         diff = diff_constants(source, port, Options(allow_converted=True, map=str(path)))
         as_text([*diffs.diff_report(diff, show_all=True), diff_verdict.verdict(diff)], "")
@@ -233,6 +232,19 @@ def time_is_up(*_):
     raise TimeoutError(f"no answer in {SECONDS} s")
 
 
+def set_alarm(seconds):
+    if sys.platform != "win32":
+        signal.signal(signal.SIGALRM, time_is_up)
+        signal.alarm(seconds)
+
+
+def cap_memory():
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+
+
 def fuzz(runs, first_seed, folder):
     seeds = write_seeds(folder / "mutated")
     originals = [mltool.load(model_of(path)) for path in write_seeds(folder / "original")]
@@ -242,7 +254,7 @@ def fuzz(runs, first_seed, folder):
         index = rng.randrange(len(seeds) + (0 if "FUZZ_ONLY" in os.environ else 7))
         path = seeds[index] if index < len(seeds) else None
         content = path and path.read_bytes()
-        signal.alarm(SECONDS)
+        set_alarm(SECONDS)
         try:
             if path:
                 path.write_bytes(mutated(rng, content))
@@ -264,18 +276,17 @@ def fuzz(runs, first_seed, folder):
                     flush=True,
                 )
         finally:
-            signal.alarm(0)
+            set_alarm(0)
             if path:
                 path.write_bytes(content)
     return endings
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    signal.signal(signal.SIGALRM, time_is_up)
+    cap_memory()
     warnings.simplefilter("error")
     with (
-        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
         mock.patch("mltool.formats.tensorflow.table.masked_crc", return_value=_AnyChecksum()),
     ):
         endings = fuzz(int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0, Path(scratch))

@@ -47,6 +47,8 @@ def in_examples(tmp_path, monkeypatch):
 def test_a_command_prints_what_the_manual_shows(command, output):
     if " jq " in command and not shutil.which("jq"):
         pytest.skip("needs jq")
+    if not command.startswith("mltool") and not shutil.which("bash"):
+        pytest.skip("needs bash")
     assert output_of(command) == output
 
 

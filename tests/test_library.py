@@ -1,5 +1,6 @@
 """mltool as a guest in a long-running process: descriptors, threads, pickles and the caller's arrays."""
 
+import contextlib
 import gc
 import io
 import json
@@ -14,7 +15,8 @@ import numpy as np
 import pytest
 
 import mltool
-from mltool.formats import loading
+from mltool.files import piped
+from mltool.files.descriptors import Descriptor
 from mltool.formulas.language import Formula
 from mltool.literal_warnings import literal_warnings_ignored
 from tests.commands import EXAMPLES, ROOT
@@ -22,7 +24,12 @@ from tests.files import gguf_file, gguf_text, normal, safetensors_file, saved_by
 
 
 def open_descriptors():
-    return len(os.listdir("/dev/fd"))
+    count = 0
+    for number in range(2048):
+        with contextlib.suppress(OSError):
+            os.fstat(number)
+            count += 1
+    return count
 
 
 @pytest.fixture
@@ -56,13 +63,13 @@ def test_many_models_share_one_allowance_of_descriptors(shards):
 
 
 def test_closing_a_model_does_not_spoil_a_read_that_is_under_way(write, monkeypatch):
-    model, preadv = mltool.load(write("w.npy", saved_by(np.save, np.arange(3)))), os.preadv
+    model, read_into = mltool.load(write("w.npy", saved_by(np.save, np.arange(3)))), Descriptor.read_into
 
     def after_closing(*arguments):
         model.close()
-        return preadv(*arguments)
+        return read_into(*arguments)
 
-    monkeypatch.setattr(os, "preadv", after_closing)
+    monkeypatch.setattr(Descriptor, "read_into", after_closing)
     assert model.constant("w").numpy().tolist() == [0, 1, 2]
 
 
@@ -123,7 +130,9 @@ def test_threads_that_overlap_leave_the_warning_filters_as_they_were():
 
 
 def test_nothing_swaps_the_warning_filters():
-    assert [path.name for path in (ROOT / "mltool").rglob("*.py") if "with warnings.catch" in path.read_text()] == []
+    assert [
+        path.name for path in (ROOT / "mltool").rglob("*.py") if "with warnings.catch" in path.read_text("utf-8")
+    ] == []
 
 
 def test_an_unknown_escape_gives_no_warning():
@@ -140,7 +149,7 @@ def test_piped_input_is_held_once():
     size = 24 << 20
     pipe = io.BufferedReader(io.BytesIO(bytes(size)))
     tracemalloc.start()
-    source = loading._drain(pipe)
+    source = piped.drain(pipe)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert source.size == size

@@ -20,6 +20,7 @@ class Scattered(Storage):
         self._values, self._mask = values, mask
         self.stored_bytes = values.storage.stored_bytes + mask.storage.stored_bytes
         self.fault = values.storage.fault or mask.storage.fault
+        self.parts = (values.storage, mask.storage)
 
     @cached_property
     def _set_before(self) -> list[int]:
@@ -49,6 +50,7 @@ class Masked(Storage):
     def __init__(self, inner: Storage, mask: Storage) -> None:
         self._inner, self._mask = inner, mask
         self.stored_bytes, self.fault = inner.stored_bytes, inner.fault or mask.fault
+        self.parts = (inner, mask)
 
     def read(self, start: int, stop: int) -> Array:
         values = self._inner.read(start, stop)

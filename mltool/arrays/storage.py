@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.errors import ModelError
-from mltool.files.sources import Source
+from mltool.files.sources import Extent, Source
 from mltool.lazy import Array, np
 
 CHUNK_BYTES = 1 << 22  # Of strings, whose number says nothing of their size.
@@ -43,6 +43,7 @@ class Storage(ABC):
     encoded: Storage | None = None  # The bytes, where the same bytes mean the same values but are costly to decode.
     place: tuple[Source, int] | None = None  # Where the bytes start, for storage that several tensors may share.
     transposition: Transposition | None = None  # Where a range of elements is scattered over all of the file.
+    parts: Sequence[Storage] = ()  # The storages that it reads from.
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Array:
@@ -58,6 +59,12 @@ class Storage(ABC):
 
     def verify(self) -> None:  # noqa: B027
         """Test the checksum, if there is one."""
+
+    def extents(self) -> list[Extent]:
+        """The bytes that reading every element will need, as far as that is known without reading."""
+        if self.place:
+            return [Extent(*self.place, self.stored_bytes)]
+        return [extent for part in self.parts for extent in part.extents()]
 
 
 class Unreadable(Storage):
@@ -153,6 +160,7 @@ class Mapped(Storage):
     def __init__(self, inner: Storage, convert: Callable[[Array], Array], width: int = 1) -> None:
         self._inner, self._convert, self._width = inner, convert, width
         self.stored_bytes, self.fault = inner.stored_bytes, inner.fault
+        self.parts = (inner,)
         if width == 1 and inner.transposition:
             self.transposition = inner.transposition._replace(stored=Mapped(inner.transposition.stored, convert))
 
@@ -178,6 +186,7 @@ class Checked(Storage):
         self._inner, self._checksum_holds = inner, checksum_holds
         self.stored_bytes, self.fault = stored_bytes, inner.fault
         self.transposition = inner.transposition
+        self.parts = (inner,)
 
     @cached_property
     def _intact(self) -> bool:

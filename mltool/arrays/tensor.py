@@ -16,6 +16,7 @@ from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import DEFAULT_MAX_VALUES, debug_string
 from mltool.arrays.storage import InMemory, Storage, Unreadable, string_array
 from mltool.errors import MltoolError, ModelError, OptionError
+from mltool.files.sources import Extent
 from mltool.lazy import Array, np
 from mltool.wording import shape_text
 
@@ -45,6 +46,7 @@ class Tensor:
     def numpy(self) -> Array:
         """All the values, as an array of the tensor's shape. Strings are `bytes` objects."""
         self.require_expandable()
+        _begin_pass(self.extents())
         return self.read(0, self.elements).reshape(self.shape).copy()
 
     def debug_string(self, max_values: int | None = DEFAULT_MAX_VALUES) -> str:
@@ -58,6 +60,7 @@ class Tensor:
         count = self.elements if max_values is None else min(max_values, self.elements)
         if count > limits.PRINTED_VALUES:
             raise self.error(f"{count:,} values are past the limit of {limits.PRINTED_VALUES:,}; slice or save them")
+        _begin_pass(self.extents(count))
         values = np.empty(0) if max_values == 0 else self.read(0, count)
         return None if self.dtype.kind == "opaque" else values
 
@@ -87,7 +90,19 @@ class Tensor:
         """A box of the elements, taken to have `shape`."""
         return self._located(lambda: read_box(self.storage, shape, box))
 
-    def verify(self) -> None:
+    def extents(self, count: int | None = None) -> list[Extent]:
+        """The bytes of its first `count` values, or of all, where they have to be fetched from a server."""
+        remote = [extent for extent in self.storage.extents() if extent.source.is_remote and extent.size]
+        if count is None or not remote:
+            return remote
+        if count == 0:
+            return []
+        share = min(1, count / self.elements)
+        return [extent._replace(size=math.ceil(extent.size * share)) for extent in remote]
+
+    def begin_pass(self) -> None:
+        """To be called before every element is read. It tests the checksum, and lets a remote file fetch ahead."""
+        _begin_pass(self.extents())
         self._located(self.storage.verify)
 
     def repeats_from(self) -> int | None:
@@ -120,7 +135,7 @@ class Tensor:
         if transposition is None or not self.is_scattered:
             return self
         self.require_expandable()
-        self.verify()
+        self.begin_pass()
         stored = shallow_copy(transposition.stored)
         stored.stored_bytes = self.storage.stored_bytes  # Progress counts a compressed member as it is in the file.
         return self.derived(self.dtype, transposition.stored_shape, stored)
@@ -135,7 +150,7 @@ class Tensor:
                 return work(values, span)
 
         spans = self.spans()
-        self.verify()
+        self.begin_pass()
         if self.is_scattered:
             return itertools.starmap(visit, self.read_spans(spans))
         return streaming.in_parallel(lambda span: visit(self.read(span.start, span.stop), span), spans)
@@ -143,7 +158,7 @@ class Tensor:
     def chunks(self) -> Iterator[Array]:
         """Every element in order, a chunk at a time."""
         self.require_expandable()
-        self.verify()
+        self.begin_pass()
         for values, span in self.read_spans(streaming.spans(self.elements, None, self.most_at_once)):
             yield values
             self.report_progress(span)
@@ -186,6 +201,12 @@ class Tensor:
             return action()
         except ModelError as error:
             raise error.at(self.path, self.name) from None
+
+
+def _begin_pass(extents: Iterable[Extent]) -> None:
+    for extent in extents:
+        file, offset, size = extent.source.in_file(extent.offset, extent.size)
+        file.begin_pass(offset, size)
 
 
 def shape_fault(shape: Shape) -> str | None:

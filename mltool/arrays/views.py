@@ -20,6 +20,7 @@ from mltool.arrays.boxes import (
 from mltool.arrays.storage import Storage, Transposition
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
+from mltool.files.sources import Extent
 from mltool.lazy import Array, np
 
 
@@ -27,7 +28,7 @@ class BoxView(Storage):
     """Storage that is easier to read by boxes than by ranges."""
 
     def __init__(self, shape: Shape, *parts: Storage) -> None:
-        self._shape, self._parts = shape, parts
+        self._shape, self.parts = shape, parts
         self.stored_bytes = sum(part.stored_bytes for part in parts)
         self.fault = next((part.fault for part in parts if part.fault), None)
 
@@ -41,13 +42,13 @@ class BoxView(Storage):
         return boxes[0] if len(boxes) == 1 else np.concatenate(boxes)
 
     def most_at_once(self, start: int) -> int:
-        return min((part.most_at_once(0) for part in self._parts), default=super().most_at_once(start))
+        return min((part.most_at_once(0) for part in self.parts), default=super().most_at_once(start))
 
     def nothing(self) -> Array:
-        return self._parts[0].read(0, 0)
+        return self.parts[0].read(0, 0)
 
     def verify(self) -> None:
-        for part in self._parts:
+        for part in self.parts:
             part.verify()
 
 
@@ -61,10 +62,10 @@ class Strided(BoxView):
         self.transposition = _transposition(inner, where)
 
     def box(self, box: Box) -> Array:
-        return read_strided(self._parts[0], self._where.of_box(box))
+        return read_strided(self.parts[0], self._where.of_box(box))
 
     def repeats_from(self) -> int | None:
-        repeats = self._parts[0].repeats_from()
+        repeats = self.parts[0].repeats_from()
         if repeats is None or 0 in self._shape:
             return None
         if self._where.lowest >= repeats:
@@ -78,6 +79,9 @@ class Strided(BoxView):
         """A checksum covers all of the other storage, which a part should not have to read."""
         if self._is_whole:
             super().verify()
+
+    def extents(self) -> list[Extent]:
+        return super().extents() if self._is_whole else []
 
 
 def _transposition(inner: Storage, where: Strides) -> Transposition | None:

@@ -29,6 +29,7 @@ from mltool.formulas.expr import Stored
 from mltool.model.graph import Constant
 from mltool.model.identity import Identity
 from mltool.model.weights_graph import Weights
+from mltool.tensors.read_ahead import will_read
 from mltool.weights.inventory import Inventory
 
 
@@ -61,6 +62,8 @@ class ConstantsOfGraphs:
             else:
                 lone.append(pair)
         progress.listener().expect(sum(constant.storage.stored_bytes for constant, _ in places))
+        will_read(self._pairing.expected.model, (before for before, _ in places))
+        will_read(self._pairing.actual.model, (after for _, after in places))
         for (before, after), (label, readers) in places.items():
             if not self._excluded & {before, after}:
                 yield from self._compared(before, after, label, readers)

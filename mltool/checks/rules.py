@@ -11,9 +11,10 @@ from typing import Any
 
 from mltool.checks.findings import Finding
 from mltool.checks.vacuous import why_vacuous
-from mltool.errors import MltoolError, ModelError, PatternError
+from mltool.errors import MltoolError, ModelError, PatternError, RemoteError
+from mltool.files import urls
+from mltool.files.text import read_text
 from mltool.model.model import Model
-from mltool.patterns.files import read_text
 from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import find
@@ -37,6 +38,8 @@ class Rule:
         earlier_errors = len(errors)
         try:
             names = [match.name for match in find(self.query.pattern, model, errors)]
+        except RemoteError:
+            raise
         except MltoolError as error:
             raise MltoolError(f"{model.path}: the rule {self.name}: {error}") from None
         if self.most is not None and len(names) > self.most:
@@ -69,7 +72,7 @@ class _RuleFile:
     """Reads one file. Each error names its line."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._text = path, read_text(path)
+        self._path, self._text = urls.shown(path), read_text(path)
 
     def rules(self) -> list[Rule]:
         try:

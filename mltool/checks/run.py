@@ -26,6 +26,7 @@ from mltool.checks.values import value_findings
 from mltool.errors import ModelError, OptionError
 from mltool.model.graph import Constant
 from mltool.model.model import Model
+from mltool.tensors.read_ahead import will_read
 from mltool.weights.inventory import Inventory
 from mltool.wording import did_you_mean
 
@@ -64,6 +65,7 @@ def check_model(
 
 def _findings_of_constants(model: Model, fits: DType | None, errors: list[ModelError]) -> Iterator[Finding]:
     progress.listener().expect(sum(each.storage.stored_bytes for each in model.constants if each.dtype.is_inexact))
+    will_read(model, model.constants)
     inventory = cache(lambda: Inventory(model))
     readable = []
     for constant in model.constants:

@@ -30,8 +30,8 @@ def float_type(name: str) -> DType:
 
 def value_findings(tensor: Constant, fits: DType | None) -> Iterator[Finding]:
     """Raises if it cannot be read, whatever its dtype."""
+    tensor.begin_pass()
     tensor.read(0, min(4, tensor.elements))
-    tensor.verify()
     holds_packed_codes = tensor.layer and tensor.dtype.bits > 8  # bitsandbytes may store them under a float dtype.
     if not tensor.dtype.is_inexact or holds_packed_codes:
         return

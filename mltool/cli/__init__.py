@@ -13,15 +13,24 @@ def main() -> None:
         status = _run()
     except KeyboardInterrupt:  # Also during the imports, which are most of a short run.
         status = _INTERRUPTED
+    if status == _INTERRUPTED:
+        _exit_without_waiting()
     sys.exit(status)
+
+
+def _exit_without_waiting() -> None:
+    """The clean-up is done, but Python would still join threads that may be waiting for a stalled server."""
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(_INTERRUPTED)
 
 
 def _run() -> int:
     import gc
-    import signal
 
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # We run our own threads, and starting those of BLAS takes time.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     gc.set_threshold(500_000, 10, 10)  # A wide graph is millions of objects, and none of them is garbage.
     from mltool.cli.app import run
     from mltool.cli.signals import run_until_terminated

@@ -11,7 +11,8 @@ import click
 
 import mltool
 from mltool.cli.output import TROUBLE, report_error
-from mltool.cli.streams import abandon, prepare_streams, writing_to_stderr
+from mltool.cli.signals import end_by_broken_pipe
+from mltool.cli.streams import abandon, has_reader_left, prepare_streams, writing_to_stderr
 from mltool.errors import MltoolError
 
 _MODULES = {
@@ -27,8 +28,24 @@ _MODULES = {
 _INTERRUPTED = 130
 
 
+class _BrokenPipe(Exception):
+    """Carries a BrokenPipeError past click, which would exit with 1. Here that status is an answer."""
+
+
 class _Commands(click.Group):
     """Imports only the command that runs."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)  # It prints --help and --version.
+        except BrokenPipeError:
+            raise _BrokenPipe from None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise _BrokenPipe from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
@@ -68,13 +85,18 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return _run_command(arguments)
     except OSError as error:  # Also from reporting another error, since that first flushes the output.
+        is_broken_pipe = has_reader_left(error)
         abandon(sys.stdout)
-        report_error(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+        if is_broken_pipe:
+            end_by_broken_pipe()
+        else:
+            report_error(f"{error.filename or 'cannot write the output'}: {error.strerror}")
         return TROUBLE
 
 
 def _run_command(arguments: Sequence[str]) -> int:
     try:
+        # Given a list, click leaves *, ~ and %NAME% in the arguments as they are, also on Windows.
         status: int = app.main(list(arguments), "mltool", standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
@@ -91,6 +113,8 @@ def _run_command(arguments: Sequence[str]) -> int:
         report_error("out of memory")
     except OSError:
         raise
+    except _BrokenPipe:
+        raise BrokenPipeError from None
     except Exception as error:  # Python's own exit status for a crash is 1, which here means an answer.
         if os.environ.get("MLTOOL_TRACEBACK"):
             raise

@@ -86,4 +86,5 @@ def command(
         return not any(strict or finding.severity == "error" for finding in findings)
 
     sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
-    return output.status(all(parameters.for_each_model(paths, format, output, work, sizes)))
+    verdicts = parameters.for_each_model(parameters.expand_wildcards(paths), format, output, work, sizes)
+    return output.status(all(verdicts))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
 import click
+from click.core import ParameterSource
 
 from mltool import progress
 from mltool.arrays.quantization import can_be_quantized
@@ -13,15 +15,21 @@ from mltool.cli import parameters
 from mltool.cli.json_values import scales_json
 from mltool.cli.output import Output
 from mltool.errors import ModelError
+from mltool.files.urls import is_url
+from mltool.limits import MIB
 from mltool.model.graph import Constant
 from mltool.model.model import Model
 from mltool.numbering import Folded, fold, is_out_of_order, natural_key
 from mltool.reports import tensors as reports
 from mltool.reports.blocks import aside
 from mltool.tensors.inspection import Inspection, Inspector
+from mltool.tensors.read_ahead import will_read
 from mltool.tensors.selection import select
 from mltool.tensors.slicing import parse_index
 from mltool.wording import counted, listed
+
+_FEW_REQUESTS = 4
+_SMALL_MODEL = MIB
 
 
 @click.command("inspect-tensor")
@@ -68,19 +76,28 @@ def command(
     """
     if plot and as_json:
         raise click.UsageError("give only one of --plot and --json")
+    if save and is_url(save):
+        raise click.UsageError("--save writes only local files; give a path")
     output = Output(show_all=show_all)
     in_detail = bool(names) or plot
     only_lists = not (in_detail or stats or dequantize) and index is None
     part = None if index is None else parse_index(index)
-    inspector = Inspector(max_values, part, dequantize, stats, in_detail or as_json, plot, only_lists)
+    as_asked = Inspector(max_values, part, dequantize, stats, in_detail or as_json, plot, only_lists)
+    max_values_source = click.get_current_context().get_parameter_source("max_values")
+    values_are_optional = only_lists and not as_json and max_values_source is ParameterSource.DEFAULT
 
     def work(model: Model) -> bool:
+        inspector = as_asked
+        if values_are_optional and _is_costly_to_sample(model):
+            inspector = dataclasses.replace(as_asked, max_values=0)
+            output.show([aside("Values are left out, since each tensor costs a request; --max-values N shows them.")])
         tensors = _sorted(select([model], names, regex=regex) if names else model.constants, sort)
         if sort is None and not as_json and save is None and len(names) <= 1:
             tensors = _in_reading_order(tensors)
         progress.listener().expect(
             sum(tensor.storage.stored_bytes for tensor in tensors) * (inspector.passes + bool(save))
         )
+        will_read(model, tensors, None if inspector.passes or save else inspector.max_values)
         if save is not None:
             _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
         if dequantize and (warning := _why_not_dequantized(tensors, are_named=bool(names))):
@@ -102,6 +119,13 @@ def command(
 
     parameters.for_each_model([path], format, output, work)
     return output.status()
+
+
+def _is_costly_to_sample(model: Model) -> bool:
+    if not model.folder.is_remote:
+        return False
+    remote = [tensor for tensor in model.constants if tensor.extents()]
+    return len(remote) > _FEW_REQUESTS and sum(tensor.storage.stored_bytes for tensor in remote) > _SMALL_MODEL
 
 
 def _why_not_dequantized(tensors: Sequence[Constant], *, are_named: bool) -> str | None:

@@ -11,10 +11,11 @@ import click
 from mltool.cli import parameters
 from mltool.cli.output import Output
 from mltool.errors import ModelError, PatternError
+from mltool.files import urls
+from mltool.files.text import read_text
 from mltool.model.graph import Node
 from mltool.model.model import Model
 from mltool.patterns.base import Mismatch
-from mltool.patterns.files import read_text
 from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import Match, attempts, find, match_of
 from mltool.reports import matches as reports
@@ -62,7 +63,7 @@ def command(
       mltool match '~(Const | Input | Conv | Relu)' model.onnx --group-by op
       mltool match 'Conv(group > 1)' model.onnx --node /stem/Conv
     """
-    paths = arguments if pattern_file else arguments[1:]
+    paths = parameters.expand_wildcards(arguments if pattern_file else arguments[1:])
     if not paths:
         raise click.UsageError("give a pattern, or -f and its file, and then at least one model")
     if count + tree + as_json > 1:
@@ -74,9 +75,12 @@ def command(
     try:
         query = compile_pattern(read_text(pattern_file) if pattern_file else arguments[0])
     except PatternError as error:
-        if not pattern_file and os.path.exists(arguments[0]):
-            raise click.UsageError(f"the pattern comes first, or after -f, but {arguments[0]} is a path") from None
-        raise PatternError(f"{pattern_file}: {error.cause}" if pattern_file else error.cause, error.excerpt) from None
+        if pattern_file:
+            raise PatternError(f"{urls.shown(pattern_file)}: {error.cause}", error.excerpt) from None
+        if urls.is_url(arguments[0]) or os.path.exists(arguments[0]):
+            path = urls.shown(arguments[0])
+            raise click.UsageError(f"the pattern comes first, or after -f, but {path} is a path") from None
+        raise
     output = Output(show_all=show_all, quiet=quiet)
     modes = {"quiet": quiet, "json": as_json, "count": count, "tree": tree, "list": True}
     mode = next(name for name, is_chosen in modes.items() if is_chosen)

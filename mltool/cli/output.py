@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 from mltool import progress
 from mltool.cli.streams import writing_to_stderr
 from mltool.errors import MltoolError, ModelError, PatternError
+from mltool.files.urls import without_secrets
 from mltool.reports.blocks import Block, Line, Span, aside
 from mltool.reports.piped import piped_lines
 from mltool.wording import counted
@@ -58,12 +59,12 @@ class Output:
         sys.stdout.writelines(parts)
 
     def warn(self, message: str) -> None:
-        self.show([aside(Span("warning: ", "warning"), message)])
+        self.show([aside(Span("warning: ", "warning"), without_secrets(message))])
 
     def error(self, error: MltoolError | str) -> None:
         self._had_trouble = True
         cause, excerpt = (error.cause, error.excerpt) if isinstance(error, PatternError) else (str(error), ())
-        self._write(aside(Span("mltool: ", "bad"), cause, wraps=False), sys.stderr)
+        self._write(aside(Span("mltool: ", "bad"), without_secrets(cause), wraps=False), sys.stderr)
         for line in excerpt:
             self._write(aside(line, indent=2, wraps=False), sys.stderr)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
@@ -13,7 +14,8 @@ from click.shell_completion import CompletionItem
 
 from mltool.arrays.printing import DEFAULT_MAX_VALUES
 from mltool.cli.output import Output
-from mltool.errors import MltoolError, ModelError, OptionError
+from mltool.errors import MltoolError, ModelError, OptionError, RemoteError
+from mltool.files import urls
 from mltool.formats.detection import FORMATS
 from mltool.formats.loading import load
 from mltool.model.model import Model
@@ -105,8 +107,22 @@ def completion(
 def open_model(path: str, format: str | None, output: Output, shapes: Shapes | None = None) -> Model:
     model = load(path, format, shapes)
     for warning in model.warnings:
-        output.warn(f"{path}: {warning}")
+        output.warn(f"{model.path}: {warning}")
     return model
+
+
+def expand_wildcards(paths: Sequence[str]) -> list[str]:
+    """cmd and PowerShell leave *.onnx to the program. No file there has * or ? in its name, so none is mistaken."""
+    if sys.platform != "win32":
+        return list(paths)
+    import glob
+
+    expanded = []
+    for path in paths:
+        has_wildcard = not urls.is_url(path) and ("*" in path or "?" in os.path.splitdrive(path)[1])
+        found = glob.glob(path.replace("[", "[[]")) if has_wildcard else []  # A bracket is only a bracket.
+        expanded += sorted(found) or [path]
+    return expanded
 
 
 def check_one_input(paths: Sequence[str | None]) -> None:
@@ -127,15 +143,18 @@ def for_each_model(
     for index, path in enumerate(paths):
         if index:
             gc.collect(1)  # Nodes and their graph refer to each other.
+        label = urls.shown(path)
         try:
             with output.showing_progress(), open_model(path, format, output, shapes) as model:
                 results.append(work(model))
         except ModelError as error:
-            output.error(error.at(path))
+            output.error(error.at(label))
         except OptionError:
             raise
+        except RemoteError as error:
+            output.error(error)  # It names the file, which may be a shard.
         except MltoolError as error:
-            output.error(error if str(error).startswith(path) else f"{path}: {error}")
+            output.error(error if str(error).startswith(label) else f"{label}: {error}")
     return results
 
 

@@ -53,22 +53,23 @@ class ProgressBar(Listener):
     def _draw(self) -> None:
         if self._display is None:
             self._display = _new_display()
-            self._display.add_task("", total=None, completed=self._done)
+            self._display.add_task("", total=self._total or None, completed=self._done)
             self._display.start()
         done = min(self._done, self._total - 1) if self._total else self._done  # The total is an estimate.
         self._display.update(self._display.task_ids[0], total=self._total or None, completed=done, refresh=True)
 
 
 def _new_display() -> Progress:
-    from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from mltool.cli.terminal import new_console
 
     return Progress(
         BarColumn(),
         DownloadColumn(binary_units=True),
         TimeRemainingColumn(),
         TextColumn("left"),
-        console=Console(file=sys.stderr),
+        console=new_console(sys.stderr),
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,

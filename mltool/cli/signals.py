@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import signal
+import sys
 from collections.abc import Callable
 
-_ENDING = ("SIGTERM", "SIGHUP")
+_ENDING = ("SIGTERM", "SIGHUP", "SIGBREAK")  # The last is Ctrl-Break on Windows.
 
 
 class _Terminated(BaseException):
@@ -34,3 +35,10 @@ def run_until_terminated(run: Callable[[], int]) -> int:
         signal.raise_signal(termination.args[0])
         return 128 + int(termination.args[0])  # The first process of a container outlives its own signal.
     return status
+
+
+def end_by_broken_pipe() -> None:
+    """As any filter does, where there is such a signal. Until now it was ignored, since a socket sends it too."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGPIPE)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 
 import click
 
@@ -17,7 +16,7 @@ from mltool.reports.summaries import contents_report, modules_report, summary_re
 from mltool.summaries.contents import Contents
 from mltool.summaries.modules import by_module
 from mltool.summaries.summary import Summary, ops_in_use, summarize
-from mltool.wording import counted
+from mltool.wording import counted, shell_word
 
 
 @click.command("summary")
@@ -82,7 +81,8 @@ def command(
             output.warn(f"{summary.quantized.faults[0]}; {count} counted as stored")
         return True
 
-    parameters.for_each_model(paths, format, output, work, parameters.shapes_to_infer_from(infer_shapes, shapes))
+    sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
+    parameters.for_each_model(parameters.expand_wildcards(paths), format, output, work, sizes)
     return output.status()
 
 
@@ -93,7 +93,7 @@ def _how_to_get_shapes(model: Model, summary: Summary, are_fixed: bool) -> str:
     if not free:
         return "; try --infer-shapes"
     sizes = "x".join("1" if size is None else str(size) for size in free[0].shape or ())
-    return f"; try --infer-shapes with real sizes in --shape {shlex.quote(f'{free[0].name}={sizes}')}"
+    return f"; try --infer-shapes with real sizes in --shape {shell_word(f'{free[0].name}={sizes}')}"
 
 
 def _row(summary: Summary) -> dict[str, object]:

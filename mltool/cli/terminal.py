@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import suppress
 from functools import cache
 from typing import TextIO
 
@@ -22,9 +24,28 @@ _STYLES = {
 }
 
 
-@cache
-def console_for(stream: TextIO) -> Console:
-    return Console(file=stream)
+def new_console(stream: TextIO) -> Console:
+    if sys.platform == "win32":
+        _turn_on_escapes(stream)
+    return Console(file=stream, legacy_windows=False)
+
+
+console_for = cache(new_console)
+
+if sys.platform == "win32":
+    import ctypes
+    import msvcrt
+    from ctypes import wintypes
+
+    _ENABLE_VIRTUAL_TERMINAL_PROCESSING = 4
+
+    def _turn_on_escapes(stream: TextIO) -> None:
+        """The console of cmd and PowerShell prints escape sequences as text until it is asked to obey them."""
+        with suppress(OSError):  # A stream that stands in for a terminal may have no handle.
+            handle = wintypes.HANDLE(msvcrt.get_osfhandle(stream.fileno()))
+            mode = wintypes.DWORD()
+            if ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(mode)):
+                ctypes.windll.kernel32.SetConsoleMode(handle, mode.value | _ENABLE_VIRTUAL_TERMINAL_PROCESSING)
 
 
 def rendered(block: Block, stream: TextIO, *, show_all: bool) -> str:

@@ -21,6 +21,7 @@ from mltool.compare.verdicts import Judge, Line
 from mltool.errors import MltoolError
 from mltool.model.model import Model
 from mltool.numbering import natural_key
+from mltool.tensors.read_ahead import will_read
 from mltool.tensors.selection import select
 from mltool.weights.as_stored import layers_as_stored
 from mltool.weights.inventory import Inventory, Weight
@@ -78,6 +79,8 @@ def diff_constants(expected: Model, actual: Model, options: Options, adapter: Mo
         merge_into(sides[0], adapter, actual)
     shown = (weight.constant.storage.stored_bytes for weight in sides[0].weights if selection.shows(weight))
     progress.listener().expect(sum(shown))
+    for side in sides:
+        will_read(side.model, (weight.constant for weight in side.weights if selection.shows(weight)))
     planner = planned(*sides, options)
     plan = planner.plan
     judge = Judge(planner, _audited(planner, options), options)
@@ -105,11 +108,19 @@ def _audited(planner: Planner, options: Options) -> Findings:
 
 
 def _claim_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Line]:
-    for claim in planner.plan.claims:
+    plan = planner.plan
+    will_read(plan.expected.model, (each.constant for each, _ in _sides_shown(plan, selection)))
+    will_read(plan.actual.model, (target.constant for _, target in _sides_shown(plan, selection)))
+    for claim in plan.claims:
         shown = [weight for weight in claim.form.weights if selection.shows(weight, claim.target)]
         if shown:
-            with planner.plan.reading(claim.form.lead):
+            with plan.reading(claim.form.lead):
                 yield from (line for line in judge.lines(claim) if line.expected in shown)
+
+
+def _sides_shown(plan: Plan, selection: _Selection) -> Iterator[tuple[Weight, Weight]]:
+    sides = ((weight, claim.target) for claim in plan.claims for weight in claim.form.weights)
+    return (pair for pair in sides if selection.shows(*pair))
 
 
 def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Line]:

@@ -12,9 +12,10 @@ from mltool import limits
 from mltool.compare.claims import Form
 from mltool.compare.planner import Planner
 from mltool.errors import MltoolError, PatternError
+from mltool.files import urls
+from mltool.files.text import read_text
 from mltool.formulas.expr import Expr, FormulaError
 from mltool.formulas.language import Formula
-from mltool.patterns.files import read_text
 from mltool.regex import gap_matcher
 from mltool.weights.inventory import Inventory, Weight
 from mltool.wording import did_you_mean, printable
@@ -113,6 +114,7 @@ class Map:
 
 def read_map(path: str) -> Map:
     text = read_text(path, limits.MAP_FILE_BYTES)
+    path = urls.shown(path)
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from mltool.errors import ModelError
-from mltool.files.sources import Source
+from mltool.files.sources import Extent, Source
 
 
 class Folder(ABC):
     """Names are relative, with / between their parts. None leads out of the folder, whatever a model says."""
+
+    is_remote = False  # Whether opening or reading a file may cost a request to a server.
 
     @abstractmethod
     def open(self, name: str, label: str | None = None) -> Source:
@@ -35,12 +38,29 @@ class Folder(ABC):
         """Open a file only to see what it is. It does not become one of the model's files."""
         return self.open(name)
 
+    def will_open(self, names: Iterable[str]) -> None:  # noqa: B027
+        """These files are about to be opened. A remote folder asks for them all at once."""
+
+    def will_look_at(self, extents: Iterable[Extent]) -> None:  # noqa: B027
+        """These small, scattered runs of bytes are about to be read. A remote folder asks for them all at once."""
+
+    def will_read(self, extents: Iterable[Extent]) -> None:  # noqa: B027
+        """These bytes are about to be read, in this order. Only a remote folder looks at them, to fetch ahead."""
+
+    def notes(self) -> list[str]:
+        """What an answer about this folder cannot promise."""
+        return []
+
     def has_opened(self, path: str) -> bool:
         """Whether this local path is one of the files that were opened."""
         return False
 
     def close(self) -> None:  # noqa: B027
         """Give back what the sources hold. They can still be read."""
+
+
+def outside_the_folder(name: str) -> ModelError:
+    return ModelError(f"{name} lies outside the model's folder, so it is not read")
 
 
 class NoFolder(Folder):

@@ -5,43 +5,73 @@ from __future__ import annotations
 import itertools
 import os
 import stat
+import sys
 import time
 import weakref
+from abc import abstractmethod
 
 from mltool.errors import ModelError
-from mltool.files.folders import Folder
+from mltool.files.descriptors import READ_FLAGS, Descriptor
+from mltool.files.file_names import is_file_name
+from mltool.files.folders import Folder, outside_the_folder
 from mltool.files.sources import Source
 
 _KEPT_OPEN = 64  # In the whole process, besides the first file of each model.
 _MOST_LISTED = 2000  # A subfolder may hold a whole data set.
+_WORTH_AN_OPEN = 1 << 18  # Bytes. A smaller read is quicker to wait for its turn.
+
+_kept_open: weakref.WeakSet[Descriptor] = weakref.WeakSet()
 
 
-class _Descriptor:
-    """It is closed when its last holder lets go, and so never under a read in another thread."""
+class RegularFile(Source):
+    """A file as it was when it was opened: a read fails if the file has been written to since."""
 
-    def __init__(self, number: int) -> None:
-        self.number = number
-        weakref.finalize(self, os.close, number)
+    def __init__(self, descriptor: Descriptor, label: str) -> None:
+        self.label = label
+        status = os.fstat(descriptor.number)
+        self.size = status.st_size
+        self.identity = (status.st_dev, status.st_ino)
+        # The second also tells of a rename. On Windows it may be the time of creation, which only tells of a copy.
+        self.changed_at = max(status.st_mtime_ns, status.st_ctime_ns)
+        self._version = _version_of(status)
+
+    def is_at(self, path: str) -> bool:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return False
+        return self.identity == (status.st_dev, status.st_ino)
+
+    @abstractmethod
+    def read_into(self, offset: int, target: memoryview) -> None: ...
+
+    def _read(self, offset: int, size: int) -> bytes:
+        data = bytearray(size)
+        self.read_into(offset, memoryview(data))
+        return bytes(data)
+
+    def _fill(self, descriptor: Descriptor, offset: int, target: memoryview) -> None:
+        while target:
+            try:
+                count = descriptor.read_into(offset, target)
+            except OSError as error:
+                raise ModelError(f"cannot read {self.label}: {error.strerror}") from None
+            if not count:
+                raise ModelError(f"{self.label} was truncated while it was being read")
+            offset, target = offset + count, target[count:]
+        # After the read, so that a write during it is seen too.
+        if _version_of(os.fstat(descriptor.number)) != self._version:
+            raise _changed(self.label)
 
 
-_kept_open: weakref.WeakSet[_Descriptor] = weakref.WeakSet()
-
-
-class File(Source):
-    """A regular file, as it was when it was opened: a read fails if the file has been written to since.
-
-    Once closed it opens itself for each read, so tensors outlive their model.
-    """
+class File(RegularFile):
+    """One that has a path. Once closed it opens itself for each read, so tensors outlive their model."""
 
     def __init__(self, path: str, label: str) -> None:
         self.path = _absolute(path)
-        self.label = label
-        descriptor, status = self._open()
-        self.size = status.st_size
-        self.identity = (status.st_dev, status.st_ino)
-        self.changed_at = max(status.st_mtime_ns, status.st_ctime_ns)  # The second also tells of a rename.
-        self._version = _version_of(status)
-        self._descriptor: _Descriptor | None = _Descriptor(descriptor)
+        descriptor = _open(self.path, label)
+        super().__init__(descriptor, label)
+        self._descriptor: Descriptor | None = descriptor
 
     def close(self) -> None:
         self._descriptor = None
@@ -52,51 +82,16 @@ class File(Source):
         else:
             _kept_open.add(self._descriptor)
 
-    def is_at(self, path: str) -> bool:
-        try:
-            status = os.stat(path)
-        except OSError:
-            return False
-        return self.identity == (status.st_dev, status.st_ino)
-
-    def _open(self) -> tuple[int, os.stat_result]:
-        try:
-            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)  # Opening a pipe would wait for ever.
-        except OSError as error:
-            raise ModelError(f"cannot open {self.label}: {error.strerror}") from None
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            os.close(descriptor)
-            raise ModelError(f"{self.label} is not a regular file")
-        return descriptor, status
-
-    def _read(self, offset: int, size: int) -> bytes:
-        data = bytearray(size)
-        self.read_into(offset, memoryview(data))
-        return bytes(data)
-
     def read_into(self, offset: int, target: memoryview) -> None:
-        if kept := self._descriptor:
-            self._fill(kept.number, offset, target)
+        kept = self._descriptor
+        if kept and (len(target) < _WORTH_AN_OPEN or not kept.is_busy):
+            self._fill(kept, offset, target)
             return
-        descriptor, _ = self._open()
+        own = _open(self.path, self.label)
         try:
-            self._fill(descriptor, offset, target)
+            self._fill(own, offset, target)
         finally:
-            os.close(descriptor)
-
-    def _fill(self, descriptor: int, offset: int, target: memoryview) -> None:
-        while target:
-            try:
-                count = os.preadv(descriptor, [target], offset)
-            except OSError as error:
-                raise ModelError(f"cannot read {self.label}: {error.strerror}") from None
-            if not count:
-                raise ModelError(f"{self.label} was truncated while it was being read")
-            offset, target = offset + count, target[count:]
-        # After the read, so that a write during it is seen too.
-        if _version_of(os.fstat(descriptor)) != self._version:
-            raise _changed(self.label)
+            own.close()
 
 
 class LocalFolder(Folder):
@@ -110,24 +105,30 @@ class LocalFolder(Folder):
     def _path_of(self, name: str) -> str:
         """Only the text of the name is tested, so a link may lead anywhere."""
         relative = os.path.normpath(name)
-        if "\0" in name or os.path.isabs(name) or relative.split(os.sep)[0] == os.pardir:
-            raise ModelError(f"{name} lies outside the model's folder, so it is not read")
+        parts = relative.split(os.sep)
+        has_drive = bool(os.path.splitdrive(relative)[0])
+        if "\0" in name or has_drive or parts[0] in ("", os.pardir):
+            raise outside_the_folder(name)
+        if not all(map(is_file_name, parts)):
+            raise ModelError(f"{name} is not a file name on Windows, so it is not read")
         return os.path.join(self._path, relative)
 
     def open(self, name: str, label: str | None = None) -> File:
         path = self._path_of(name)
-        if path not in self._files:
+        key = os.path.normcase(path)
+        if key not in self._files:
             try:
                 file = File(path, label or name)
             except UnicodeError:
                 raise ModelError(f"{name} is not a file name") from None
             # A file of weights may be opened long after its graph. A time in the future is only a wrong clock.
             if self._files and self._opened_at < file.changed_at <= time.time_ns():
+                file.close()
                 raise _changed(file.label)
-            self._files[path] = file
+            self._files[key] = file
             if len(self._files) > 1:
                 file.close_if_many_are_open()
-        return self._files[path]
+        return self._files[key]
 
     def exists(self, name: str) -> bool:
         try:
@@ -152,7 +153,7 @@ class LocalFolder(Folder):
         return sorted(names)
 
     def uses(self, name: str) -> bool:
-        return self._path_of(name) in self._files
+        return os.path.normcase(os.path.join(self._path, os.path.normpath(name))) in self._files
 
     def glance(self, name: str) -> File:
         return File(self._path_of(name), name)
@@ -165,8 +166,21 @@ class LocalFolder(Folder):
             file.close()
 
 
+def _open(path: str, label: str) -> Descriptor:
+    try:
+        number = os.open(path, READ_FLAGS)
+    except OSError as error:
+        raise ModelError(f"cannot open {label}: {error.strerror}") from None
+    if not stat.S_ISREG(os.fstat(number).st_mode):
+        os.close(number)
+        raise ModelError(f"{label} is not a regular file")
+    return Descriptor(number)
+
+
 def _absolute(path: str) -> str:
     """The working directory may change later. It may also be gone, so it is asked for only if it is needed."""
+    if sys.platform == "win32":
+        return os.path.abspath(path)  # Each drive has a working directory of its own.
     if os.path.isabs(path):
         return path
     try:

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from mltool.errors import ModelError
 
 _BLOCK = 1 << 19
+
+
+class Extent(NamedTuple):
+    """A run of bytes in a source."""
+
+    source: Source
+    offset: int
+    size: int
 
 
 class Source(ABC):
@@ -17,6 +26,7 @@ class Source(ABC):
 
     size: int
     label = "the file"
+    is_remote = False  # Whether a read may cost a request to a server.
 
     def shortfall(self, offset: int, size: int) -> str | None:
         """Why these bytes are not there, or None if they are."""
@@ -39,6 +49,13 @@ class Source(ABC):
     def blocks(self, offset: int, size: int) -> Iterator[bytes]:
         for start in range(offset, offset + size, _BLOCK):
             yield self.read(start, min(_BLOCK, offset + size - start))
+
+    def in_file(self, offset: int, size: int) -> Extent:
+        """Where these bytes come from, for a source that is a part of another. It may be a little more than them."""
+        return Extent(self, offset, size)
+
+    def begin_pass(self, offset: int, size: int) -> None:  # noqa: B027
+        """All these bytes are about to be read. A remote file starts to fetch them."""
 
     def is_at(self, path: str) -> bool:
         """Whether writing to this local path would change these bytes."""
@@ -68,6 +85,10 @@ class Window(Source):
     def __init__(self, whole: Source, start: int, size: int, label: str) -> None:
         self._whole, self._start = whole, start
         self.size, self.label = size, label
+        self.is_remote = whole.is_remote
+
+    def in_file(self, offset: int, size: int) -> Extent:
+        return self._whole.in_file(self._start + offset, size)
 
     def shortfall(self, offset: int, size: int) -> str | None:
         return super().shortfall(offset, size) or self._whole.shortfall(self._start + offset, size)
@@ -79,6 +100,43 @@ class Window(Source):
 
     def _read(self, offset: int, size: int) -> bytes:
         return self._whole.read(self._start + offset, size)
+
+
+class LazyWindow(Source):
+    """A run of bytes behind a small header of its own, which is read only once they are needed.
+
+    So listing an archive does not visit each member. `locate` reads the header and says where the run starts: after
+    the offset `header`, and not after `latest_start` in any usual file.
+    """
+
+    def __init__(
+        self, whole: Source, header: int, latest_start: int, locate: Callable[[], int], size: int, label: str
+    ) -> None:
+        self._whole = whole
+        self._header = header
+        self._latest_start = latest_start
+        self._locate = locate
+        self.size = size
+        self.label = label
+        self.is_remote = whole.is_remote
+
+    @cached_property
+    def _window(self) -> Window:
+        return Window(self._whole, self._locate(), self.size, self.label)
+
+    def shortfall(self, offset: int, size: int) -> str | None:
+        if self._latest_start + offset + size <= self._whole.size:
+            return super().shortfall(offset, size)
+        return self._window.shortfall(offset, size)
+
+    def in_file(self, offset: int, size: int) -> Extent:
+        return self._whole.in_file(self._header + offset, self._latest_start - self._header + size)
+
+    def read_into(self, offset: int, target: memoryview) -> None:
+        self._window.read_into(offset, target)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return self._window.read(offset, size)
 
 
 class Stream(io.RawIOBase):

@@ -8,11 +8,14 @@ import zlib
 
 from mltool import limits
 from mltool.errors import ModelError
-from mltool.files.sources import Source, Stream, Window
+from mltool.files.sources import Extent, LazyWindow, Source, Stream
 from mltool.formats.inflation import Inflater
 from mltool.wording import byte_size
 
 _LABEL = "its member of the archive"
+_FIXED_HEADER = 30  # It ends with the lengths of the name and of the extra field, which follow it.
+_USUAL_PADDING = 128  # torch aligns its members to 64 bytes.
+_HEAD = 1024
 # Everything that zipfile raises on a damaged archive.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
 
@@ -41,10 +44,20 @@ class Archive:
             raise ModelError(f"it claims to unpack to {byte_size(member.file_size)}, which is past the limit")
         return _Member(self._inflater, member, self._stored_bytes(member, member.compress_size))
 
+    def head_of(self, member: zipfile.ZipInfo) -> Extent:
+        """Where the first few hundred bytes of a member are."""
+        return Extent(self._source, member.header_offset, _HEAD)
+
     def _stored_bytes(self, member: zipfile.ZipInfo, size: int) -> Source:
-        # The member's own header may be longer than the table of contents says.
-        lengths = struct.unpack("<HH", self._source.read(member.header_offset + 26, 4))
-        return Window(self._source, member.header_offset + 30 + sum(lengths), size, _LABEL)
+        header = member.header_offset
+
+        def locate() -> int:
+            # The member's own header may be longer than the table of contents says.
+            lengths = struct.unpack("<HH", self._source.read(header + _FIXED_HEADER - 4, 4))
+            return header + _FIXED_HEADER + int(sum(lengths))
+
+        latest_start = header + _FIXED_HEADER + len(member.filename) + _USUAL_PADDING
+        return LazyWindow(self._source, header, latest_start, locate, size, _LABEL)
 
     def checksum_holds(self, member: zipfile.ZipInfo) -> bool:
         if member.compress_type != zipfile.ZIP_STORED:
@@ -63,6 +76,11 @@ class _Member(Source):
     def __init__(self, inflater: Inflater, member: zipfile.ZipInfo, packed: Source) -> None:
         self._inflater, self._member, self._packed = inflater, member, packed
         self.size = member.file_size
+        self.is_remote = packed.is_remote
+
+    def in_file(self, offset: int, size: int) -> Extent:
+        """It is inflated from its start, and is taken to be packed evenly."""
+        return self._packed.in_file(0, self._packed.size * (offset + size) // (self.size or 1))
 
     def _read(self, offset: int, size: int) -> bytes:
         return self._inflater.read(self._member, self._packed, offset, size)

@@ -17,9 +17,24 @@ from mltool.wording import listed
 _THE_FILE = "the file"
 _ENTRY_NAMES = [name for row in sorted(FORMATS.values(), key=lambda row: row.entry_rank) for name in row.entry_names]
 _ENTRY_ENDINGS = tuple(ending for row in FORMATS.values() for ending in row.entry_endings)
-_USUAL_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin", "Manifest.json")
+_TELLING_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin", "Manifest.json")
+# What is asked for where a server does not list a folder.
+USUAL_NAMES = (
+    *_ENTRY_NAMES,
+    *_TELLING_NAMES,
+    transformers_folders.INDEX,
+    "pytorch_model.bin.index.json",
+    "adapter_model.safetensors",
+    "model.weights.h5",
+    "model.onnx",
+    "openvino_model.xml",
+)
 _INDICES = (".bin.index.json", ".weights.json")
 _MODEL_ENDING = re.compile(r"\.(onnx|tflite|gguf|safetensors|np[yz]|pb|pbtxt|pth?|ckpt|h5|keras|mlmodel)\Z")
+_NEVER_A_MODEL = re.compile(
+    r"\.(md|txt|jinja|py|ya?ml|png|jpe?g|gif|pdf|wav)\Z"
+    r"|(tokenizer|vocab|tokens|tokens_map|_config)\.(json|model)\Z|\ALICENSE"
+)
 MOST_FILES_SNIFFED = 2000
 TRAINING_STATE = re.compile(r"(\A|/)(optimizer|scheduler|scaler|rng_state|training_args)[^/]*\Z")
 
@@ -52,7 +67,7 @@ def _model_in(folder: Folder) -> str:
     leaders = [name for name in names if name.endswith(_ENTRY_ENDINGS)]
     stems = tuple(name.removesuffix(ending) for name in leaders for ending in _ENTRY_ENDINGS if name.endswith(ending))
     others = [name for name in names[:MOST_FILES_SNIFFED] if not name.startswith(stems)]
-    formats = {name: found for name in others if (found := format_of(folder, name))}
+    formats = formats_of(folder, others)
     candidates = leaders + [name for name, found in formats.items() if not FORMATS[found].yields]
     candidates = _one_for_each_model(candidates or _without_shards(list(formats)))
     if len(candidates) > 1 and folder.exists(transformers_folders.CONFIG):
@@ -62,7 +77,7 @@ def _model_in(folder: Folder) -> str:
         raise ModelError(f"this folder holds several models; give one of {listed(candidates)}")
     if candidates:
         return candidates[0]
-    for name in _USUAL_NAMES:
+    for name in _TELLING_NAMES:
         if folder.exists(name):
             return name  # Reading it tells what is wrong with it.
     if suspect := _unreadable_model(folder, others):
@@ -109,6 +124,14 @@ def _without_shards(names: list[str]) -> list[str]:
         names = [name for name in names if name != "config.json"]  # Keras's graph, which is read with its weights.
     stems = tuple(name.removesuffix(ending) for name in names for ending in _INDICES if name.endswith(ending))
     return [name for name in names if name.endswith(_INDICES) or not name.startswith(stems)]
+
+
+def formats_of(folder: Folder, names: list[str]) -> dict[str, str]:
+    """Of those files that have one."""
+    if folder.is_remote:
+        names = [name for name in names if not _NEVER_A_MODEL.search(name)]  # Each look costs a request.
+    folder.will_open(names)
+    return {name: found for name in names if (found := format_of(folder, name))}
 
 
 def format_of(folder: Folder, name: str) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from mltool.formats import transformers_folders
-from mltool.formats.entry_points import MOST_FILES_SNIFFED, TRAINING_STATE, format_of
+from mltool.formats.entry_points import MOST_FILES_SNIFFED, TRAINING_STATE, formats_of
 from mltool.formats.origin import Origin
 from mltool.wording import listed
 
@@ -24,7 +24,7 @@ def notes_on_folder(origin: Origin, format: str) -> list[str]:
     if format == "safetensors":
         # Other formats may open their files later, and keep parts of themselves in subfolders.
         sniffed = [name for name in unread[:MOST_FILES_SNIFFED] if not TRAINING_STATE.search(name)]
-        left_out.update(name for name in sniffed if format_of(folder, name))
+        left_out.update(formats_of(folder, [name for name in sniffed if name not in left_out]))
         left_out.update(name for name in folder.names_below() if _has_name_of_weights(name) and not folder.uses(name))
     if not left_out:
         return []

@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
-import io
 import os
 import stat
-import sys
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import BinaryIO
 
-from mltool import limits
 from mltool.errors import ModelError, OptionError
+from mltool.files import urls
 from mltool.files.folders import NoFolder
-from mltool.files.local import File, LocalFolder
+from mltool.files.local import LocalFolder
+from mltool.files.piped import drain, standard_input
 from mltool.files.sources import Memory, Source
 from mltool.formats.detection import FORMATS, Format, detect, imported
-from mltool.formats.entry_points import find_entry
+from mltool.formats.entry_points import USUAL_NAMES, find_entry
 from mltool.formats.origin import Origin
 from mltool.formats.shard_names import note_on_lone_shard
 from mltool.formats.transformers_folders import is_described_by_config
 from mltool.model.model import Model
-from mltool.wording import byte_size
 
 
 def load(
@@ -43,7 +40,8 @@ def load(
 
         return model_of_arrays(source, copy=copy)
     if isinstance(source, str | os.PathLike):
-        origin = _open(os.fsdecode(source))
+        path = os.fsdecode(source)
+        origin = _open_url(path) if urls.is_url(path) else _open(path)
     elif isinstance(source, bytes | bytearray | memoryview):
         origin = _lone("<bytes>", Memory(bytes(source)))
     else:
@@ -59,10 +57,13 @@ def load(
 def read(origin: Origin, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
     try:
         model = _read(origin, FORMATS[format or detect(origin)], shapes)
-        return _with_its_folder(model, origin)
+        model = _with_its_folder(model, origin)
     except ModelError as error:
         origin.folder.close()
         raise error.at(origin.path) from None
+    if notes := origin.folder.notes():
+        return dataclasses.replace(model, notes=[*model.notes, *notes])
+    return model
 
 
 def _with_its_folder(model: Model, origin: Origin) -> Model:
@@ -100,10 +101,10 @@ def _lone(path: str, source: Source) -> Origin:
 def _open(path: str) -> Origin:
     try:
         if path == "-":
-            return _lone(path, _standard_input())
+            return _lone(path, standard_input())
         if os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode):
             with open(path, "rb") as pipe:
-                return _lone(path, _drain(pipe))
+                return _lone(path, drain(pipe))
         if os.path.isdir(path):
             return find_entry(path, LocalFolder(path), None)
         if os.path.islink(path) and not os.path.exists(path):
@@ -116,16 +117,11 @@ def _open(path: str) -> Origin:
         raise error.at(path) from None
 
 
-def _standard_input() -> Source:
-    if stat.S_ISREG(os.fstat(0).st_mode) and not sys.stdin.buffer.tell():
-        return File("/dev/stdin", "the file")  # A redirected file need not be held in memory.
-    return _drain(sys.stdin.buffer)
+def _open_url(url: str) -> Origin:
+    from mltool.files.remote.opening import locate
 
-
-def _drain(stream: BinaryIO) -> Source:
-    held = io.BytesIO()  # It grows in place, and hands its bytes over without a copy.
-    while block := stream.read(limits.MIB):
-        if held.tell() + len(block) > limits.PIPED_BYTES:
-            raise ModelError(f"piped input is past the limit of {byte_size(limits.PIPED_BYTES)}; give it as a file")
-        held.write(block)
-    return Memory(held.getvalue())
+    shown = urls.shown(url)
+    try:
+        return find_entry(shown, *locate(url, USUAL_NAMES))
+    except ModelError as error:
+        raise error.at(shown) from None

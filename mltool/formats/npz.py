@@ -19,6 +19,8 @@ from mltool.wording import listed
 
 __all__ = ["holds", "read", "write"]
 
+_MOST_HEADERS_AHEAD = 1000  # Their pages must fit a remote folder's cache.
+
 
 def read(origin: Origin) -> Model:
     archive = origin.sample.archive
@@ -27,13 +29,19 @@ def read(origin: Origin) -> Model:
     if others and not arrays:
         raise ModelError(f"it is a zip archive ({listed(others, 3)}); unpack it first")
     notes = [f"skipped what is no array: {listed(others)}"] if others else []
-    names = (member.filename.removesuffix(".npy") for member in arrays)
+    names = map(_name_of, arrays)
+    origin.folder.will_look_at(archive.head_of(member) for member in arrays[:_MOST_HEADERS_AHEAD])
     weights = Weights(names, lambda row: _tensor(archive, arrays[row]))
     return Model(origin.path, origin.folder, "npz", [weights], notes=notes)
 
 
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """As it is stored. On Windows, zipfile's `filename` has a slash for each backslash."""
+    return member.orig_filename.removesuffix(".npy")
+
+
 def _tensor(archive: Archive, member: zipfile.ZipInfo) -> Tensor:
-    name = member.filename.removesuffix(".npy")
+    name = _name_of(member)
     try:
         tensor = npy.array_at(archive.open(member), 0, member.file_size, name)
     except ModelError as error:
@@ -50,5 +58,7 @@ def write(file: BinaryIO, tensors: Sequence[Tensor]) -> None:
             name = tensor.name
             if not name.isprintable() or len(name) > 10_000 or ".." in name.replace("\\", "/").split("/"):
                 raise MltoolError(f"{name} is not safe as a name in a zip archive; save to .safetensors")
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            entry = zipfile.ZipInfo()
+            entry.filename = f"{name}.npy"  # On Windows the constructor would turn a backslash into a slash.
+            with archive.open(entry, "w", force_zip64=True) as member:
                 npy.write(member, [tensor])

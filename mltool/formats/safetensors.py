@@ -17,7 +17,7 @@ from mltool.arrays.undecoded import Undecoded
 from mltool.errors import MltoolError, ModelError
 from mltool.files.sources import Source
 from mltool.formats.origin import Origin, decode_text, parse_json
-from mltool.formats.shard_names import all_shards, read_unindexed, shard_named
+from mltool.formats.shard_names import Shard, read_unindexed, shard_named
 from mltool.lazy import np
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
@@ -78,7 +78,7 @@ def read(origin: Origin) -> Model:
     if origin.sample.is_json_with(b'"weight_map"'):
         _add_shards(origin, contents)
     elif origin.is_whole_folder and (shard := shard_named(origin.name)):
-        _add_unindexed_shards(origin, all_shards(shard, origin.folder.names()), contents)
+        _add_unindexed_shards(origin, shard, contents)
     else:
         contents.entries.update(_header(origin.source, contents))
     framework = contents.metadata.values.get("format")
@@ -172,6 +172,7 @@ class ShardIndex:
         if isinstance(stated := index.get("metadata"), dict):
             metadata.add_tree("", stated)
         self.shards: list[str] = list(dict.fromkeys(places.values()))
+        origin.folder.will_open(self.shards)
         self._places: dict[str, str] = places
         self._faults: dict[str, str] = {}
 
@@ -216,11 +217,11 @@ def _add_shards(origin: Origin, contents: _Contents) -> None:
     contents.entries.update(index.lost(contents.entries))
 
 
-def _add_unindexed_shards(origin: Origin, shards: Sequence[str], contents: _Contents) -> None:
+def _add_unindexed_shards(origin: Origin, one: Shard, contents: _Contents) -> None:
     def header_of(shard: str) -> dict[str, _Entry]:
         return _header(origin.folder.open(shard), contents)
 
-    contents.entries.update(read_unindexed(shards, header_of, contents.notes))
+    contents.entries.update(read_unindexed(origin.folder, one, header_of, contents.notes))
 
 
 def holds(dtype: DType) -> bool:

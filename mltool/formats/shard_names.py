@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from mltool.errors import ModelError
+from mltool.files.folders import Folder
 
 _Held = TypeVar("_Held")
 
@@ -46,9 +47,11 @@ def note_on_lone_shard(name: str) -> str | None:
 
 
 def read_unindexed(
-    shards: Sequence[str], read: Callable[[str], Mapping[str, _Held]], notes: list[str]
+    folder: Folder, one: Shard, read: Callable[[str], Mapping[str, _Held]], notes: list[str]
 ) -> dict[str, _Held]:
     """The tensors of all. Nothing tells what a broken shard held, so it spoils the whole."""
+    shards = all_shards(one, folder.names())
+    folder.will_open(shards)
     tensors: dict[str, _Held] = {}
     holders: dict[str, str] = {}
     for shard in shards:

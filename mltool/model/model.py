@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -14,7 +13,7 @@ from mltool.files.folders import Folder
 from mltool.model.graph import Constant, Graph, Node
 from mltool.model.metadata import Metadata, MetadataValue, Signature
 from mltool.model.semantics import Semantics
-from mltool.wording import did_you_mean
+from mltool.wording import did_you_mean, shell_word
 
 _Rows: TypeAlias = dict[str, list[tuple[Graph, int]]]
 
@@ -160,7 +159,7 @@ class Model:
         words = [self.path, name]
         if any(word.startswith("-") for word in words):
             words.insert(0, "--")
-        return f"mltool show {shlex.join(words)}"
+        return f"mltool show {' '.join(map(shell_word, words))}"
 
     def _pointer(self, name: str) -> str:
         command = self.show_command(name)

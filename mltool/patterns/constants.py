@@ -105,12 +105,12 @@ def _every_element(wanted: Wanted, tensor: Tensor) -> Cause | None:
         return _mismatch_at(0, wanted, first, tensor)
     if tensor.elements == 1:
         return None
+    tensor.begin_pass()
     for chunk, (start, _, _) in tensor.read_spans(tensor.spans()):
         values = widened(chunk, tensor.dtype)
         for index in _telling_elements(wanted, values, tensor.dtype):
             if not wanted.accepts(value := values[index : index + 1].tolist()[0], tensor.dtype):
                 return _mismatch_at(start + index, wanted, value, tensor)
-    tensor.verify()
     return None
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import glob
 import math
 import re
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 from mltool.compare.coverage import covered_elements
@@ -14,7 +13,7 @@ from mltool.compare.results import Pair
 from mltool.compare.verdicts import Line as Finding
 from mltool.reports.blocks import Cell, Line, Span, aside
 from mltool.weights.inventory import Weight
-from mltool.wording import counted, short_count
+from mltool.wording import counted, shell_word, short_count
 
 _MOST_EXCLUSIONS = 4
 _LAST_BITS = 1e-6
@@ -40,7 +39,7 @@ def advice(outcome: Outcome) -> Iterator[Line]:
         yield aside(Span("If what is extra was made of what is missing, --map can say how.", "faint"))
     elif patterns := _gone_modules(outcome, failing):
         yield aside(Span("If what is missing was meant to be dropped:", "faint"))
-        yield aside(" ".join(f"--exclude {shlex.quote(each)}" for each in patterns), indent=2, wraps=False)
+        yield aside(" ".join(f"--exclude {shell_word(each)}" for each in patterns), indent=2, wraps=False)
 
 
 def _looks_reversed(outcome: Outcome, failing: Sequence[Finding]) -> bool:

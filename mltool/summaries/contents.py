@@ -17,6 +17,7 @@ from mltool.model.identity import SCALES
 from mltool.model.metadata import StoredList
 from mltool.model.model import Model
 from mltool.tensors.digest import digest
+from mltool.tensors.read_ahead import will_read
 from mltool.wording import shape_text
 
 _LONGEST_LIST = 16
@@ -126,7 +127,9 @@ class Contents:
 
     def constants(self) -> Iterator[ConstantEntry]:
         progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in self._model.constants))
-        for node in _in_stable_order([tensor.node for tensor in self._model.constants]):
+        nodes = list(_in_stable_order([tensor.node for tensor in self._model.constants]))
+        will_read(self._model, (node.constant for node in nodes if node.constant))
+        for node in nodes:
             if tensor := node.constant:
                 yield ConstantEntry(node.graph.name, tensor.name, str(tensor.dtype), tensor.shape, self._digest(tensor))
 

@@ -24,9 +24,9 @@ def values_digest(tensor: Tensor) -> bytes:
     """The run of equal values at the end counts as one, so a filled tensor is never expanded."""
     if not tensor.elements:
         return as_bytes(tensor.read(0, 0))
-    last = as_bytes(tensor.read(tensor.elements - 1, tensor.elements))
     spans = tensor.spans()
-    tensor.verify()
+    tensor.begin_pass()
+    last = as_bytes(tensor.read(tensor.elements - 1, tensor.elements))
     running = hashlib.sha256(last)
     total = running.copy()  # As it was after the latest value that is not the last one.
     for values, span in tensor.read_spans(spans):

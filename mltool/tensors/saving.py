@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
+from typing import BinaryIO
 
 from mltool.arrays import dtypes
 from mltool.arrays.arithmetic import widened
@@ -15,6 +16,7 @@ from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Mapped
 from mltool.arrays.tensor import Tensor
 from mltool.errors import MltoolError, OptionError
+from mltool.files.file_names import is_file_name
 from mltool.formats import npy, npz, safetensors
 from mltool.model.model import Model
 from mltool.wording import listed
@@ -27,6 +29,8 @@ def save(path: str, tensors: Sequence[Tensor], source: Model | None = None) -> l
     ending = os.path.splitext(path)[1].lower()
     if ending not in _WRITERS:
         raise OptionError(f"{path}: the file to save must end in .npy, .npz or .safetensors")
+    if not is_file_name(os.path.basename(path)):
+        raise OptionError(f"{path}: Windows allows no file of this name; save to another")
     if source and source.folder.has_opened(path):
         raise OptionError(f"{path}: it is an input, and is never overwritten; save to another file")
     writer, warnings = _WRITERS[ending], []
@@ -40,19 +44,29 @@ def save(path: str, tensors: Sequence[Tensor], source: Model | None = None) -> l
     if len({tensor.name for tensor in tensors}) < len(tensors):
         warnings.append("some names repeat, so all but the first of each are saved with #2, #3 and so on")
     try:
-        # Beside the target, so that the rename is atomic. In a folder, so that the file gets the usual permissions.
-        with tempfile.TemporaryDirectory(prefix=".mltool-", dir=os.path.dirname(path) or os.curdir) as folder:
-            draft = os.path.join(folder, "draft")
-            if sum(tensor.dense_bytes for tensor in fitted) > shutil.disk_usage(folder).free:
+        with _replacing(path) as file:
+            if sum(tensor.dense_bytes for tensor in fitted) > shutil.disk_usage(os.path.dirname(file.name)).free:
                 raise MltoolError(f"{path}: the disk has no room for the values; take a slice")
-            with open(draft, "wb") as file:
-                writer.write(file, fitted)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(draft, path)
+            writer.write(file, fitted)
     except OSError as error:
         raise MltoolError(f"{path}: cannot save: {error.strerror}") from None
     return warnings
+
+
+@contextmanager
+def _replacing(path: str) -> Iterator[BinaryIO]:
+    """A draft that takes the place of `path` once it is whole."""
+    # Beside the target, so that the rename is atomic. Not by tempfile, whose files only their owner may read.
+    draft = os.path.join(os.path.dirname(path) or os.curdir, f".mltool-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(draft)
 
 
 def _names(tensors: Sequence[Tensor]) -> list[str]:

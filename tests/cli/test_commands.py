@@ -1,4 +1,5 @@
 import re
+import signal
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import mltool
 from mltool.cli import progress_bar
 from tests.commands import EXAMPLES, on_terminal, run
 from tests.files import const, graph, normal, safetensors_file
+from tests.platforms import IS_WINDOWS
 
 NET, EDITED = EXAMPLES / "net.pb", EXAMPLES / "net_edited.pb"
 COMMANDS = ["match", "inspect-tensor", "diff-const", "show", "summary", "check", "readers"]
@@ -142,10 +144,12 @@ def test_a_pipe_gets_one_whole_result_a_line(many):
 
 
 def test_a_closed_pipe_is_quiet(many):
-    result = subprocess.run(
-        ["bash", "-c", "mltool inspect-tensor $0 --json | head -1", many], capture_output=True, check=True
-    )
-    assert (result.stdout.count(b"\n"), result.stderr) == (1, b"")
+    command = ["mltool", "inspect-tensor", many, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().endswith(b"}\n")
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == (2 if IS_WINDOWS else -signal.SIGPIPE)
 
 
 def test_no_color():

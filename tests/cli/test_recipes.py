@@ -10,12 +10,13 @@ import pytest
 
 from tests.commands import EXAMPLES, ROOT, run
 from tests.files import const, graph, text_const
+from tests.platforms import needs_bash
 
 POISONED = graph(const("w", [np.nan])).SerializeToString()
 
 
 def recipe(containing):
-    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/recipes.md").read_text("utf-8"), re.DOTALL)
     return next(block for block in blocks if containing in block)
 
 
@@ -37,6 +38,7 @@ def shell(tmp_path, tmp_path_factory):
     return run_script
 
 
+@needs_bash
 def test_git_diff_names_the_changed_constant(shell):
     result = shell(
         f"{recipe('textconv')} git add .; git commit -qm first; cp {EXAMPLES}/net_edited.pb net.pb; git diff -U0"
@@ -45,6 +47,7 @@ def test_git_diff_names_the_changed_constant(shell):
     assert changes == [["-constant", "main", "hidden/kernel"], ["+constant", "main", "hidden/kernel"]]
 
 
+@needs_bash
 def test_git_can_ask_mltool_diff(shell):
     steps = f"git add .; git commit -qm first; cp {EXAMPLES}/net_edited.pb net.pb; git diff; git log -p --ext-diff"
     result = shell(f"{recipe('diff.model.command')} {steps}")
@@ -67,6 +70,7 @@ def test_an_empty_tensor_of_a_narrow_type_has_a_digest(write):
     assert len(run("summary", path, "--full", "--json").rows[0]["tensors"][0]["digest"]) == 16
 
 
+@needs_bash
 def test_the_pre_commit_hook_stops_a_nan(shell, write):
     write(".pre-commit-config.yaml", recipe("repo: local"))
     assert shell("pre-commit install; git add .; git commit -m good").returncode == 0
@@ -75,6 +79,7 @@ def test_the_pre_commit_hook_stops_a_nan(shell, write):
     assert (result.returncode, "holds 1 NaN" in result.stderr) == (1, True)
 
 
+@needs_bash
 def test_the_ci_step_fails_on_a_broken_rule(shell, write):
     write("rules.toml", (EXAMPLES / "rules.toml").read_bytes())
     write("source.safetensors", (EXAMPLES / "net.safetensors").read_bytes())
@@ -92,6 +97,7 @@ def test_the_ci_step_fails_on_a_broken_rule(shell, write):
         ("diff-const net.pb x conv/k", ["conv/kernel"]),
     ],
 )
+@needs_bash
 def test_bash_completes(shell, words, offered):
     typed = f"COMP_WORDS=(mltool {words}); COMP_CWORD={len(words.split())}"
     ask = typed + '; _mltool_completion mltool; echo "${COMPREPLY[@]}"'

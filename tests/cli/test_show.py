@@ -8,6 +8,7 @@ import pytest
 
 from tests.commands import EXAMPLES, FIXTURES, on_terminal, run
 from tests.files import const, gguf_file, gguf_text, graph, normal, onnx_model, onnx_node, safetensors_file
+from tests.platforms import IS_WINDOWS
 
 NET = EXAMPLES / "net.onnx"
 TEMPLATE = '{% for m in messages %}\n\t<|"\\ \x1b[2J [bold]&lt;é{% endfor %}'
@@ -113,12 +114,13 @@ def test_a_name_that_selects_nothing_is_one_error(diamond, name, hint):
 )
 def test_other_commands_point_to_a_show_that_works(arguments):
     command = run(*arguments).err.rpartition("mltool show")[2]
-    assert subprocess.run(["bash", "-c", f"mltool show {command}"], capture_output=True).returncode == 0
+    assert subprocess.run(f"mltool show {command.strip()}", shell=True, capture_output=True).returncode == 0
 
 
 def test_check_points_to_the_node(write):
     path = write("my g.pb", graph(("-r", "Relu", ["gone"])).SerializeToString())
-    assert f"mltool show -- '{path}' -r" in run("check", path).err
+    quote = '"' if IS_WINDOWS else "'"
+    assert f"mltool show -- {quote}{path}{quote} -r" in run("check", path).err
 
 
 def test_one_string_is_bare_in_a_pipe_and_text_everywhere_else(chat):

@@ -6,8 +6,12 @@ import subprocess
 import pytest
 
 from tests.commands import EXAMPLES
+from tests.platforms import posix_only
 
-pytestmark = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+pytestmark = [
+    posix_only("/dev/full, and a shell that closes streams"),
+    pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full"),
+]
 
 
 def in_a_shell(command):

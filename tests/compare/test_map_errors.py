@@ -114,7 +114,7 @@ def test_a_fault_in_an_entry(error_of, entry, cure):
         ('[[map]]\nactual = "w', "not TOML"),
         ("map = " + "[" * 5000, "nested too deeply"),
         ("map = " + "9" * 5000, "too long"),
-        (GOOD.encode("utf-16"), "save it as UTF-8"),
+        (f"# café\n{GOOD}".encode("cp1252"), "save it as UTF-8"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -8,6 +8,7 @@ import pytest
 import mltool
 from mltool.errors import ModelError
 from tests.files import normal, onnx_model, safetensors_file
+from tests.platforms import posix_only
 
 OLD, NEW = normal(8, 8), normal(8, 8, seed=1)
 EXTERNAL = {"name": "w", "dims": [8, 8], "data_type": 1, "data_location": 1}
@@ -33,6 +34,7 @@ def test_a_rewritten_file_is_not_read_as_the_old_one(write, is_closed):
         mltool.diff(before, path)
 
 
+@posix_only("a system that replaces an open file")
 def test_an_open_file_keeps_its_values_when_another_takes_its_name(write):
     path = write("m.safetensors", safetensors_file({"w": OLD}))
     before = mltool.load(path)
@@ -64,6 +66,7 @@ def test_a_data_file_is_found_after_a_change_of_directory(write, monkeypatch):
     assert model.constant("w").numpy().tolist() == OLD.tolist()
 
 
+@posix_only("a system that removes a working directory")
 def test_an_absolute_path_needs_no_working_directory(write, tmp_path, monkeypatch):
     path = write("m/w.safetensors", safetensors_file({"w": OLD}))
     (tmp_path / "gone").mkdir()

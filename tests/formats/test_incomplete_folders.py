@@ -9,6 +9,7 @@ import pytest
 import mltool
 from tests.commands import run
 from tests.files import normal, onnx_model, safetensors_file
+from tests.platforms import needs_links
 
 ONNX = onnx_model([], {"w": normal(2)})
 
@@ -73,12 +74,14 @@ def test_the_error_names_what_is_wrong(folder_of, files, cause):
 
 
 @pytest.mark.parametrize("target", ["absent", "weights"])
+@needs_links
 def test_a_folder_whose_only_file_cannot_be_opened(folder_of, target):
     folder = folder_of({})
     (folder / "weights").symlink_to(target)
     assert "cannot open weights" in run("summary", folder).err
 
 
+@needs_links
 def test_a_link_loop_does_not_spoil_a_folder(folder_of):
     folder = folder_of({"w.safetensors": holding("w"), "sub/notes": ""})
     for name in ("loop", "sub/loop", "other.onnx"):

@@ -1,12 +1,15 @@
+import json
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 from google.protobuf import text_format
 
 import mltool
 from tests.commands import EXAMPLES, run
-from tests.files import const, graph
+from tests.files import const, graph, safetensors_file
+from tests.platforms import needs_bash, needs_links
 
 GRAPH = graph(const("w", [[1, 2], [3, 4]]), ("r", "Relu", ["w"]))
 TEXT, BINARY = text_format.MessageToString(GRAPH), GRAPH.SerializeToString()
@@ -29,8 +32,20 @@ def test_an_ordinary_variant_reads_alike(write, name):
     assert model.constant("w").numpy().tolist() == [[1, 2], [3, 4]]
 
 
-@pytest.mark.parametrize("command", ["mltool match Relu - --count < $0", "mltool match Relu <(cat $0) --count"])
-def test_standard_input_and_pipes(write, command):
+def test_standard_input_may_be_a_pipe_or_a_file(write):
+    values = np.arange(256, dtype=np.uint8).repeat(2)  # Read as text, 26 would end it on Windows.
+    values[:2] = list(b"\r\n")
+    path = write("w.safetensors", safetensors_file({"w": values}))
+    command = ["mltool", "diff-const", "-", path, "--json"]
+    with path.open("rb") as file:
+        redirected = subprocess.check_output(command, stdin=file, stderr=subprocess.DEVNULL)
+    piped = subprocess.check_output(command, input=path.read_bytes(), stderr=subprocess.DEVNULL)
+    assert (json.loads(piped)["status"], piped) == ("equal", redirected)
+
+
+@needs_bash
+def test_a_pipe_may_have_a_path(write):
+    command = "mltool match Relu <(cat $0) --count"
     assert subprocess.check_output(["bash", "-c", command, write("g.pb", BINARY)]) == b"1\n"
 
 
@@ -41,6 +56,7 @@ def test_any_member_opens_a_checkpoint(tmp_path, member):
     assert mltool.load(folder / member).constant("labels").numpy().tolist() == [b"cat", b"dog"]
 
 
+@needs_links
 def test_files_may_be_links_into_a_cache(tmp_path):
     folder = shutil.copytree(EXAMPLES / "checkpoint", tmp_path / "snapshot")
     for number, path in enumerate(list(folder.iterdir())):
@@ -53,7 +69,7 @@ def test_pattern_and_rule_files_may_come_from_windows(write):
     assert run("match", "-f", write("p.txt", "\ufeff# é\r\nRelu(\r\n\tConst)\r\n"), model, "--count").out == "1\n"
     rules = write("r.toml", '\ufeff[[rule]]\r\npattern = """\r\nRelu\r\n"""\r\ncount = 1\r\n')
     assert run("check", model, "--rules", rules).status == 0
-    assert "UTF-8" in run("match", "-f", write("p.txt", "Relu".encode("utf-16")), model).err
+    assert "UTF-8" in run("match", "-f", write("p.txt", "Relu # é".encode("cp1252")), model).err
 
 
 def test_format_overrides_the_content(write):

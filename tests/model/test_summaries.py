@@ -8,6 +8,7 @@ import mltool
 from mltool.numbering import fold
 from tests.commands import EXAMPLES, on_terminal, run
 from tests.files import graph, normal, onnx_model, onnx_node, safetensors_file
+from tests.platforms import needs_bash
 
 
 @pytest.fixture
@@ -45,6 +46,7 @@ def test_2_is_listed_before_10(layers):
         assert [int(name.split(".")[2]) for name in names[::2]] == list(range(14))
 
 
+@needs_bash
 @given(st.sets(st.tuples(st.sampled_from(["0", "1", "2", "09", "10", "9"]), st.integers(0, 3), st.booleans())))
 def test_a_shell_unfolds_what_was_folded(items):
     kinds = {f"a.{first}.b{second}": kind for first, second, kind in sorted(items)}

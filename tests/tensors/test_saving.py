@@ -42,8 +42,11 @@ def test_repeated_names_lose_nothing(write, tmp_path):
 
 def test_an_input_is_never_overwritten(write, tmp_path):
     path = write("w.safetensors", safetensors_file({"w": normal(3)}))
-    (tmp_path / "link.safetensors").symlink_to(path)
-    for target in (path, tmp_path / "link.safetensors"):
+    (tmp_path / "hard.safetensors").hardlink_to(path)
+    alias = tmp_path / "W.safetensors"
+    if not alias.exists():  # Where case counts, it takes a link to make it the same file.
+        alias.symlink_to(path)
+    for target in (path, tmp_path / "hard.safetensors", alias):
         assert "it is an input" in run("inspect-tensor", path, "--slice", "0", "--save", target).err
     with path.open("rb") as redirected:
         assert (
@@ -77,3 +80,20 @@ def test_a_failed_save_leaves_what_was_there(write, tmp_path, name, cause):
 def test_a_name_cannot_climb_out_of_an_archive(write, tmp_path):
     path = write("w.safetensors", safetensors_file({"../w": normal(3)}))
     assert "not safe" in run("inspect-tensor", path, "--save", tmp_path / "w.npz").err
+
+
+def test_a_backslash_in_a_name_is_no_slash(write, tmp_path):
+    path = write("w.safetensors", safetensors_file({"a\\b": normal(3), "a/b": normal(4)}))
+    assert run("inspect-tensor", path, "--save", tmp_path / "w.npz").status == 0
+    assert {tensor.name: tensor.shape for tensor in mltool.load(tmp_path / "w.npz").constants} == {
+        "a\\b": (3,),
+        "a/b": (4,),
+    }
+
+
+def test_a_save_replaces_a_file_and_has_the_usual_permissions(write):
+    target = write("saved/w.npy", "earlier")
+    usual = target.stat().st_mode
+    assert run("inspect-tensor", EXAMPLES / "net.pb", "head/bias", "--save", target).status == 0
+    assert (list(target.parent.iterdir()), target.stat().st_mode) == ([target], usual)
+    assert np.load(target).tolist() == mltool.load(EXAMPLES / "net.pb").constant("head/bias").numpy().tolist()

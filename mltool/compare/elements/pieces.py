@@ -81,7 +81,7 @@ def visit(
 
     tensors = [leaf.tensor for side in sides for leaf in side.leaves()]
     for tensor in tensors:
-        tensor.verify()
+        tensor.begin_pass()
     if rows_along is not None:
         _require_expandable(tensors, elements)
         return streaming.in_parallel(lambda box: guarded(piece_at(sides, box)), _in_rows(sides[0].shape, rows_along))

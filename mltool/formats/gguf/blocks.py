@@ -141,6 +141,7 @@ class Blocks(Storage):
     def __init__(self, data: Storage, kind: BlockType) -> None:
         self._data, self._kind = data, kind
         self.stored_bytes, self.fault = data.stored_bytes, data.fault
+        self.parts = (data,)
         if not data.fault:
             self.encoded = data
 

@@ -24,6 +24,7 @@ def files_of_model(origin: Origin) -> list[GgufFile]:
     if len(names) < 2:
         return [GgufFile(origin.source)]
     origin.source.label = origin.name  # Errors must say which of the files they are about.
+    origin.folder.will_open(names)
     given = _opened(origin, origin.name)
     lost = [name for name in names if not origin.folder.exists(name)]
     if stated_part_count(given) == 1 and len(lost) == len(names) - 1:

@@ -14,7 +14,7 @@ from mltool.formats.pytorch.naming import Contents, Walk
 from mltool.formats.pytorch.script_code import CODE_KEY
 from mltool.formats.pytorch.tensors import Rebuilt
 from mltool.formats.safetensors import ShardIndex
-from mltool.formats.shard_names import all_shards, read_unindexed, shard_named
+from mltool.formats.shard_names import read_unindexed, shard_named
 from mltool.model.model import Model, PickledName
 
 
@@ -25,7 +25,7 @@ def read(origin: Origin) -> Model:
     elif origin.is_whole_folder and (shard := shard_named(origin.name)):
         contents = Contents()
         read_shard = partial(_tensors_of_shard, origin, imports, contents)
-        contents.tensors = read_unindexed(all_shards(shard, origin.folder.names()), read_shard, contents.notes)
+        contents.tensors = read_unindexed(origin.folder, shard, read_shard, contents.notes)
     else:
         contents = _read_file(origin, imports)
     return Model(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.errors import ModelError
-from mltool.files.sources import Source, Window
+from mltool.files.sources import LazyWindow, Source
 from mltool.formats.pytorch.inert import Call, Name
 
 if TYPE_CHECKING:
@@ -143,7 +143,14 @@ class LegacyStorages(Storages):
         if key not in self._starts:
             raise ModelError(f"its values should be in the storage {key}, which the file lacks")
         start, reference = self._starts[key], self.references[key]
-        count = int.from_bytes(self._source.read(start, _COUNT_BYTES), "little")
-        if count != reference.count:
-            raise ModelError(f"its storage should have {reference.count:,} elements, but says that it has {count:,}")
-        return Window(self._source, start + _COUNT_BYTES, count * reference.dtype.item_size, "its storage")
+        first = start + _COUNT_BYTES
+
+        def locate() -> int:
+            count = int.from_bytes(self._source.read(start, _COUNT_BYTES), "little")
+            if count != reference.count:
+                cause = f"its storage should have {reference.count:,} elements, but says that it has {count:,}"
+                raise ModelError(cause)
+            return first
+
+        size = reference.count * reference.dtype.item_size
+        return LazyWindow(self._source, start, first, locate, size, "its storage")
