@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import growth_inputs
+import language_inputs
 import ml_dtypes
 import numpy as np
 import onnx
@@ -40,14 +41,18 @@ def write_onnx(path: Path, weights: Weights, nodes: list[onnx.NodeProto] | None 
         file.writelines([header, varint(7 << 3 | 2), varint(sum(map(len, parts))), *parts])
 
 
-def write_wide(path: Path, layers: int) -> None:
-    """Four nodes and two small constants a layer. Every second layer has the wanted Relu(Add(MatMul))."""
+def write_wide(path: Path, layers: int, *, is_edited: bool = False) -> None:
+    """Four nodes and two small constants a layer. Every second layer has the wanted Relu(Add(MatMul)).
+
+    The edited one has other names for everything but its input, and one Tanh has become a Sigmoid.
+    """
     random, nodes, weights, value = np.random.default_rng(0), [], {}, "x"
     for layer in range(layers):
-        weights[f"w{layer}"], weights[f"b{layer}"] = random.random((4, 4), np.float32), random.random(4, np.float32)
-        steps = [("MatMul", [f"w{layer}"]), ("Add", [f"b{layer}"]), (("Relu", "Tanh")[layer % 2], []), ("Identity", [])]
-        for op, constants in steps:
-            nodes.append(helper.make_node(op, [value, *constants], [f"{op}_{layer}_out"], f"/layer{layer}/{op}"))
+        label = f"_{layers - layer}_new" if is_edited else layer
+        weights[f"w{label}"], weights[f"b{label}"] = random.random((4, 4), np.float32), random.random(4, np.float32)
+        activation = "Sigmoid" if is_edited and layer == layers // 2 + 1 else ("Relu", "Tanh")[layer % 2]
+        for op, constants in [("MatMul", [f"w{label}"]), ("Add", [f"b{label}"]), (activation, []), ("Identity", [])]:
+            nodes.append(helper.make_node(op, [value, *constants], [f"{op}_{label}_out"], f"/layer{label}/{op}"))
             value = nodes[-1].output[0]
     write_onnx(path, weights, nodes)
 
@@ -140,6 +145,8 @@ WRITERS: dict[str, Callable[[Path], object]] = {
     "over_2_gib.onnx": lambda path: write_onnx(path, heavy_weights(136)),
     "quantized.onnx": write_quantized,
     "wide.onnx": partial(write_wide, layers=50_000),
+    "wide_copy.onnx": partial(write_wide, layers=50_000),
+    "wide_edited.onnx": partial(write_wide, layers=50_000, is_edited=True),
     "narrow.onnx": partial(write_wide, layers=5_000),
     "heavy.pb": write_graph_def,
     "checkpoint.index": write_checkpoint,
@@ -156,6 +163,7 @@ WRITERS: dict[str, Callable[[Path], object]] = {
         for count in (500, 5000)
         for prefix in ("old", "renamed")
     },
+    **language_inputs.WRITERS,
     **growth_inputs.WRITERS,
 }
 

@@ -5,6 +5,7 @@ import math
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -49,22 +50,31 @@ def alternately(commands: Sequence[Sequence[str]], folder: Path, runs: int) -> l
     ]
 
 
-def require_agreement(ours: Timing, theirs: Timing) -> None:
+def require_agreement(ours: Timing, theirs: Timing, precision: float) -> None:
     """Each of our JSON lines has all that the peer's line has."""
-    mine, wanted = (sorted(map(json.loads, each.output.read_text().splitlines()), key=_name) for each in (ours, theirs))
-    if not wanted or not _agrees(mine, wanted):
-        raise SystemExit(f"the answers differ: see {ours.output} and {theirs.output}")
+    subprocess.run([sys.executable, __file__, ours.output, theirs.output, str(precision)], check=True)
+
+
+def _compare(ours: str, theirs: str, precision: str) -> None:
+    """In a process of its own, since the answers may be large."""
+    mine, wanted = (sorted(map(json.loads, Path(each).read_text().splitlines()), key=_name) for each in (ours, theirs))
+    if not wanted or not _agrees(mine, wanted, float(precision)):
+        raise SystemExit(f"the answers differ: see {ours} and {theirs}")
 
 
 def _name(row: object) -> str:
     return str(row.get("name", row.get("expected"))) if isinstance(row, dict) else ""
 
 
-def _agrees(found: object, wanted: object) -> bool:
+def _agrees(found: object, wanted: object, precision: float) -> bool:
     if isinstance(wanted, dict) and isinstance(found, dict):
-        return all(_agrees(found.get(key), value) for key, value in wanted.items())
+        return all(_agrees(found.get(key), value, precision) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(found, list):
-        return len(found) == len(wanted) and all(map(_agrees, found, wanted))
+        return len(found) == len(wanted) and all(_agrees(*pair, precision) for pair in zip(found, wanted, strict=True))
     if isinstance(wanted, float) and isinstance(found, float):
-        return math.isclose(found, wanted, rel_tol=1e-9, abs_tol=1e-12)
+        return math.isclose(found, wanted, rel_tol=precision, abs_tol=1e-12)
     return found == wanted
+
+
+if __name__ == "__main__":
+    _compare(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """Build the inputs, and time mltool beside its peers: python benchmarks/run.py FOLDER [SECTION...]
 
-The inputs take 14 GiB in FOLDER and are kept for the next run. Needs the `oracles` and `benchmarks` extras, and Linux.
+The inputs take 23 GiB in FOLDER and are kept for the next run.
+Needs the `oracles`, `remote` and `benchmarks` extras, and Linux.
 """
 
 import argparse
@@ -11,106 +12,70 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import growth_inputs
 from processes import Timing, alternately, require_agreement
+from races import HERE, IMPORTS, PATTERN, RACES, mltool
 
-HERE = Path(__file__).resolve().parent
-EXAMPLES = shlex.quote(str(HERE.parent / "examples"))
-PATTERN = "'Relu(Add(MatMul(_, Const), _))'"
-IMPORTS = [sys.executable, "-c", "import click, numpy, rich.console, google.protobuf.descriptor_pool"]
+DELAY = 0.05  # Of each request to the server, in seconds.
 
 Row = tuple[str, ...]
-
-
-def mltool(arguments: str) -> list[str]:
-    return [str(Path(sys.executable).with_name("mltool")), *shlex.split(arguments)]
-
-
-def script(arguments: str) -> list[str]:
-    return [sys.executable, str(HERE / "peers.py"), *arguments.split()]
 
 
 def figures(timing: Timing) -> str:
     return f"{timing.seconds:.2f} s, {timing.mebibytes:,.0f} MiB"
 
 
-def peers(folder: Path, runs: int) -> Iterator[Row]:
-    """Work, our command, the peer, the least speed-up that is the goal, and the most memory."""
-    small = (
-        f"match Relu {EXAMPLES}/net.onnx",
-        f"inspect-tensor {EXAMPLES}/net.onnx --stats",
-        f"diff-const {EXAMPLES}/net.safetensors {EXAMPLES}/net_int8.onnx --allow-converted",
-        f"show {EXAMPLES}/net.onnx /head/MatMul",
-        f"summary {EXAMPLES}/net.onnx",
-        f"check {EXAMPLES}/net.onnx",
-        f"readers {EXAMPLES}/pipeline.pb",
-    )
-    cases = [
-        *((f"`{each.split()[0]}`, small model", each, "imports", IMPORTS, 1 / 1.5, 60) for each in small),
-        ("One tensor", "inspect-tensor heavy.onnx w40 --json", "script", script("one_tensor heavy.onnx w40"), 10, 100),
-        (
-            "`show`, one node",
-            "show heavy.onnx w40_product",
-            "`inspect-tensor`",
-            mltool("inspect-tensor heavy.onnx w40"),
-            1,
-            60,
-        ),
-        (
-            "`show --infer-shapes`",
-            "show heavy.onnx w40_product --infer-shapes --shape x=1x2048",
-            "importing onnx",
-            [sys.executable, "-c", "import onnx"],
-            1 / 2,
-            100,
-        ),
-        (
-            "`--stats` of all",
-            "inspect-tensor heavy.onnx --stats --json",
-            "script",
-            script("statistics heavy.onnx"),
-            5,
-            200,
-        ),
-        (
-            "`diff-const`, a copy",
-            "diff-const heavy.onnx copy.onnx",
-            "`cmp`",
-            ["cmp", "heavy.onnx", "copy.onnx"],
-            1,
-            200,
-        ),
-        (
-            "`diff-const`, all changed",
-            "diff-const heavy.onnx changed.onnx --json",
-            "script",
-            script("diff heavy.onnx changed.onnx"),
-            8,
-            200,
-        ),
-        ("`match`, wide model", f"match {PATTERN} wide.onnx --count", "loop", script("loop wide.onnx"), 1 / 1.5, 300),
-        (
-            "`match`, wide model",
-            f"match {PATTERN} wide.onnx --count",
-            "onnxscript",
-            script("onnxscript_matcher wide.onnx"),
-            10,
-            300,
-        ),
-    ]
+def peers(folder: Path, runs: int, text: str = "") -> Iterator[Row]:
     yield "Work", "mltool", "Peer", "Speed-up", "Goal", "Met"
-    for work, arguments, peer, command, speed_up, memory in cases:
-        ours, theirs = alternately([mltool(arguments), command], folder, 5 * runs if peer == "imports" else runs)
-        if peer in ("`cmp`", "imports", "`inspect-tensor`", "importing onnx"):
-            if ours.status != theirs.status:
-                raise SystemExit(f"mltool {arguments} ended with status {ours.status}")
-        else:
-            require_agreement(ours, theirs)
+    for race in (each for each in RACES if text in each.work):
+        is_short = race.peer is IMPORTS
+        ours, theirs = alternately([mltool(race.arguments), race.peer.command], folder, 5 * runs if is_short else runs)
+        if race.peer.precision:
+            require_agreement(ours, theirs, race.peer.precision)
+        elif ours.status != ("edited" in race.arguments):
+            raise SystemExit(f"mltool {race.arguments} ended with status {ours.status}")
         ratio = theirs.seconds / ours.seconds
-        met = "yes" if ratio >= speed_up and ours.mebibytes <= memory else "no"
-        yield work, figures(ours), f"{peer}: {figures(theirs)}", f"{ratio:.2f}", f"{speed_up:.2g}, {memory} MiB", met
+        goal = met = ""
+        if race.speed_up:
+            goal = f"{race.speed_up:.2g}, {race.mebibytes} MiB"
+            met = "yes" if ratio >= race.speed_up and ours.mebibytes <= race.mebibytes else "no"
+        yield race.work, figures(ours), f"{race.peer.name}: {figures(theirs)}", f"{ratio:.2f}", goal, met
+
+
+def server(folder: Path, runs: int) -> Iterator[Row]:
+    """The peer fetches the same file with one request, and keeps nothing of it."""
+    cases = (
+        ("llama/model.safetensors", "summary {0}"),
+        ("llama/model.safetensors", "inspect-tensor {0} --stats"),
+        ("llama/model.safetensors", "diff-const llama_tuned {0}"),
+        ("llama_q4_0.gguf", "diff-const llama {0} --allow-converted"),
+        ("heavy.onnx", "check {0}"),
+        ("heavy.pt", "check {0}"),
+    )
+    yield "File", "Command", "From disk", "From the server", "Plain download", "Share of its speed"
+    serving = [sys.executable, "-m", "tests.remote.server", str(folder.resolve()), str(DELAY)]
+    with subprocess.Popen(serving, cwd=HERE.parent, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            root = process.stdout.readline().strip()
+            for name, template in cases:
+                url = f"{root}/{name}"
+                commands = [mltool(template.format(name)), mltool(template.format(url)), download(url)]
+                local, remote, plain = alternately(commands, folder, runs)
+                if local.output.read_text().replace(name, url) != remote.output.read_text():
+                    raise SystemExit(f"the answers differ: see {local.output} and {remote.output}")
+                shown = " ".join(word for word in template.split() if "{" not in word and "llama" not in word)
+                share = f"{plain.seconds / remote.seconds:.2f}"
+                yield f"`{name}`", f"`{shown}`", figures(local), figures(remote), f"{plain.seconds:.2f} s", share
+        finally:
+            process.terminate()
+
+
+def download(url: str) -> list[str]:
+    fetch = "for _ in requests.get(sys.argv[1], stream=True).iter_content(1 << 20): pass"
+    return [sys.executable, "-c", f"import requests, sys\n{fetch}", url]
 
 
 def formats(folder: Path, runs: int) -> Iterator[Row]:
@@ -193,12 +158,14 @@ def command_of(case: growth_inputs.Case, size: int) -> list[str]:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (peers, formats, scaling)}
+    sections = {section.__name__: section for section in (peers, server, formats, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sections", nargs="*", metavar="section", help=", ".join(sections))
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("-k", dest="text", default="", help="of `peers`, only work with this text in its name")
     options = parser.parse_args()
+    sections["peers"] = partial(peers, text=options.text)
     subprocess.run([sys.executable, HERE / "inputs.py", options.folder], check=True)
     compileall.compile_dir(Path(importlib.util.find_spec("mltool").origin).parent, quiet=1)
     (options.folder / "outputs").mkdir(exist_ok=True)
