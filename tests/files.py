@@ -10,7 +10,16 @@ from mltool.formats.protobuf.schema import message_class
 from mltool.testing import make_graph_def, make_node_def
 
 _ONNX_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "float16": 10, "float8_e4m3fn": 17}
-_SAFETENSORS_TYPES = {"int32": "I32", "float32": "F32", "float16": "F16", "int64": "I64", "uint8": "U8"}
+_SAFETENSORS_TYPES = {
+    "bfloat16": "BF16",
+    "float8_e4m3fn": "F8_E4M3",
+    "float8_e5m2": "F8_E5M2",
+    "int32": "I32",
+    "float32": "F32",
+    "float16": "F16",
+    "int64": "I64",
+    "uint8": "U8",
+}
 
 
 def graph(*nodes):

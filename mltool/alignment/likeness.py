@@ -54,7 +54,10 @@ class Fingerprints:
 
     def _key(self, constant: Constant, *, whole: bool) -> Hashable:
         try:
-            values = values_digest(constant) if whole else as_bytes(constant.read(0, min(SAMPLE, constant.elements)))
+            if whole:
+                values = values_digest(constant)
+            else:
+                values = as_bytes(constant.as_bits().read(0, min(SAMPLE, constant.elements)))
         except ModelError as error:
             self.errors.append(error)
             return constant.dtype, constant.shape

@@ -4,18 +4,10 @@ from __future__ import annotations
 
 import math
 
-from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.lazy import Array, np
 
 _ROW = 8192  # BLAS splits longer products among its own threads, which changes how they round.
-
-
-def widened(values: Array, dtype: DType) -> Array:
-    """The values in a type that numpy computes with quickly."""
-    if dtype is dtypes.BFLOAT16:
-        return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
-    return values.astype(dtype.widened, copy=False)
 
 
 def dot(left: Array, right: Array) -> float:
@@ -39,5 +31,5 @@ def spacing(values: Array, dtype: DType) -> Array:
     """The distance between the numbers of `dtype` at each of the float64 `values`."""
     info = dtype.float_info
     powers = (np.asarray(values, order="C").view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
-    steps: Array = np.maximum(powers * float(info.eps), float(info.smallest_subnormal))
+    steps: Array = np.maximum(powers * info.eps, info.smallest_subnormal)
     return steps

@@ -5,23 +5,23 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Box
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView, box_of
+from mltool.arrays.widening import widened
 from mltool.lazy import Array, np
 
 
 def spread_over(quantization: Quantization, numbers: Tensor, box: Box, dtype: Any = "float64") -> Array:
     """`numbers` has one for each scale, or one in all. The result is ready to broadcast over a box of the codes."""
     if numbers.elements == 1:
-        return numbers.read(0, 1).astype(dtype).reshape(())
+        return numbers.read_widened(0, 1).astype(dtype).reshape(())
     grid = quantization.grid
     groups = [quantization.groups_along(axis, extent) for axis, extent in enumerate(box)]
     needed = tuple(range(int(each.min()), int(each.max()) + 1) for each in groups)
-    spread = box_of(numbers, grid, needed).astype(dtype)
+    spread = widened(box_of(numbers.as_bits(), grid, needed), numbers.dtype).astype(dtype)
     for axis, extent in enumerate(needed):
         if len(extent) > 1:
             spread = spread.take(groups[axis] - extent.start, axis)

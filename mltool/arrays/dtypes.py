@@ -3,13 +3,29 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from mltool.lazy import np
 
 Kind = Literal["bool", "int", "float", "complex", "string", "opaque", "block"]
 
 BY_NAME: dict[str, DType] = {}
+
+
+class FloatInfo(NamedTuple):
+    """What numpy's `finfo` says of a float type."""
+
+    max: float
+    eps: float
+    smallest_subnormal: float
+
+
+# For the types of language models, so that no import of ml_dtypes is needed to ask.
+_FLOAT_INFOS = {
+    "bfloat16": FloatInfo(255 * 2.0**120, 2.0**-7, 2.0**-133),
+    "float8_e4m3fn": FloatInfo(448.0, 2.0**-3, 2.0**-9),
+    "float8_e5m2": FloatInfo(57344.0, 2.0**-2, 2.0**-16),
+}
 
 
 def _unpickled(name: str, kind: Kind, bits: float) -> DType:
@@ -74,13 +90,16 @@ class DType(str):
         return np.dtype("int8") if self.from_ml_dtypes else self.numpy
 
     @cached_property
-    def float_info(self) -> np.finfo[Any]:
+    def float_info(self) -> FloatInfo:
+        if self in _FLOAT_INFOS:
+            return _FLOAT_INFOS[self]
         if self.from_ml_dtypes:
             import ml_dtypes
 
-            info: np.finfo[Any] = ml_dtypes.finfo(self.numpy)
-            return info
-        return np.finfo(self.numpy)
+            info = ml_dtypes.finfo(self.numpy)
+        else:
+            info = np.finfo(self.numpy)
+        return FloatInfo(float(info.max), float(info.eps), float(info.smallest_subnormal))
 
     def size_of(self, elements: int) -> int:
         """The bytes that `elements` values take when packed densely."""

@@ -42,10 +42,15 @@ def float_text(value: float, dtype: DType) -> str:
         return repr(float(value))  # Zeros in place of its last digits would save nothing.
     if not dtype.from_ml_dtypes:
         return repr(float(np.format_float_scientific(dtype.numpy.type(value), unique=True)))
-    # A little more than the largest number still rounds to it, but is out of the type's range.
-    largest = float(dtype.float_info.max)
+    # bfloat16 is left. A little more than the largest number still rounds to it, but is out of the type's range.
     candidates = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-    return repr(next(text for text in candidates if abs(text) <= largest and float(dtype.numpy.type(text)) == value))
+    return repr(next(text for text in candidates if abs(text) <= dtype.float_info.max and _in_bfloat16(text) == value))
+
+
+def _in_bfloat16(number: float) -> float:
+    info = dtypes.BFLOAT16.float_info
+    step = max(math.ldexp(info.eps, math.frexp(number)[1] - 1), info.smallest_subnormal)
+    return round(number / step) * step
 
 
 def value_text(value: object, dtype: DType) -> str:

@@ -60,6 +60,10 @@ class Storage(ABC):
     def verify(self) -> None:  # noqa: B027
         """Test the checksum, if there is one."""
 
+    def as_bits(self, unsigned: DType) -> Storage:
+        """The bits of each element, as an integer of its size. Plain storage never makes an array of its own dtype."""
+        return Mapped(self, lambda values: values.view(unsigned.numpy))
+
     def extents(self) -> list[Extent]:
         """The bytes that reading every element will need, as far as that is known without reading."""
         if self.place:
@@ -131,6 +135,11 @@ class Raw(Storage):
             data.view(f"u{word}").byteswap(inplace=True)
         return data.view(dtype.numpy)
 
+    def as_bits(self, unsigned: DType) -> Storage:
+        if self._dtype.bits < 8:
+            return super().as_bits(unsigned)  # Its spare bits must be cleared.
+        return Raw(self._source, self._offset, self.stored_bytes // unsigned.item_size, unsigned, self._big_endian)
+
 
 class Packed(Storage):
     """Elements of under eight bits in one stream of bytes, lowest bits first."""
@@ -197,6 +206,9 @@ class Checked(Storage):
 
     def most_at_once(self, start: int) -> int:
         return self._inner.most_at_once(start)
+
+    def as_bits(self, unsigned: DType) -> Storage:
+        return Checked(self._inner.as_bits(unsigned), lambda: self._intact, self.stored_bytes)
 
     def verify(self) -> None:
         if not self.fault and not self._intact:

@@ -15,6 +15,7 @@ from mltool.arrays.boxes import Box, Shape, read_box
 from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import DEFAULT_MAX_VALUES, debug_string
 from mltool.arrays.storage import InMemory, Storage, Unreadable, string_array
+from mltool.arrays.widening import widened
 from mltool.errors import MltoolError, ModelError, OptionError
 from mltool.files.sources import Extent
 from mltool.lazy import Array, np
@@ -54,14 +55,14 @@ class Tensor:
         return debug_string(self.first_values(max_values), self.dtype, self.shape)
 
     def first_values(self, max_values: int | None) -> Array | None:
-        """At most `max_values` elements, or None for a dtype that has nothing to show."""
+        """At most `max_values` elements, widened, or None for a dtype that has nothing to show."""
         if max_values is not None and max_values < 0:
             raise OptionError(f"max_values must be 0 or more, not {max_values}")
         count = self.elements if max_values is None else min(max_values, self.elements)
         if count > limits.PRINTED_VALUES:
             raise self.error(f"{count:,} values are past the limit of {limits.PRINTED_VALUES:,}; slice or save them")
         _begin_pass(self.extents(count))
-        values = np.empty(0) if max_values == 0 else self.read(0, count)
+        values = np.empty(0) if max_values == 0 else self.read_widened(0, count)
         return None if self.dtype.kind == "opaque" else values
 
     @property
@@ -85,6 +86,21 @@ class Tensor:
         except ModelError as error:
             raise error.at(self.path, self.name) from None
         return values
+
+    def read_widened(self, start: int, stop: int) -> Array:
+        return widened(self.as_bits().read(start, stop), self.dtype)
+
+    def require_readable(self) -> None:
+        self.as_bits().read(0, 0)
+
+    def as_bits(self) -> Tensor:
+        """A float that numpy lacks as its bits, for `widened` or for a digest. Any other tensor is itself."""
+        if not self.dtype.from_ml_dtypes or self.dtype.kind != "float":
+            return self
+        unsigned = dtypes.UINT16 if self.dtype.bits == 16 else dtypes.UINT8
+        storage = self.storage.as_bits(unsigned)
+        storage.stored_bytes = self.storage.stored_bytes
+        return self.derived(unsigned, self.shape, storage)
 
     def read_box(self, shape: Shape, box: Box) -> Array:
         """A box of the elements, taken to have `shape`."""
@@ -141,19 +157,20 @@ class Tensor:
         return self.derived(self.dtype, transposition.stored_shape, stored)
 
     def scan(self, work: Callable[[Array, streaming.Span], Result]) -> Iterator[Result]:
-        """Apply `work` to every chunk, on all cores. A repeated value comes once, with its count in the span."""
+        """Apply `work` to every widened chunk, on all cores. A repeated value comes once, with its count."""
         listener = progress.listener()
+        bits = self.as_bits()
 
         def visit(values: Array, span: streaming.Span) -> Result:
             self.report_progress(span, listener)
             with np.errstate(all="ignore"):
-                return work(values, span)
+                return work(widened(values, self.dtype), span)
 
         spans = self.spans()
         self.begin_pass()
         if self.is_scattered:
-            return itertools.starmap(visit, self.read_spans(spans))
-        return streaming.in_parallel(lambda span: visit(self.read(span.start, span.stop), span), spans)
+            return itertools.starmap(visit, bits.read_spans(spans))
+        return streaming.in_parallel(lambda span: visit(bits.read(span.start, span.stop), span), spans)
 
     def chunks(self) -> Iterator[Array]:
         """Every element in order, a chunk at a time."""

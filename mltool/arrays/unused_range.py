@@ -7,12 +7,12 @@ whose codes all stay near zero has a larger scale than its values need.
 from __future__ import annotations
 
 from mltool.arrays import dtypes, streaming
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Box, shape_of, slab_shape, tiles
 from mltool.arrays.dequantization import spread_over
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView, box_of
+from mltool.arrays.widening import widened
 from mltool.lazy import Array, np
 
 

@@ -17,6 +17,7 @@ from mltool.arrays.boxes import (
     slices_of,
     strides_of,
 )
+from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Storage, Transposition
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
@@ -63,6 +64,9 @@ class Strided(BoxView):
 
     def box(self, box: Box) -> Array:
         return read_strided(self.parts[0], self._where.of_box(box))
+
+    def as_bits(self, unsigned: DType) -> Storage:
+        return Strided(self.parts[0].as_bits(unsigned), self._where, is_whole=self._is_whole)
 
     def repeats_from(self) -> int | None:
         repeats = self.parts[0].repeats_from()

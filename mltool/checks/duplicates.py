@@ -19,7 +19,8 @@ def duplicate_findings(constants: Sequence[Constant], errors: list[ModelError]) 
     lookalikes: dict[Hashable, list[Constant]] = defaultdict(list)
     for tensor in constants:
         if tensor.storage.stored_bytes >= LARGE_CONSTANT and tensor.dtype.bits:
-            lookalikes[tensor.dtype, tensor.shape, tensor.read(0, min(4, tensor.elements)).tobytes()].append(tensor)
+            first = tensor.as_bits().read(0, min(4, tensor.elements))
+            lookalikes[tensor.dtype, tensor.shape, first.tobytes()].append(tensor)
     for tensors in lookalikes.values():
         try:
             yield from _duplicates(tensors) if len(tensors) > 1 else ()

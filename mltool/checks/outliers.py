@@ -11,7 +11,6 @@ import sys
 from collections.abc import Iterator
 
 from mltool import progress
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.streaming import Span
 from mltool.checks.elements import count_where, first_where
 from mltool.checks.findings import Finding, about_constant
@@ -52,7 +51,7 @@ def outlier_findings(tensor: Constant, ends: Extremes) -> Iterator[Finding]:
     if (index := first_where(tensor, is_outlier)) is not None:
         count = counted(count_where(tensor, is_outlier), "value")
         position = int(np.ravel_multi_index(index, tensor.shape))
-        first = float(tensor.read(position, position + 1)[0])
+        first = float(tensor.read_widened(position, position + 1)[0])
         cause = f"holds {count} such as {first:.3g}, where nine in ten are under {usual:.3g}"
         yield about_constant(tensor, "outlier", "warning", cause, index)
 
@@ -60,7 +59,7 @@ def outlier_findings(tensor: Constant, ends: Extremes) -> Iterator[Finding]:
 def _is_a_mask(tensor: Constant, end: float) -> bool:
     """Or a bound. People choose a power of ten, or the end of a type. Any other mask shows by being repeated."""
     size = abs(end)
-    rounding = float(tensor.dtype.float_info.eps) if tensor.dtype.kind == "float" else 0.0
+    rounding = tensor.dtype.float_info.eps if tensor.dtype.kind == "float" else 0.0
     if math.isclose(size, 10.0 ** round(math.log10(size)), rel_tol=rounding, abs_tol=_LARGEST_BIAS):
         return True
     if any(math.isclose(size, largest, rel_tol=1e-7, abs_tol=_LARGEST_BIAS) for largest in _ENDS_OF_TYPES):
@@ -77,7 +76,7 @@ def _size_of_the_rest(tensor: Constant) -> float | None:
     """The power of two that most living values are under. None if there are too few to tell."""
 
     def histogram(chunk: Array, span: Span) -> Array:
-        sizes = np.abs(widened(chunk, tensor.dtype))
+        sizes = np.abs(chunk)
         exponents = np.frexp(sizes[np.isfinite(sizes) & (sizes >= 2.0**_DEAD)])[1]
         return np.bincount(exponents - _DEAD, minlength=_EXPONENTS) * float(span.repeat)
 

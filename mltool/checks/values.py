@@ -31,7 +31,7 @@ def float_type(name: str) -> DType:
 def value_findings(tensor: Constant, fits: DType | None) -> Iterator[Finding]:
     """Raises if it cannot be read, whatever its dtype."""
     tensor.begin_pass()
-    tensor.read(0, min(4, tensor.elements))
+    tensor.as_bits().read(0, min(4, tensor.elements))
     holds_packed_codes = tensor.layer and tensor.dtype.bits > 8  # bitsandbytes may store them under a float dtype.
     if not tensor.dtype.is_inexact or holds_packed_codes:
         return
@@ -53,14 +53,14 @@ def _range_findings(tensor: Constant, parts: Sequence[Extremes], fits: DType) ->
     furthest = max((end for part in parts for end in (part.min, part.max) if end is not None), key=abs, default=0.0)
     shown = value_text(furthest, tensor.dtype if tensor.dtype.kind == "float" else dtypes.FLOAT64)
     info = fits.float_info
-    largest = float(info.max)
+    largest = info.max
     # Rounding goes to the nearest number, so the limits lie half a step beyond the last ones.
-    half_step = 2.0 ** (np.frexp(largest)[1] - 2) * float(info.eps)
+    half_step = 2.0 ** (np.frexp(largest)[1] - 2) * info.eps
     is_finite = not any(part.nan or part.inf for part in parts)
     if abs(furthest) - largest >= half_step:
         index = first_where(tensor, lambda values: (values.real == furthest) | (values.imag == furthest))
         cause = f"holds {shown}, past the largest {fits} ({largest:g})"
         yield about_constant(tensor, "overflow", "error", cause, index)
-    elif furthest and abs(furthest) <= float(info.smallest_subnormal) / 2 and is_finite:
+    elif furthest and abs(furthest) <= info.smallest_subnormal / 2 and is_finite:
         what = f"is {shown}, which" if tensor.elements == 1 else f"has nothing larger than {shown}, so it"
         yield about_constant(tensor, "underflow", "error", f"{what} would become zero in {fits}")

@@ -67,7 +67,7 @@ class Judge:
         """One for each weight of EXPECTED that went into it."""
         verified = self._planner.verifier.verify(claim, self._orienter)
         shared, target, comparison = self._pair(claim, verified), claim.target, verified.comparison
-        kept = comparison if comparison and (comparison.measures.unequal or comparison.measures.both_nan) else None
+        kept = comparison if comparison and (comparison.measures.differs or comparison.measures.both_nan) else None
         lines = []
         for weight in claim.form.weights:
             pair = shared
@@ -166,7 +166,7 @@ def _require_readable(claim: Claim) -> None:
     """One that cannot be read has no shape to go by."""
     for weight in (*claim.form.weights, claim.target):
         if not weight.constant.storage.encoded:
-            weight.constant.read(0, 0)
+            weight.constant.require_readable()
 
 
 def _status(fault: Fault | None, transforms: tuple[str, ...], comparison: Comparison | None) -> Status:
@@ -174,7 +174,7 @@ def _status(fault: Fault | None, transforms: tuple[str, ...], comparison: Compar
         return "different"
     if transforms:
         return "converted"
-    return "close" if comparison.measures.unequal else "equal"
+    return "close" if comparison.measures.differs else "equal"
 
 
 def _first_mismatch(comparison: Comparison) -> FirstMismatch | None:
@@ -218,7 +218,7 @@ def _reason(claim: Claim, verified: Verified, fault: Fault | None, transforms: t
 
 
 def _how_close(comparison: Comparison, transforms: tuple[str, ...]) -> str | None:
-    if not comparison.measures.unequal:
+    if not comparison.measures.differs:
         return "the same values" if transforms and "folded" not in transforms else None
     tolerance, rounding = comparison.tolerance, comparison.rounding
     tolerated = "" if tolerance.is_exact and not tolerance.rel_l2 else " or the tolerance"

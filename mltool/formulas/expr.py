@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import spacing, widened
+from mltool.arrays.arithmetic import spacing
 from mltool.arrays.boxes import Box, Shape, shape_of, whole
 from mltool.arrays.dequantization import real_values, spread_over
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import box_of
+from mltool.arrays.widening import widened
 from mltool.lazy import Array, np
 
 # How tightly a formula's text binds, as in Python.
@@ -129,8 +130,8 @@ class Stored(Expr):
     def numbers(self, box: Box) -> Numbers:
         quantization = self.quantization
         if quantization is None:
-            return Numbers(widened(self.tensor.read_box(self.shape, box), self.dtype))
-        stored = box_of(self.tensor, self.shape, box)
+            return Numbers(widened(self.tensor.as_bits().read_box(self.shape, box), self.dtype))
+        stored = box_of(self.tensor.as_bits(), self.shape, box)
         values, scale, zero_point = real_values(quantization, stored, box)
         codes, step = None, np.abs(scale)
         if quantization.palette:

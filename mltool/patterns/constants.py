@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Shape, strides_of
 from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import python_values, value_text
 from mltool.arrays.tensor import Tensor
+from mltool.arrays.widening import widened
 from mltool.lazy import Array, np
 from mltool.patterns.base import Search
 from mltool.patterns.literals import NEAR, Anything, Exactly, ListOf, Near, NoneOf, OneOf, Wanted, rounded
@@ -31,7 +31,7 @@ def why_not(wanted: Wanted, tensor: Tensor, search: Search) -> Cause | None:
             return _other_values(wanted, tensor)
         return None
     if tensor.dtype.kind == "opaque":
-        tensor.read(0, 0)
+        tensor.require_readable()
         return _other_values(wanted, tensor)
     if not isinstance(wanted, ListOf):
         return _every_element(wanted, tensor)
@@ -46,7 +46,7 @@ def why_not_other(unwanted: Wanted, tensor: Tensor, search: Search) -> Cause | N
     """For `!=`. Every element must differ from a single value. From a list, the tensor must differ as a whole."""
     singles, wholes = _singles_and_wholes(unwanted)
     if tensor.dtype.kind == "opaque":
-        tensor.read(0, 0)
+        tensor.require_readable()
         return _other_values(f"other than {unwanted}", tensor)
     if not all(why_not(whole, tensor, search) for whole in wholes):
         return _other_values(f"other than {unwanted}", tensor)
@@ -89,7 +89,7 @@ def element_by_element(elements: list[Wanted], shape: Shape | None, tensor: Tens
         return lambda: (
             f"was looking for tensor with shape {shape_text(shape)}, found tensor with shape {shape_text(tensor.shape)}"
         )
-    values = python_values(tensor.read(0, tensor.elements), tensor.dtype)
+    values = python_values(tensor.read_widened(0, tensor.elements), tensor.dtype)
     for index, (element, value) in enumerate(zip(elements, values, strict=True)):
         if not element.accepts(value, tensor.dtype):
             return _mismatch_at(index, element, value, tensor)
@@ -98,15 +98,15 @@ def element_by_element(elements: list[Wanted], shape: Shape | None, tensor: Tens
 
 def _every_element(wanted: Wanted, tensor: Tensor) -> Cause | None:
     if not tensor.elements:
-        tensor.read(0, 0)
+        tensor.require_readable()
         return lambda: f"expected {wanted} but the constant has no elements"
-    (first,) = python_values(tensor.read(0, 1), tensor.dtype)
+    (first,) = python_values(tensor.read_widened(0, 1), tensor.dtype)
     if not wanted.accepts(first, tensor.dtype):
         return _mismatch_at(0, wanted, first, tensor)
     if tensor.elements == 1:
         return None
     tensor.begin_pass()
-    for chunk, (start, _, _) in tensor.read_spans(tensor.spans()):
+    for chunk, (start, _, _) in tensor.as_bits().read_spans(tensor.spans()):
         values = widened(chunk, tensor.dtype)
         for index in _telling_elements(wanted, values, tensor.dtype):
             if not wanted.accepts(value := values[index : index + 1].tolist()[0], tensor.dtype):
@@ -165,7 +165,7 @@ class _Elements:
         self._search.spend()
         if not 0 <= index - self._start < len(self._values):
             stop = min(index + _BLOCK, self._tensor.elements)
-            self._start, self._values = index, python_values(self._tensor.read(index, stop), self._tensor.dtype)
+            self._start, self._values = index, python_values(self._tensor.read_widened(index, stop), self._tensor.dtype)
         return self._values[index - self._start]
 
     def skip(self) -> None:

@@ -200,6 +200,4 @@ def rounded(number: float, dtype: DType | None) -> float:
     if dtype is dtypes.FLOAT32 or dtype.kind == "block":
         return float(struct.unpack("f", struct.pack("f", number))[0]) if abs(number) <= _LARGEST_FLOAT32 else number
     info = dtype.float_info
-    return (
-        float(dtype.numpy.type(float(number))) if abs(number) < float(info.max) * (1 + float(info.eps) / 4) else number
-    )
+    return float(dtype.numpy.type(float(number))) if abs(number) < info.max * (1 + info.eps / 4) else number

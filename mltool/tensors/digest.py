@@ -22,6 +22,7 @@ def digest(tensor: Tensor) -> str:
 
 def values_digest(tensor: Tensor) -> bytes:
     """The run of equal values at the end counts as one, so a filled tensor is never expanded."""
+    tensor = tensor.as_bits()
     if not tensor.elements:
         return as_bytes(tensor.read(0, 0))
     spans = tensor.spans()

@@ -84,7 +84,7 @@ def _readable_quantization(constant: Constant) -> tuple[Quantization | None, str
     try:
         quantization = constant.require_quantization()
         for part in quantization.parameters if quantization else ():
-            part.read(0, 0)
+            part.require_readable()
     except ModelError as error:
         return None, f"the quantization is not shown: {error.cause}"
     return quantization, None

@@ -6,7 +6,6 @@ import functools
 import math
 from dataclasses import dataclass
 
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Shape
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
@@ -44,7 +43,7 @@ def histogram(tensor: Tensor, known: Statistics | None = None) -> Histogram | No
         width, bins = 1, 1
 
     def count(chunk: Array, span: Span) -> Array:
-        values = widened(chunk, tensor.dtype).astype(np.float64)
+        values = chunk.astype(np.float64)
         values = values[np.isfinite(values)]
         places = ((values / 2 - low / 2) / width * 2).clip(0, bins - 1).astype(np.int64) + 1
         places += (values > float(high)).astype(np.int64) - (values < float(low))
@@ -91,7 +90,7 @@ def heat_map(tensor: Tensor) -> HeatMap:
     result = HeatMap(tensor.shape)
 
     def cells(chunk: Array, span: Span) -> Array:
-        magnitudes = np.abs(widened(chunk, tensor.dtype).astype(np.float64))
+        magnitudes = np.abs(chunk.astype(np.float64))
         return result.cells_of(np.arange(span.start, span.stop), magnitudes, span.repeat)
 
     for part in tensor.scan(cells):

@@ -11,10 +11,10 @@ from functools import partial
 from typing import BinaryIO
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Mapped
 from mltool.arrays.tensor import Tensor
+from mltool.arrays.widening import widened
 from mltool.errors import MltoolError, OptionError
 from mltool.files.file_names import is_file_name
 from mltool.formats import npy, npz, safetensors
@@ -83,7 +83,7 @@ def _names(tensors: Sequence[Tensor]) -> list[str]:
 
 
 def _fitted(tensor: Tensor, name: str, holds: Callable[[DType], bool], ending: str) -> Tensor:
-    tensor.read(0, 0)
+    tensor.require_readable()
     if holds(tensor.dtype):
         result = tensor.derived(tensor.dtype, tensor.shape, tensor.storage)
     elif tensor.dtype.is_real:

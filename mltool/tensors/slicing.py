@@ -40,7 +40,7 @@ def _item(text: str) -> int | slice | EllipsisType:
 
 def sliced(tensor: Tensor, index: Index) -> Tensor:
     if not tensor.elements:
-        tensor.read(0, 0)  # A shape that is not valid is reported as that.
+        tensor.require_readable()  # A shape that is not valid is reported as that.
     spare = len(tensor.shape) - sum(item is not ... for item in index)
     if spare < 0:
         given = counted(len(tensor.shape) - spare, "axis", "axes")

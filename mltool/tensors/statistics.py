@@ -7,8 +7,7 @@ import math
 from dataclasses import dataclass
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import norm, widened
-from mltool.arrays.dtypes import DType
+from mltool.arrays.arithmetic import norm
 from mltool.arrays.storage import Mapped
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
@@ -41,16 +40,16 @@ class Statistics(Extremes):
 
 def extremes(tensor: Tensor) -> Extremes:
     """Of a tensor of real numbers."""
-    parts = tensor.in_stored_order().scan(lambda chunk, span: _finite(chunk, tensor.dtype, span)[1])
+    parts = tensor.in_stored_order().scan(lambda chunk, span: _finite(chunk, span)[1])
     return functools.reduce(_merged_extremes, parts)
 
 
 def statistics(tensor: Tensor) -> Statistics | None:
     """None where there are no real numbers."""
     if not tensor.dtype.is_real or not tensor.elements:
-        tensor.read(0, 0)  # A tensor that cannot be read is still an error.
+        tensor.require_readable()  # A tensor that cannot be read is still an error.
         return None
-    parts = tensor.in_stored_order().scan(lambda chunk, span: _of_chunk(chunk, tensor.dtype, span))
+    parts = tensor.in_stored_order().scan(_of_chunk)
     return functools.reduce(_merged, parts)
 
 
@@ -62,8 +61,7 @@ def real_parts(tensor: Tensor) -> list[Tensor]:
     return [tensor.derived(dtype, tensor.shape, Mapped(tensor.storage, part)) for part in (np.real, np.imag)]
 
 
-def _finite(chunk: Array, dtype: DType, span: Span) -> tuple[Array, Extremes]:
-    values = widened(chunk, dtype)
+def _finite(values: Array, span: Span) -> tuple[Array, Extremes]:
     if not len(values):
         return values, Extremes(None, None, 0, 0)
     low, high = values.min().item(), values.max().item()
@@ -74,8 +72,8 @@ def _finite(chunk: Array, dtype: DType, span: Span) -> tuple[Array, Extremes]:
     return finite, Extremes(low, high, nan * span.repeat, (len(values) - len(finite) - nan) * span.repeat)
 
 
-def _of_chunk(chunk: Array, dtype: DType, span: Span) -> Statistics:
-    values, ends = _finite(chunk, dtype, span)
+def _of_chunk(chunk: Array, span: Span) -> Statistics:
+    values, ends = _finite(chunk, span)
     count, mean, std = len(values), None, None
     if ends.absmax is not None:
         wide = values.astype(np.float64)

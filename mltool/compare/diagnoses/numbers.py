@@ -8,8 +8,8 @@ from dataclasses import replace
 from mltool.arrays.quantization import can_be_quantized
 from mltool.compare.audits.findings import Fault
 from mltool.compare.diagnoses.case import Case
-from mltool.compare.elements.comparison import Comparison, are_identical, compare, gaps_in
-from mltool.compare.elements.pieces import Piece
+from mltool.compare.elements.comparison import Comparison, are_identical, compare, corner_of, gaps_in
+from mltool.compare.elements.pieces import Piece, piece_at
 from mltool.compare.elements.ranges import every_piece, range_of
 from mltool.compare.elements.rounding import code_range, quantization_of
 from mltool.formulas.arithmetic import Clipped, combine
@@ -97,8 +97,11 @@ def was_clipped(case: Case) -> Fault | None:
         return Fault("clipped", f"it was clipped at the ends of {dtype}") if is_clipped else None
     if comparison.measures.mismatches == comparison.expected.elements:
         return None
+    sample = piece_at([comparison.actual], corner_of(comparison.actual.shape)).sides[0].values
+    if sample.min() < actual < sample.max():
+        return None  # It is at neither end, which spares a pass.
     low, high = range_of(comparison.actual)
-    is_largest = dtype.kind == "float" and abs(actual) == float(dtype.float_info.max)
+    is_largest = dtype.kind == "float" and abs(actual) == dtype.float_info.max
     if actual not in (low, high) or not (is_largest or comparison.measures.mismatches > 1 or abs(actual) == 1e4):
         return None
     if not case.would_hold(Clipped(comparison.expected, low, high)):

@@ -106,7 +106,7 @@ def equals_another(case: Case) -> Fault | None:
 
 def is_permuted(case: Case) -> Fault | None:
     comparison, measures = case.comparison, case.comparison.measures
-    slack = 0.2 if blocked(comparison.rounding) else 0.05 if comparison.rounding.explains_any else 1e-9
+    slack = 0.2 if blocked(comparison.rounding) else 0.05 if comparison.rounding.explains_any else 1e-6
     if not case.is_finite or abs(measures.actual_norm - measures.expected_norm) > slack * measures.expected_norm:
         return None
     if measures.error_norm < 1e-3 * measures.expected_norm:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
+from mltool.compare.elements.sums import FEWEST, Sums, squares_of
 from mltool.formulas.expr import Expr, dtype_of
 from mltool.lazy import Array, np
 
 _ANY_ERROR = 1e300
+_LEAST_BLOCK = 1e-24  # Of its squares, which float32 must hold with all their digits.
 _USUAL_ROW = 256  # The shortest that the bounds were measured on.
 _FACTOR_ROUNDING = 2.0**-25  # Half the smallest step of float16, in which a block keeps its factor.
 _FLOAT16_ROUNDING = 0.002
@@ -110,6 +112,26 @@ class Blocked:
             np.sqrt(errors) <= self._allowed(0, np.sqrt(sizes), run)
         )
         return np.moveaxis(np.repeat((in_blocks & in_rows & is_kept) * _ANY_ERROR, run, axis=-1), -1, self.axis)
+
+    def measures_if_sound(self, expected: Array, actual: Array) -> Measures | None:
+        """The quick way for whole rows of float32. None unless each block and row is sound even without the floor."""
+        length = expected.shape[-1]
+        is_along_rows = self.axis == expected.ndim - 1 and length % self.kind.elements == 0
+        if not is_along_rows or self.backwards or expected.size < FEWEST:
+            return None
+        if not expected.dtype == actual.dtype == np.float32:
+            return None
+        errors = actual - expected
+        ends = float(errors.min()), float(errors.max())
+        block_errors, block_sizes = (_squares(each, self.kind.elements) for each in (errors, expected))
+        # A block that is missed by less than its size has also kept something.
+        share = min(self.bounds.block, 0.99)
+        if not block_sizes.min() > _LEAST_BLOCK or not (block_errors <= share**2 * block_sizes).all():
+            return None
+        row_errors, row_sizes = (each.sum(axis=-1, dtype=np.float64) for each in (block_errors, block_sizes))
+        if not (row_errors <= self._share_of(length, self.bounds.row) ** 2 * row_sizes).all():
+            return None
+        return Sums(float(row_sizes.sum()), squares_of(actual), float(row_errors.sum()), *ends).measures()
 
     def explains(self, measures: Measures, elements: int) -> bool:
         """The error of the whole tensor, and its overall factor: a quantizer shrinks by about its error squared."""

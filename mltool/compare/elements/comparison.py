@@ -12,9 +12,12 @@ from typing import final
 
 from mltool import progress
 from mltool.arrays import dtypes
+from mltool.arrays.boxes import Box, Shape
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
+from mltool.arrays.widening import holds_nan, widened
+from mltool.compare.elements import sums
 from mltool.compare.elements.blocks import BLOCK_TYPES, blocked
 from mltool.compare.elements.layer_rounding import have_equal_scales
 from mltool.compare.elements.measures import Element, Measures, measures_of
@@ -22,12 +25,12 @@ from mltool.compare.elements.pieces import Piece, Result, balanced_tile, flat_te
 from mltool.compare.elements.ranges import every_piece, is_filled_with
 from mltool.compare.elements.rounding import MASKING, Rounding, quantization_of
 from mltool.compare.elements.tolerance import Gaps, Tolerance, gaps
-from mltool.formulas.expr import Expr, Stored, dtype_of
+from mltool.formulas.expr import Expr, Numbers, Stored, dtype_of
 from mltool.lazy import Array, np
 from mltool.tensors.plots import HeatMap
 
 SAMPLE = 2048
-_INFINITY_BITS = {dtypes.FLOAT16: 0x7C00, dtypes.BFLOAT16: 0x7F80}
+_GLANCE = 64
 _IDENTICAL = Measures()
 _NEXT_TO_NOTHING = 0.75  # A relative L2 error that leaves less than half of a tensor's energy.
 
@@ -126,15 +129,15 @@ def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
     left, right = flat_tensor(expected), flat_tensor(actual)
     if left and right and left.storage.encoded and right.storage.encoded and nan_equal:
         return are_identical(Stored(left.encoded_bytes()), Stored(right.encoded_bytes()), True)
-    infinity = _INFINITY_BITS.get(left.dtype) if left and right else None
+    dtype = left.dtype if left and right else None
 
     def is_equal(piece: Piece) -> object:
         first, second = (side.values for side in piece.sides)
-        if infinity:  # numpy has no fast == for these.
-            first, second = first.view(np.uint16), second.view(np.uint16)
-            if (second & 0x7FFF).max(initial=0) > infinity:
-                return False
-        return (first == second).all()
+        if dtype is None or dtype.kind != "float" or dtype.bits >= 32:
+            return (first == second).all()
+        # numpy has no fast == for narrow floats.
+        unsigned = f"u{dtype.item_size}"
+        return (first.view(unsigned) == second.view(unsigned)).all() and not holds_nan(second, dtype)
 
     return every_piece([expected, actual], is_equal, as_stored=True)
 
@@ -167,31 +170,76 @@ def _steps_of(rounding: Rounding) -> DType:
 
 
 def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:
-    def first(piece: Piece, mask: Array, e: Array, a: Array) -> Element | None:
-        if not mask.any():
-            return None
-        index = int(mask.argmax())
-        return Element(piece.position_of(index), e[index : index + 1].tolist()[0], a[index : index + 1].tolist()[0])
+    dtype = dtype_of(rounding.expected)
+    blocks = blocked(rounding)
 
     def of_numbers(piece: Piece) -> Measures:
         e, a, found = gaps_in(piece, rounding, tolerance)
-        return measures_of(found, first(piece, found.beyond, e, a), piece.repeat)
+        return measures_of(found, _first(piece, found.beyond, e, a), piece.repeat)
 
     def of_bytes(piece: Piece) -> Measures:
         e, a = (side.values.reshape(-1) for side in piece.sides)
         count = int(np.count_nonzero(mask := e != a)) * piece.repeat
-        return Measures(count, count, first=first(piece, mask, e, a))
+        return Measures(count > 0, count, first=_first(piece, mask, e, a))
+
+    def of_plain_floats(piece: Piece) -> Measures:
+        return _by_sums(piece, dtype) or of_numbers(_widened_piece(piece, dtype))
+
+    def of_blocks(piece: Piece) -> Measures:
+        return (blocks and blocks.measures_if_sound(*(side.values for side in piece.sides))) or of_numbers(piece)
 
     rounding.prepare()
-    work = of_numbers if dtype_of(rounding.expected).bits else of_bytes
-    total: Measures = functools.reduce(operator.add, visit_both(rounding, work))
-    return total if total.unequal else dataclasses.replace(total, cosine=1.0)
+    if tolerance.is_exact and _are_plain_floats(rounding):
+        parts = visit([rounding.expected, rounding.actual], of_plain_floats, as_stored=True)
+    elif blocks:
+        parts = visit_both(rounding, of_blocks)
+    else:
+        parts = visit_both(rounding, of_numbers if dtype.bits else of_bytes)
+    total: Measures = functools.reduce(operator.add, parts)
+    return total if total.differs else dataclasses.replace(total, cosine=1.0)
+
+
+def _first(piece: Piece, mask: Array, e: Array, a: Array) -> Element | None:
+    if not mask.any():
+        return None
+    index = int(mask.argmax())
+    return Element(piece.position_of(index), e[index : index + 1].tolist()[0], a[index : index + 1].tolist()[0])
+
+
+def _are_plain_floats(rounding: Rounding) -> bool:
+    """Of one dtype, and in one order. No rounding then explains any error."""
+    left, right = flat_tensor(rounding.expected), flat_tensor(rounding.actual)
+    if left is None or right is None or left.dtype != right.dtype:
+        return False
+    return left.dtype.kind == "float" and left.dtype.bits <= 32 and left.elements >= sums.FEWEST
+
+
+def _widened_piece(piece: Piece, dtype: DType, count: int | None = None) -> Piece:
+    return piece._replace(sides=[Numbers(widened(side.values[:count], dtype)) for side in piece.sides])
+
+
+def _by_sums(piece: Piece, dtype: DType) -> Measures | None:
+    expected, actual = (np.ascontiguousarray(side.values) for side in piece.sides)
+    if len(expected) < sums.FEWEST:
+        return None
+    measures = sums.sums_of(expected, actual, dtype).measures()
+    if measures is None or not measures.mismatches:
+        return measures
+    for count in (_GLANCE, None):  # After training, the first mismatch is among the first few.
+        e, a = (side.values for side in _widened_piece(piece, dtype, count).sides)
+        if first := _first(piece, e != a, e, a):
+            break
+    return dataclasses.replace(measures, first=first)
+
+
+def corner_of(shape: Shape) -> Box:
+    """A sample that reaches along every axis."""
+    return tuple(map(range, balanced_tile(shape, [(axis,) for axis in range(len(shape))], SAMPLE)))
 
 
 def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
     """The relative error of a corner of the two, or 0 if nothing there rules out that they agree."""
-    axes = range(len(expected.shape))
-    box = tuple(map(range, balanced_tile(expected.shape, [(axis,) for axis in axes], SAMPLE)))
+    box = corner_of(expected.shape)
     lenient = Rounding(expected, actual, any_step=True, backwards=True)
     with np.errstate(all="ignore"):
         measures = measures_of(gaps_in(piece_at([expected, actual], box), lenient, tolerance)[2], None, 1)

@@ -49,7 +49,7 @@ def _first_rounding(quantization: Quantization) -> float:
 
 
 def _rounding_to(dtype: DType) -> float:
-    return float(dtype.float_info.eps) / 2 if dtype.bits == 16 else 0.0
+    return dtype.float_info.eps / 2 if dtype.bits == 16 else 0.0
 
 
 def _steps_from_the_zero_point(quantization: Quantization, numbers: Numbers) -> Array:

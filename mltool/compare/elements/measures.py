@@ -24,7 +24,7 @@ class Element(NamedTuple):
 class Measures:
     """Those of two parts add up to those of the whole."""
 
-    unequal: int = 0
+    differs: bool = False  # Some element is unequal, even if within what is allowed.
     mismatches: int = 0
     both_nan: int = 0
     first: Element | None = None
@@ -46,7 +46,7 @@ class Measures:
         actual = math.hypot(self.actual_norm, other.actual_norm)
         parts = (self, other) if expected and actual else ()
         return Measures(
-            self.unequal + other.unequal,
+            self.differs or other.differs,
             self.mismatches + other.mismatches,
             self.both_nan + other.both_nan,
             min(filter(None, (self.first, other.first)), key=lambda element: element.position, default=None),
@@ -71,7 +71,7 @@ def measures_of(gaps: Gaps, first: Element | None, repeat: int) -> Measures:
     unequal, times = int(np.count_nonzero(gaps.unequal)), math.sqrt(repeat)
     mismatches = unequal if gaps.beyond is gaps.unequal else int(np.count_nonzero(gaps.beyond))
     return Measures(
-        unequal * repeat,
+        unequal > 0,
         mismatches * repeat,
         gaps.both_nan * repeat,
         first,

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 from mltool import progress
 from mltool.arrays import streaming
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import (
     Box,
     Shape,
@@ -20,8 +19,10 @@ from mltool.arrays.boxes import (
     strides_of,
     tiles,
 )
+from mltool.arrays.dtypes import DType
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
+from mltool.arrays.widening import widened
 from mltool.formulas.expr import Expr, Numbers, Stored
 from mltool.formulas.moves import Reshaped, Transposed
 from mltool.lazy import Array, np
@@ -68,8 +69,8 @@ def visit(
 ) -> Iterator[Result]:
     """Apply `work` to every piece, on all cores.
 
-    With `as_stored`, values are not widened where that can be spared. With `rows_along`, no piece cuts that axis short
-    of a very long row.
+    With `as_stored`, flat tensors are not widened, and a float that numpy lacks comes as its bits.
+    With `rows_along`, no piece cuts that axis short of a very long row.
     """
     listener, elements = progress.listener(), sides[0].elements
     size = sum(leaf.tensor.storage.stored_bytes for leaf in set(sides[0].leaves()))
@@ -112,13 +113,15 @@ def _in_spans(tensors: Sequence[Tensor], work: Callable[[Piece], Result], as_sto
     if varied > streaming.CHUNK:
         _require_expandable(tensors, min(varied, elements))
 
-    def numbers(tensor: Tensor, span: Span) -> Numbers:
-        values = tensor.read(span.start, span.stop)
-        return Numbers(values if as_stored else widened(values, tensor.dtype))
+    sides = [(tensor.as_bits(), tensor.dtype) for tensor in tensors]
+
+    def numbers(bits: Tensor, dtype: DType, span: Span) -> Numbers:
+        values = bits.read(span.start, span.stop)
+        return Numbers(values if as_stored else widened(values, dtype))
 
     def read(span: Span) -> Result:
         box = (range(span.start, span.stop),)
-        return work(Piece([numbers(tensor, span) for tensor in tensors], (elements,), box, span.repeat))
+        return work(Piece([numbers(*side, span) for side in sides], (elements,), box, span.repeat))
 
     return streaming.in_parallel(read, streaming.spans(elements, varied, *(each.most_at_once for each in tensors)))
 

@@ -43,8 +43,8 @@ def _has_a_range_in_float16(expr: Expr) -> bool:
 
 def _holds_all_of(wide: DType, narrow: DType) -> bool:
     outer, inner = wide.float_info, narrow.float_info
-    covers = float(outer.max) >= float(inner.max) and float(outer.smallest_subnormal) <= float(inner.smallest_subnormal)
-    return covers and float(outer.eps) <= float(inner.eps)
+    covers = outer.max >= inner.max and outer.smallest_subnormal <= inner.smallest_subnormal
+    return covers and outer.eps <= inner.eps
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Rounding:
         if self.expected.is_in_float32:
             return FLOAT32_ERROR
         types = [dtype_of(self.expected), *[dtype_of(self.actual)] * (not self.arithmetic_only)]
-        narrow = [3 * float(dtype.float_info.eps) for dtype in types if dtype.kind == "float" and dtype.bits == 16]
+        narrow = [3 * dtype.float_info.eps for dtype in types if dtype.kind == "float" and dtype.bits == 16]
         return max(narrow, default=FLOAT32_ERROR)
 
     def _quantization(self, sizes: Array, e: Numbers, a: Numbers) -> Array:
@@ -158,7 +158,7 @@ class Rounding:
         if quantization is None or quantization.codes.dtype.bits > 8 or quantization.layout:
             return 0.0
         used = [dtype for dtype in (dtype_of(self.expected), quantization.scale.dtype) if dtype.kind == "float"]
-        return sum(float(dtype.float_info.eps) / 2 for dtype in [dtypes.FLOAT16, *used] if dtype.bits == 16)
+        return sum(dtype.float_info.eps / 2 for dtype in [dtypes.FLOAT16, *used] if dtype.bits == 16)
 
     def _scale_rounding(self, sizes: Array, half_step: Array) -> Array | float:
         """NNCF chooses the codes first, and then rounds their scale to the type in which it is stored."""
@@ -168,11 +168,11 @@ class Rounding:
         codes, scale = quantization.codes.dtype, quantization.scale.base or quantization.scale
         if scale.dtype is dtypes.FLOAT16:
             # `_first_rounding` has the usual case. A scale under 2^-14 is subnormal, and has fewer digits.
-            error = _widest_code(quantization) * float(scale.dtype.float_info.smallest_subnormal) / 2
+            error = _widest_code(quantization) * scale.dtype.float_info.smallest_subnormal / 2
             return min(error, self.coarsest_half_step(codes))
         if codes is dtypes.FLOAT4_E2M1FN and scale.dtype is dtypes.FLOAT8_E4M3FN:
             # NVFP4. The step that the codes were chosen for was off by the same share as the values are.
-            share = float(scale.dtype.float_info.eps) / 2
+            share = scale.dtype.float_info.eps / 2
             bound: Array = (sizes + 2 * half_step) * share + _NVFP4_UNDERFLOW * range_of(self.expected).largest
             return bound
         return 0.0
@@ -184,7 +184,7 @@ class Rounding:
         if dtype.kind == "float" and _layer_of(side) and not self.any_step:
             cap = COARSEST_FLOAT8_HALF_STEP * range_of(self.expected).largest
         if dtype.kind == "float":  # The steps of a float type rightly grow with the value.
-            cap = np.maximum(sizes * float(dtype.float_info.eps), cap)
+            cap = np.maximum(sizes * dtype.float_info.eps, cap)
         step = numbers.step if numbers.step.ndim == 0 else _compact(numbers.step)
         half: Array = np.minimum(step / 2, cap) * (1 + 2 * FLOAT32_ERROR)
         if dtype.kind != "int" or numbers.codes is None or numbers.zero_point is None:
@@ -194,7 +194,7 @@ class Rounding:
         if _has_a_range_in_float16(side):
             # coremltools works out the range in float16, so it may stop short of the outermost values.
             is_clipped = ((numbers.codes == lowest) | (numbers.codes == highest)) & (sizes >= np.abs(numbers.values))
-            steps = (highest - lowest) * float(dtypes.FLOAT16.float_info.eps)
+            steps = (highest - lowest) * dtypes.FLOAT16.float_info.eps
             usual = np.where(is_clipped, half * (1 + 2 * steps), half)
         # A symmetric quantizer has one code fewer on the upper side, and stops there.
         at_the_end = numbers.codes == highest
@@ -222,7 +222,7 @@ def _widest_code(quantization: Quantization) -> float:
     if quantization.palette:
         return min(quantization.largest_code, 2**dtype.bits)  # The file may have chosen the palette.
     if dtype.kind == "float":
-        return float(dtype.float_info.max)
+        return dtype.float_info.max
     return quantization.largest_code * (2 if quantization.zero_point else 1)
 
 
@@ -236,9 +236,9 @@ def _cast(dtype: DType, sizes: Array, e: Numbers, a: Numbers) -> Array:
     steps = spacing(sizes, dtype)
     if dtype is dtypes.FLOAT16 and (tiny := sizes < FLOAT16_FLOOR).any():
         steps = np.where(tiny & (a.values == np.sign(e.values) * FLOAT16_FLOOR), FLOAT16_FLOOR, steps)
-    largest = float(dtype.float_info.max)
+    largest = dtype.float_info.max
     if not sizes.max(initial=0) < largest:
-        overflows = sizes >= largest * (1 + float(dtype.float_info.eps) / 4)
+        overflows = sizes >= largest * (1 + dtype.float_info.eps / 4)
         is_mask = (sizes >= MASKING) & (a.values.real * np.sign(e.values.real) >= min(LEAST_MASK, largest))
         steps = np.where(overflows, np.where(is_mask, sizes, 0), steps)
     return steps

@@ -118,7 +118,7 @@ def _within_steps(e: Array, a: Array, dtype: DType, ulps: int) -> Array:
     if e.dtype.kind == "c":
         part = dtypes.of_parts(dtype)
         return _within_steps(e.real, a.real, part, ulps) & _within_steps(e.imag, a.imag, part, ulps)
-    in_range = np.maximum(np.abs(e), np.abs(a)) <= float(dtype.float_info.max)
+    in_range = np.maximum(np.abs(e), np.abs(a)) <= dtype.float_info.max
     within: Array = in_range & (_distance(_rank(e, dtype), _rank(a, dtype)) <= ulps)
     return within
 

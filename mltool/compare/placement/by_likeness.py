@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 
-from mltool.arrays.arithmetic import widened
 from mltool.arrays.boxes import Shape, read_runs
 from mltool.arrays.dequantization import dequantized
+from mltool.arrays.widening import widened
 from mltool.compare.arrangement.layouts import Layout, distinct, possible_layouts
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
@@ -67,7 +67,7 @@ def _sample(plan: Plan, weight: Weight, positions: Array) -> Array:
     values = np.zeros(len(positions))
     with plan.reading(weight), np.errstate(all="ignore"):
         reals, order = dequantized(weight.constant, weight.stored.quantization), np.argsort(positions)
-        reals.read(0, 0)
+        reals.require_readable()
         values[order] = widened(read_runs(reals.storage, positions[order], 1), reals.dtype).real.reshape(-1)
         values[~np.isfinite(values)] = 0
         values -= values.mean()

@@ -71,8 +71,8 @@ def _with_slack(expr: Expr, value: float, terms: float, step: float) -> tuple[fl
         # A mask may have been lowered, so all that is large counts as one number.
         return (0.0 if math.isnan(value) else math.copysign(LEAST_MASK, value)), LEAST_MASK / 100
     dtype = dtype_of(expr) if dtype_of(expr).kind == "float" else dtypes.FLOAT32
-    floor = FLOAT16_FLOOR if dtype is dtypes.FLOAT16 else float(dtype.float_info.smallest_subnormal)
-    relative = 2 * float(dtype.float_info.eps) + 2 * FLOAT32_ERROR
+    floor = FLOAT16_FLOOR if dtype is dtypes.FLOAT16 else dtype.float_info.smallest_subnormal
+    relative = 2 * dtype.float_info.eps + 2 * FLOAT32_ERROR
     return value, floor + 1.01 * step + relative * max(abs(value), terms)
 
 

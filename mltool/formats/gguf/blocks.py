@@ -12,14 +12,18 @@ from mltool.lazy import Array, np
 
 
 def _half(blocks: Array, at: int) -> Array:
-    return np.ascontiguousarray(blocks[:, at : at + 2]).view("<f2").astype(np.float32)
+    return blocks[:, at : at + 2].view("<f2").astype(np.float32)
 
 
 def _fields(data: Array, bits: int, run: int) -> Array:
     """Each `run` of bytes gives its lowest `bits` bits first, then the next, and so on."""
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
-    fields = (data.reshape(len(data), -1, 1, run) >> shifts) & ((1 << bits) - 1)
-    return fields.reshape(len(data), -1)
+    # numpy is slow on short rows. So the bytes are worked on as one long row, and moved a whole run at a time.
+    whole_run = np.dtype(f"V{run}")
+    packed = np.ascontiguousarray(data.view(whole_run)).view(np.uint8).reshape(-1)
+    fields = np.empty((len(packed) // run, 8 // bits), whole_run)
+    for place, shift in enumerate(range(0, 8, bits)):
+        fields[:, place] = ((packed >> shift) & ((1 << bits) - 1)).view(whole_run)
+    return fields.view(np.uint8).reshape(len(data), -1)
 
 
 def _signed(codes: Array, offset: int) -> Array:
@@ -28,7 +32,8 @@ def _signed(codes: Array, offset: int) -> Array:
 
 def _grouped(factors: Array, codes: Array, minimums: Array | None = None) -> Array:
     """Each factor, and each minimum, applies to an equal share of a block's codes."""
-    values: Array = factors[:, :, None] * codes.reshape(*factors.shape, -1)
+    values = codes.astype(np.float32).reshape(*factors.shape, -1)
+    values *= factors[:, :, None]
     if minimums is not None:
         values -= minimums[:, :, None]
     return values
@@ -105,11 +110,11 @@ def _looked_up(name: str, elements: int, size: int) -> BlockType:
 
 # By type code. The sizes are ggml's, and not the gguf package's, which lacks q2_0 and is wrong about q8_1.
 BLOCK_TYPES = {
-    2: _type("q4_0", 32, 18, lambda b: _half(b, 0) * _signed(_fields(b[:, 2:], 4, 16), 8)),
+    2: _type("q4_0", 32, 18, lambda b: _grouped(_half(b, 0), _signed(_fields(b[:, 2:], 4, 16), 8))),
     3: _type("q4_1", 32, 20, lambda b: _half(b, 0) * _fields(b[:, 4:], 4, 16) + _half(b, 2)),
-    6: _type("q5_0", 32, 22, lambda b: _half(b, 0) * _signed(_five_bits(b, 2), 16)),
+    6: _type("q5_0", 32, 22, lambda b: _grouped(_half(b, 0), _signed(_five_bits(b, 2), 16))),
     7: _type("q5_1", 32, 24, lambda b: _half(b, 0) * _five_bits(b, 4) + _half(b, 2)),
-    8: _type("q8_0", 32, 34, lambda b: _half(b, 0) * b[:, 2:].view(np.int8)),
+    8: _type("q8_0", 32, 34, lambda b: _grouped(_half(b, 0), b[:, 2:].view(np.int8))),
     9: _type("q8_1", 32, 36, lambda b: _half(b, 0) * b[:, 4:].view(np.int8)),
     10: _type("q2_k", 256, 84, _q2_k),
     11: _type("q3_k", 256, 110, _q3_k),

@@ -1,0 +1,82 @@
+"""Narrow floats as float32, worked out from their bits.
+
+That is faster than the casts of numpy and ml_dtypes. For the types of language models it also spares importing
+ml_dtypes, which takes several times as long as the rest of a short run.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
+from mltool.lazy import Array, np
+
+_WORTH_THE_STEPS = 4096  # Fewer elements of float16 are quicker to cast.
+# Above these magnitudes, the bits are those of a NaN.
+_LAST_NUMBER = {dtypes.FLOAT16: 0x7C00, dtypes.BFLOAT16: 0x7F80, dtypes.FLOAT8_E5M2: 0x7C, dtypes.FLOAT8_E4M3FN: 0x7E}
+
+
+def widened(values: Array, dtype: DType) -> Array:
+    """The values in a type that numpy computes with quickly. Those of a narrow float may be given as their bits."""
+    if dtype.kind != "float" or dtype.bits >= 32:
+        return values.astype(dtype.widened, copy=False)
+    if dtype is dtypes.BFLOAT16:
+        return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    if dtype is dtypes.FLOAT16:
+        return _from_float16(values)
+    found: Array = _all_values(dtype).take(values.view(np.uint8), mode="wrap")
+    return found
+
+
+def widen_in_any_order(values: Array, dtype: DType, out: Array) -> None:
+    """For sums over flat, contiguous values. The order is the same for any two arrays of one dtype and length."""
+    if dtype is dtypes.BFLOAT16 and len(values) % 2 == 0:
+        # Each is the upper half of a float32. Taken two at a time, they need no cast.
+        pairs = values.view(np.uint32)
+        words = out.view(np.uint32)
+        np.left_shift(pairs, 16, out=words[: len(pairs)])
+        np.bitwise_and(pairs, 0xFFFF0000, out=words[len(pairs) :])
+    elif dtype.bits < 32:
+        out[...] = widened(values, dtype)
+    else:
+        out[...] = values
+
+
+def holds_nan(values: Array, dtype: DType) -> bool:
+    if dtype in _LAST_NUMBER:
+        return _largest_magnitude(values) > _LAST_NUMBER[dtype]
+    return bool(np.isnan(widened(values, dtype)).any())
+
+
+def _largest_magnitude(values: Array) -> int:
+    """As bits, without the sign. Among signed integers the positive ones are highest, else the negative ones."""
+    sign = 1 << 8 * values.itemsize - 1
+    positive = int(values.view(f"i{values.itemsize}").max(initial=0))
+    negative = int(values.view(f"u{values.itemsize}").max(initial=0)) - sign
+    return max(positive, negative)
+
+
+def _from_float16(values: Array) -> Array:
+    if values.size < _WORTH_THE_STEPS or _largest_magnitude(values) >= _LAST_NUMBER[dtypes.FLOAT16]:
+        return values.astype(np.float32)
+    words = values.view(np.int16).astype(np.int32)  # The sign fills the upper half.
+    words <<= 13
+    words &= np.int32(-0x70002000)  # 0x8FFFE000 keeps one sign bit, the exponent and the fraction.
+    floats = words.view(np.float32)
+    floats *= np.float32(2.0**112)  # The difference between the exponents' biases.
+    return floats
+
+
+@cache
+def _all_values(dtype: DType) -> Array:
+    """By code, for a float of eight bits or fewer."""
+    codes = np.arange(256, dtype=np.uint16)
+    if dtype is dtypes.FLOAT8_E5M2:
+        return (codes << 8).view(np.float16).astype(np.float32)  # It is the upper half of a float16.
+    if dtype is dtypes.FLOAT8_E4M3FN:
+        magnitudes = ((codes & 0x7F) << 7).view(np.float16).astype(np.float32) * 256
+        magnitudes[codes & 0x7F == 0x7F] = np.nan
+        return np.where(codes & 0x80, -magnitudes, magnitudes)
+    with np.errstate(invalid="ignore"):
+        return codes.astype(np.uint8).view(dtype.numpy).astype(np.float32)

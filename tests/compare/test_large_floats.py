@@ -1,0 +1,63 @@
+"""Large plain tensors take a quicker way, which must give what arithmetic in float64 gives."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import mltool
+from tests.compare.scenarios import changed
+from tests.files import normal
+
+TYPES = [np.float32, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]
+COUNT = 600_001  # Several chunks, of which the last is odd and no whole number of rows.
+BASE = normal(COUNT)
+TUNED = BASE + normal(COUNT, seed=1) / 30
+
+
+def assert_measured_as_in_float64(expected, actual):
+    (pair,) = mltool.diff({"w": expected}, {"w": actual}).pairs
+    e, a = expected.astype(np.float64), actual.astype(np.float64)
+    precision = 1e-12 if expected.itemsize == 4 else 1e-7
+    assert (pair.mismatches, pair.first.index) == (np.count_nonzero(e != a), (np.argmax(e != a),))
+    assert (pair.first.expected, pair.first.actual) == (e[pair.first.index], a[pair.first.index])
+    assert pair.max_abs == pytest.approx(np.abs(a - e).max(), rel=precision, abs=0)
+    assert pair.rel_l2 == pytest.approx(np.linalg.norm(a - e) / np.linalg.norm(e), rel=precision, abs=0)
+    assert pair.cosine == pytest.approx(e @ a / np.linalg.norm(e) / np.linalg.norm(a), abs=precision * 10)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("actual", [TUNED, changed(BASE, 400_000, 9), changed(BASE, -1, 9), -BASE, BASE[::-1] / 100])
+def test_the_measures(dtype, actual):
+    assert_measured_as_in_float64(BASE.astype(dtype), actual.astype(dtype))
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+def test_squares_that_float32_cannot_hold(size):
+    assert_measured_as_in_float64(*((each * size).astype(ml_dtypes.bfloat16) for each in (BASE, TUNED)))
+
+
+def test_an_error_whose_square_vanishes():
+    expected = changed(BASE, 7, 0).astype(ml_dtypes.bfloat16)
+    assert_measured_as_in_float64(expected, changed(expected, 7, 1e-35))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_both_zeros_are_one_number_and_nan_is_seen(dtype):
+    expected = changed(BASE, 300_000, 0.0).astype(dtype)
+    assert mltool.diff({"w": expected}, {"w": changed(expected, 300_000, -0.0)}).pairs[0].status == "equal"
+    (pair,) = mltool.diff({"w": expected}, {"w": changed(expected, 300_000, np.nan)}).pairs
+    assert (pair.mismatches, pair.first.index, pair.cause) == (1, (300_000,), "nan")
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_the_number_of_threads_changes_nothing(dtype, monkeypatch):
+    def with_threads(count):
+        monkeypatch.setenv("MLTOOL_THREADS", count)
+        return mltool.diff({"w": BASE.astype(dtype)}, {"w": TUNED.astype(dtype)}).pairs
+
+    assert with_threads("1") == with_threads("5")
+
+
+def test_rows_in_another_order_are_still_told_in_bfloat16():
+    rows = normal(90, 64).astype(ml_dtypes.bfloat16)
+    assert mltool.diff({"w": rows}, {"w": np.roll(rows, 7, axis=0)}).pairs[0].cause == "permuted"
