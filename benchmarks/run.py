@@ -7,19 +7,22 @@ Needs the `oracles`, `remote` and `benchmarks` extras, and Linux.
 import argparse
 import compileall
 import importlib.util
+import math
 import shlex
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import growth_inputs
-from processes import Timing, alternately, require_agreement
+from processes import Timing, alternately, require_agreement, run_once
 from races import HERE, IMPORTS, PATTERN, RACES, mltool
 
 DELAY = 0.05  # Of each request to the server, in seconds.
+LINES = {"2 Gbit/s": 250e6, "Unlimited": math.inf}  # In bytes a second.
 
 Row = tuple[str, ...]
 
@@ -52,23 +55,30 @@ def server(folder: Path, runs: int) -> Iterator[Row]:
         ("llama/model.safetensors", "inspect-tensor {0} --stats"),
         ("llama/model.safetensors", "diff-const llama_tuned {0}"),
         ("llama_q4_0.gguf", "diff-const llama {0} --allow-converted"),
-        ("heavy.onnx", "check {0}"),
         ("heavy.pt", "check {0}"),
+        ("heavy.onnx", "check {0}"),
     )
-    yield "File", "Command", "From disk", "From the server", "Plain download", "Share of its speed"
-    serving = [sys.executable, "-m", "tests.remote.server", str(folder.resolve()), str(DELAY)]
-    with subprocess.Popen(serving, cwd=HERE.parent, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            root = process.stdout.readline().strip()
+    yield "Line", "File", "Command", "mltool", "Plain download", "Share of its speed"
+    for line, rate in LINES.items():
+        with serving(folder, rate) as root:
             for name, template in cases:
                 url = f"{root}/{name}"
-                commands = [mltool(template.format(name)), mltool(template.format(url)), download(url)]
-                local, remote, plain = alternately(commands, folder, runs)
+                remote, plain = alternately([mltool(template.format(url)), download(url)], folder, runs)
+                local = run_once(mltool(template.format(name)), folder)
                 if local.output.read_text().replace(name, url) != remote.output.read_text():
                     raise SystemExit(f"the answers differ: see {local.output} and {remote.output}")
                 shown = " ".join(word for word in template.split() if "{" not in word and "llama" not in word)
                 share = f"{plain.seconds / remote.seconds:.2f}"
-                yield f"`{name}`", f"`{shown}`", figures(local), figures(remote), f"{plain.seconds:.2f} s", share
+                yield line, f"`{name}`", f"`{shown}`", figures(remote), f"{plain.seconds:.2f} s", share
+
+
+@contextmanager
+def serving(folder: Path, rate: float) -> Iterator[str]:
+    """The URL of a server for the folder."""
+    command = [sys.executable, "-m", "tests.remote.server", str(folder.resolve()), str(DELAY), str(rate)]
+    with subprocess.Popen(command, cwd=HERE.parent, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
         finally:
             process.terminate()
 

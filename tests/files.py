@@ -9,7 +9,16 @@ import numpy as np
 from mltool.formats.protobuf.schema import message_class
 from mltool.testing import make_graph_def, make_node_def
 
-_ONNX_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "float16": 10, "float8_e4m3fn": 17}
+_ONNX_TYPES = {
+    "float64": 11,
+    "float32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "int32": 6,
+    "int64": 7,
+    "float16": 10,
+    "float8_e4m3fn": 17,
+}
 _SAFETENSORS_TYPES = {
     "bfloat16": "BF16",
     "float8_e4m3fn": "F8_E4M3",

@@ -64,4 +64,15 @@ def grouped(
 def unique_pairs(
     left: Iterable[Vertex], right: Iterable[Vertex], key: Callable[[Vertex], Hashable]
 ) -> list[tuple[Vertex, Vertex]]:
-    return [(ones[0], others[0]) for ones, others in grouped(left, right, key) if len(ones) == len(others) == 1]
+    """Those whose op and key each side has exactly once."""
+    ones, others = _sole_by_key(left, key), _sole_by_key(right, key)
+    return [(one, other) for own, one in ones.items() if one and (other := others.get(own))]
+
+
+def _sole_by_key(vertices: Iterable[Vertex], key: Callable[[Vertex], Hashable]) -> dict[Hashable, Vertex | None]:
+    """None for a key that several have."""
+    found: dict[Hashable, Vertex | None] = {}
+    for vertex in vertices:
+        own = vertex.op, key(vertex)
+        found[own] = None if own in found else vertex
+    return found

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
 from mltool.model.attributes import Attribute
@@ -18,6 +19,9 @@ Role: TypeAlias = Literal["op", "input", "output", "graph", "argument"]
 SIGNATURE = "<signature> "  # The start of a setting that has another name of an input or output.
 CONTROL = "control"
 HOLDS = "holds"  # From a subgraph to a node of it that nothing reads.
+
+
+_NO_SETTINGS: Mapping[str, Attribute] = MappingProxyType({})  # Shared, since most vertices have none.
 
 
 class Source(NamedTuple):
@@ -37,7 +41,7 @@ class Vertex:
     node: Node | None = None
     scope: Vertex | None = None  # The subgraph that it lies in.
     declared: Declaration | None = None  # Of an input or output of the model.
-    settings: dict[str, Attribute] = field(default_factory=dict)
+    settings: Mapping[str, Attribute] = field(default_factory=lambda: _NO_SETTINGS)
     inputs: dict[Key, Source | Constant] = field(default_factory=dict)
     unordered: tuple[tuple[str, Vertex], ...] = ()  # CONTROL and HOLDS edges.
     users: list[tuple[Vertex, Key, Slot]] = field(default_factory=list)
@@ -117,7 +121,7 @@ class Skeleton:
         node = vertex.node
         assert node is not None
         slots = node.graph.input_slots_of(node) if node.stored else None
-        values = node.inputs
+        values = node.graph.inputs_of(node) if node.stored else []  # `node.inputs` would keep them.
         # Inputs that have names have no order in the file. Keywords were given a fixed one by their reader.
         if slots and not node.graph.roles_of(node).are_keywords:
             values = [value for name in sorted(slots) for value in slots[name]]
@@ -131,10 +135,11 @@ class Skeleton:
                 if graph in self._of_graph:
                     vertex.inputs[f"{attribute}[{index}]" if index else attribute] = Source(self._of_graph[graph], 0)
         vertex.unordered = tuple((CONTROL, self._vertex(each)) for each in dict.fromkeys(node.control_inputs))
-        vertex.settings = self.identity.settings(node)
+        settings = self.identity.settings(node)
         for attribute, graphs in held.items():
             if graphs and all(graph in self._of_graph for graph in graphs):
-                vertex.settings.pop(attribute, None)
+                settings.pop(attribute, None)
+        vertex.settings = settings or _NO_SETTINGS
 
     def _add_outputs(self) -> None:
         ends = {Value(vertex.node, 0): vertex for vertex in self.inputs if vertex.node}
@@ -148,7 +153,7 @@ class Skeleton:
                         signature.graph.undefined(declared.name), 0
                     )
                     if value in ends and SIGNATURE + signature.name not in ends[value].settings:
-                        ends[value].settings[SIGNATURE + signature.name] = name
+                        ends[value].settings = {**ends[value].settings, SIGNATURE + signature.name: name}
                     else:
                         self._add_output(declared._replace(name=name), value)
 

@@ -7,6 +7,7 @@ import math
 from mltool.arrays.dtypes import DType
 from mltool.lazy import Array, np
 
+SAFE_SQUARES = (1e-250, 1e250)  # A sum of squares between these has neither overflowed nor lost digits.
 _ROW = 8192  # BLAS splits longer products among its own threads, which changes how they round.
 
 
@@ -21,7 +22,7 @@ def dot(left: Array, right: Array) -> float:
 def norm(values: Array) -> float:
     """The root of the sum of squares, even where the squares would overflow or vanish."""
     squares = dot(values, values)
-    if 1e-250 < squares < 1e250 or not values.any():
+    if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] or not values.any():
         return math.sqrt(squares)
     largest = float(np.abs(values).max())
     return largest if math.isinf(largest) else largest * math.sqrt(dot(values / largest, values / largest))

@@ -71,6 +71,13 @@ class DType(str):
         return np.dtype({"string": "O", "opaque": "O", "block": "float32"}.get(self.kind, str(self)))
 
     @cached_property
+    def held_as(self) -> np.dtype[Any]:
+        """As `numpy`, but for a float that numpy lacks it is the integer type of its bits."""
+        if self.from_ml_dtypes and self.kind == "float":
+            return np.dtype(f"u{self.item_size}")
+        return self.numpy
+
+    @cached_property
     def is_real(self) -> bool:
         return self.kind in ("int", "float", "block")
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from mltool import limits
 from mltool.arrays import dtypes
-from mltool.arrays.boxes import Shape, strides_of
+from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
 from mltool.lazy import Array, np
 from mltool.wording import printable
@@ -65,26 +66,35 @@ def value_text(value: object, dtype: DType) -> str:
     return quoted(value) if isinstance(value, bytes | str) else str(value)
 
 
-def debug_string(first_values: Array | None, dtype: DType, shape: Shape) -> str:
-    """A tensor's first values in nested brackets. `...` appears once, exactly when some are left out."""
+def _texts(values: Sequence[Any], dtype: DType) -> list[str]:
+    if dtype is dtypes.FLOAT32:  # By far the most common, and here spared the questions about each value.
+        return [repr(float(np.format_float_scientific(each))) for each in np.array(values, np.float32)]
+    return [value_text(value, dtype) for value in values]
+
+
+def debug_string(first_values: Sequence[Any] | None, dtype: DType, shape: Shape) -> str:
+    """A tensor's first `python_values` in nested brackets. `...` appears once, exactly when some are left out."""
     if first_values is None:
         return f"<{dtype}>"
     if 0 in shape:
         return "[]"
-    texts = [value_text(value, dtype) for value in python_values(first_values, dtype)]
+    texts = _texts(first_values, dtype)
     if not shape:
         return texts[0] if texts else "..."
-    strides = strides_of(shape)
+    if min(shape) < 0 or len(shape) > limits.RANK:
+        return "[...]"
+    return _nested(texts, shape, 0)
 
-    def nested(axis: int, start: int) -> str:
-        stop = start + shape[axis] * strides[axis]
-        if axis == len(shape) - 1:
-            parts = texts[start:stop]
-        else:
-            parts = [nested(axis + 1, at) for at in range(start, min(stop, len(texts)), strides[axis])]
-        # Only one list is cut between two of its items; the others that are left open are cut inside one.
-        if len(texts) < stop and (len(texts) - start) % strides[axis] == 0:
-            parts.append("...")
-        return "[" + ", ".join(parts) + "]"
 
-    return nested(0, 0) if min(shape) > 0 and len(shape) <= limits.RANK else "[...]"
+def _nested(texts: list[str], shape: Shape, start: int) -> str:
+    """The part of `shape` that begins at the element `start`."""
+    stride = math.prod(shape[1:])
+    stop = start + shape[0] * stride
+    if len(shape) == 1:
+        parts = texts[start:stop]
+    else:
+        parts = [_nested(texts, shape[1:], at) for at in range(start, min(stop, len(texts)), stride)]
+    # Only one list is cut between two of its items; the others that are left open are cut inside one.
+    if len(texts) < stop and (len(texts) - start) % stride == 0:
+        parts.append("...")
+    return f"[{', '.join(parts)}]"

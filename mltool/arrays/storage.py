@@ -64,6 +64,10 @@ class Storage(ABC):
         """The bits of each element, as an integer of its size. Plain storage never makes an array of its own dtype."""
         return Mapped(self, lambda values: values.view(unsigned.numpy))
 
+    def plain_bytes(self) -> bytes | None:
+        """All of a small storage, if it is just its elements side by side, little-endian and with nothing to verify."""
+        return None
+
     def extents(self) -> list[Extent]:
         """The bytes that reading every element will need, as far as that is known without reading."""
         if self.place:
@@ -116,9 +120,13 @@ class Raw(Storage):
     """Elements side by side, each in at least one byte."""
 
     def __init__(self, source: Source, offset: int, count: int, dtype: DType, big_endian: bool = False) -> None:
-        self._source, self._offset, self._dtype, self._big_endian = source, offset, dtype, big_endian
+        self._source = source
+        self._offset = offset
+        self._dtype = dtype
+        self._big_endian = big_endian
         self.stored_bytes = count * dtype.item_size
-        self.fault, self.place = source.shortfall(offset, self.stored_bytes), (source, offset)
+        self.fault = source.shortfall(offset, self.stored_bytes)
+        self.place = source, offset
 
     def read(self, start: int, stop: int) -> Array:
         if self.fault:
@@ -134,6 +142,11 @@ class Raw(Storage):
             word = dtype.item_size // 2 if dtype.kind == "complex" else dtype.item_size
             data.view(f"u{word}").byteswap(inplace=True)
         return data.view(dtype.numpy)
+
+    def plain_bytes(self) -> bytes | None:
+        if self.fault or self._big_endian or self._dtype.bits < 8:
+            return None
+        return self._source.peek(self._offset, self.stored_bytes)
 
     def as_bits(self, unsigned: DType) -> Storage:
         if self._dtype.bits < 8:

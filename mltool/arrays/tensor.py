@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy as shallow_copy
+from functools import lru_cache
 from typing import TypeVar
 
 from mltool import limits, progress
@@ -13,7 +14,7 @@ from mltool.arrays import dtypes, streaming
 from mltool.arrays.bands import chunks_by_bands
 from mltool.arrays.boxes import Box, Shape, read_box
 from mltool.arrays.dtypes import DType
-from mltool.arrays.printing import DEFAULT_MAX_VALUES, debug_string
+from mltool.arrays.printing import DEFAULT_MAX_VALUES, debug_string, python_values
 from mltool.arrays.storage import InMemory, Storage, Unreadable, string_array
 from mltool.arrays.widening import widened
 from mltool.errors import MltoolError, ModelError, OptionError
@@ -31,7 +32,7 @@ class Tensor:
 
     def __init__(self, name: str, dtype: DType, shape: Shape, storage: Storage, path: str | None = None) -> None:
         self.name, self.dtype, self.shape, self.storage = name, dtype, shape, storage
-        self.elements = 0 if shape_fault(shape) else math.prod(shape)
+        self.elements: int = element_count(shape)
         self.aliases: tuple[str, ...] = ()
         self.path = path  # Of its model, for errors.
         self.base: Tensor | None = None  # The stored tensor that this one was derived from.
@@ -52,7 +53,9 @@ class Tensor:
 
     def debug_string(self, max_values: int | None = DEFAULT_MAX_VALUES) -> str:
         """The first `max_values` values (all, for None) in nested brackets, with `...` if some are left out."""
-        return debug_string(self.first_values(max_values), self.dtype, self.shape)
+        first = self.first_values(max_values)
+        values = None if first is None else python_values(first, self.dtype)
+        return debug_string(values, self.dtype, self.shape)
 
     def first_values(self, max_values: int | None) -> Array | None:
         """At most `max_values` elements, widened, or None for a dtype that has nothing to show."""
@@ -226,6 +229,12 @@ def _begin_pass(extents: Iterable[Extent]) -> None:
         file.begin_pass(offset, size)
 
 
+@lru_cache(maxsize=1024)  # A model has many tensors of few shapes.
+def element_count(shape: Shape) -> int:
+    """0 for a shape that is not valid."""
+    return 0 if shape_fault(shape) else math.prod(shape)
+
+
 def shape_fault(shape: Shape) -> str | None:
     if len(shape) > limits.RANK:
         return f"its shape has {len(shape)} dimensions, past the limit of {limits.RANK}"
@@ -239,8 +248,8 @@ def shape_fault(shape: Shape) -> str | None:
 def stored_tensor(name: str, dtype: DType, sizes: Iterable[int], locate: Callable[[int], Storage]) -> Tensor:
     """A tensor as a file declares it. `locate` gets the element count; if anything is wrong, only reading fails."""
     shape = tuple(sizes)
-    fault = shape_fault(shape)
-    if not fault and dtype not in dtypes.BY_NAME and dtype.kind == "opaque":
+    fault = None if element_count(shape) else shape_fault(shape)
+    if not fault and dtype.kind == "opaque" and dtype not in dtypes.BY_NAME:
         fault = f"its element type is {dtype}, which mltool cannot read"
     try:
         storage = Unreadable(fault) if fault else locate(math.prod(shape))

@@ -9,18 +9,22 @@ from mltool import progress
 from mltool.checks.findings import Finding, about_constant
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
+from mltool.model.model import Model
 from mltool.tensors.digest import digest
+from mltool.tensors.read_ahead import will_read
 from mltool.wording import byte_size
 
 LARGE_CONSTANT = 4096
+_GLANCE = 4
 
 
-def duplicate_findings(constants: Sequence[Constant], errors: list[ModelError]) -> Iterator[Finding]:
+def duplicate_findings(model: Model, constants: Sequence[Constant], errors: list[ModelError]) -> Iterator[Finding]:
+    large = [each for each in constants if each.storage.stored_bytes >= LARGE_CONSTANT and each.dtype.bits]
+    will_read(model, large, _GLANCE)
     lookalikes: dict[Hashable, list[Constant]] = defaultdict(list)
-    for tensor in constants:
-        if tensor.storage.stored_bytes >= LARGE_CONSTANT and tensor.dtype.bits:
-            first = tensor.as_bits().read(0, min(4, tensor.elements))
-            lookalikes[tensor.dtype, tensor.shape, first.tobytes()].append(tensor)
+    for tensor in large:
+        first = tensor.first_values(_GLANCE)
+        lookalikes[tensor.dtype, tensor.shape, first is None or first.tobytes()].append(tensor)
     for tensors in lookalikes.values():
         try:
             yield from _duplicates(tensors) if len(tensors) > 1 else ()

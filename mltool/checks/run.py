@@ -75,7 +75,7 @@ def _findings_of_constants(model: Model, fits: DType | None, errors: list[ModelE
             yield from _findings_of_a_weight(constant, inventory)
         except ModelError as error:
             errors.append(error)
-    yield from duplicate_findings(readable, errors)
+    yield from duplicate_findings(model, readable, errors)
 
 
 def _findings_of_a_weight(constant: Constant, inventory: Callable[[], Inventory]) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from operator import attrgetter
 from typing import Any
 
 import click
@@ -19,6 +20,7 @@ _KEYS = (
     *("expected", "actual", "status", "ok", "transforms", "paired_by", "reason", "elements", "mismatches", "first"),
     *("max_abs", "rel_l2", "cosine", "formula", "doubt", "cause", "alias"),
 )
+_values_of = attrgetter(*_KEYS)
 
 
 @click.command("diff-const")
@@ -92,7 +94,7 @@ def command(
         parameters.open_model(actual, format, output) as right,
         nullcontext() if options.lora is None else parameters.open_model(options.lora, None, output) as adapter,
     ):
-        outcome = diff_constants(left, right, options, adapter)
+        outcome = diff_constants(left, right, options, adapter, with_all_lines=show_all or bool(by))
         if as_json:
             output.json(map(_row, outcome.diff.pairs))
         else:
@@ -108,4 +110,7 @@ def command(
 
 
 def _row(pair: Pair) -> dict[str, object]:
-    return {key: getattr(pair, key) for key in _KEYS} | {"first": pair.first and vars(pair.first)}
+    row = dict(zip(_KEYS, _values_of(pair), strict=True))
+    if pair.first:
+        row["first"] = vars(pair.first)
+    return row

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import click
 from click.core import ParameterSource
@@ -30,6 +31,9 @@ from mltool.wording import counted, listed
 
 _FEW_REQUESTS = 4
 _SMALL_MODEL = MIB
+_BATCH = 256
+_BEFORE_BATCHES = 2 * reports.MOST_ROWS
+_statistics_of = attrgetter(*reports.STATISTICS)
 
 
 @click.command("inspect-tensor")
@@ -193,9 +197,13 @@ def _inspections(
     inspector: Inspector, tensors: Sequence[Constant], output: Output, errors: list[ModelError]
 ) -> Iterator[Inspection]:
     warnings = set()
-    for tensor in tensors:
+    ready: dict[Tensor, Inspection] = {}
+    for at, tensor in enumerate(tensors):
+        # A terminal shows only the first few, and from a server each would cost a request.
+        if at % _BATCH == _BEFORE_BATCHES and not tensor.extents():
+            ready = inspector.inspect_together(tensors[at : at + _BATCH])
         try:
-            inspection = inspector.inspect(tensor)
+            inspection = ready.get(tensor) or inspector.inspect(tensor)
         except ModelError as error:
             errors.append(error)
             continue
@@ -222,7 +230,6 @@ def _row(model: Model, inspection: Inspection, with_statistics: bool, max_values
         "quantization": inspection.quantization and scales_json(inspection.quantization, max_values),
     }
     if with_statistics:
-        row["stats"] = inspection.statistics and {
-            name: getattr(inspection.statistics, name) for name in reports.STATISTICS
-        }
+        found = inspection.statistics
+        row["stats"] = found and dict(zip(reports.STATISTICS, _statistics_of(found), strict=True))
     return row

@@ -8,9 +8,17 @@ from collections.abc import Mapping
 
 from mltool.wording import decode
 
+_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
 
 def json_line(row: Mapping[str, object]) -> str:
-    return json.dumps(_representable(row), allow_nan=False) + "\n"
+    try:
+        text = _encode(row)
+        if "\\ud" not in text:  # That may be a lone surrogate.
+            return text + "\n"
+    except (TypeError, ValueError):
+        pass  # It has one of the values that need another spelling.
+    return _encode(_representable(row)) + "\n"
 
 
 def _representable(value: object) -> object:

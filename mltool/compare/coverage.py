@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 
+from mltool.arrays.dtypes import DType
 from mltool.arrays.tensor import Tensor
 from mltool.compare.claims import Claim
 from mltool.formulas.arithmetic import Multiplied
@@ -15,6 +16,13 @@ from mltool.formulas.expr import Expr, Stored
 from mltool.formulas.moves import Joined, Reshaped, Sliced, Taken, Transposed
 from mltool.lazy import Array, np
 from mltool.weights.inventory import Weight
+
+
+def counts_as_parameters(dtype: DType, elements: int, is_variable: bool, is_quantized: bool = False) -> bool:
+    """For the share that was verified. It needs no look at the graph, which a plain comparison never makes."""
+    is_packed = dtype.kind == "int" and dtype.bits <= 32 and is_variable
+    holds_reals = dtype.is_inexact or is_quantized or is_packed
+    return holds_reals and (elements > 1 or is_variable)
 
 
 def covered_elements(weight: Weight, claims: Sequence[Claim]) -> int:

@@ -12,11 +12,12 @@ from typing import Any
 from mltool import progress
 from mltool.arrays.tensor import Tensor
 from mltool.compare.audits.findings import Findings
+from mltool.compare.identical import Copied, compare_as_copies
 from mltool.compare.options import Options
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
 from mltool.compare.planning import planned
-from mltool.compare.results import STATUSES, Diff
+from mltool.compare.results import STATUSES, Diff, Pair
 from mltool.compare.verdicts import Judge, Line
 from mltool.errors import MltoolError
 from mltool.model.model import Model
@@ -30,12 +31,16 @@ from mltool.wording import counted, listed
 
 @dataclass(frozen=True)
 class Outcome:
-    """All that a run found. Users get its `diff`; reports read the rest, while the models are open."""
+    """All that a run found. Users get its `diff`; reports read the rest, while the models are open.
+
+    For a copy that was settled in bulk there are only its pairs: no lines, and a plan without weights.
+    """
 
     lines: Sequence[Line]
     errors: Sequence[MltoolError]
     plan: Plan
     options: Options
+    copied: Copied
 
     @property
     def ok(self) -> bool:
@@ -44,7 +49,7 @@ class Outcome:
     @cached_property
     def diff(self) -> Diff:
         changes = _op_changes(self.plan.expected.op_counts, self.plan.actual.op_counts)
-        return Diff([line.pair for line in self.lines], _warnings(self), changes)
+        return Diff(self.copied.pairs or [line.pair for line in self.lines], _warnings(self), changes)
 
 
 class _Selection:
@@ -62,8 +67,15 @@ class _Selection:
         return self._chosen is None or any(weight.constant in self._chosen for weight in weights)
 
 
-def diff_constants(expected: Model, actual: Model, options: Options, adapter: Model | None = None) -> Outcome:
+def diff_constants(
+    expected: Model, actual: Model, options: Options, adapter: Model | None = None, *, with_all_lines: bool = False
+) -> Outcome:
     """`adapter` is the model that `options.lora` names."""
+    copied = Copied()
+    if options.asks_only_for_values and not with_all_lines:
+        copied = compare_as_copies(expected, actual)
+    if copied.pairs:
+        return _outcome_of_a_copy(expected, actual, options, copied)
     if adapter:
         from mltool.compare.lora.merging import merge_into, with_new_modules
 
@@ -77,21 +89,32 @@ def diff_constants(expected: Model, actual: Model, options: Options, adapter: Mo
     sides = Inventory(expected, as_stored), Inventory(actual, as_stored)
     if adapter:
         merge_into(sides[0], adapter, actual)
-    shown = (weight.constant.storage.stored_bytes for weight in sides[0].weights if selection.shows(weight))
-    progress.listener().expect(sum(shown))
+    shown = [weight for weight in sides[0].weights if selection.shows(weight)]
+    unread = [weight.constant for weight in shown if weight.name not in copied.large_names]
+    progress.listener().expect(sum(constant.storage.stored_bytes for constant in unread))
     for side in sides:
         will_read(side.model, (weight.constant for weight in side.weights if selection.shows(weight)))
     planner = planned(*sides, options)
     plan = planner.plan
+    planner.verifier.identical_names = copied.large_names
     judge = Judge(planner, _audited(planner, options), options)
     lines = [*_claim_lines(planner, judge, selection), *_leftover_lines(planner, judge, selection)]
     errors: list[MltoolError] = [*_errors_shown(plan, selection), *lost]
     if not errors and all(line.pair.ok for line in lines):
         errors += _nothing_compared(plan, lines)
     lines.sort(key=_stored_order(plan))
-    if options.sort != "stored":
-        lines.sort(key=_badness if options.sort == "error" else _name_order)
-    return Outcome(lines, errors, plan, options)
+    if options.sort == "error":
+        lines.sort(key=_badness)
+    elif options.sort == "name":
+        lines.sort(key=lambda line: _name_order(line.pair))
+    return Outcome(lines, errors, plan, options, copied)
+
+
+def _outcome_of_a_copy(expected: Model, actual: Model, options: Options, copied: Copied) -> Outcome:
+    if options.sort == "name":
+        copied.pairs.sort(key=_name_order)
+    plan = Plan(Inventory(expected, constants=()), Inventory(actual, constants=()))
+    return Outcome([], [], plan, options, copied)
 
 
 def _audited(planner: Planner, options: Options) -> Findings:
@@ -181,8 +204,8 @@ def _stored_order(plan: Plan) -> Callable[[Line], tuple[int, int]]:
     return lambda line: (places[line.expected], places[line.actual])
 
 
-def _name_order(line: Line) -> Any:
-    return natural_key(line.pair.alias or line.pair.expected or line.pair.actual or "")
+def _name_order(pair: Pair) -> Any:
+    return natural_key(pair.alias or pair.expected or pair.actual or "")
 
 
 def _badness(line: Line) -> tuple[bool, int, float, bool]:

@@ -55,6 +55,11 @@ class Options:
         """Whether it matters where a tensor is read. Without these flags, only names and values do."""
         return self.allow_converted or self.strict
 
+    @property
+    def asks_only_for_values(self) -> bool:
+        """Of all constants, as they are stored."""
+        return not (self.audits or self.map or self.lora or self.names or self.exclude)
+
 
 def _listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)

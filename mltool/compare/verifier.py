@@ -14,10 +14,11 @@ from mltool.compare.arrangement.reorderings import reorderings
 from mltool.compare.arrangement.transposes import Choice, Orienter, fitting_layouts
 from mltool.compare.claims import Claim, Form
 from mltool.compare.elements.comparison import SAMPLE, Comparison, are_comparable, compare, sample_error
+from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
 from mltool.compare.elements.tolerance import Tolerance
 from mltool.compare.plan import Plan
-from mltool.formulas.expr import Expr, dtype_of
+from mltool.formulas.expr import Expr, Stored, dtype_of
 from mltool.weights.inventory import Weight
 from mltool.weights.scales import has_product_scale
 
@@ -52,6 +53,7 @@ class Verifier:
         self._plan, self.tolerance = plan, tolerance
         self._forms: dict[tuple[Form, Weight], list[Form]] = {}
         self._comparisons: dict[tuple[Expr, Weight, Layout], Comparison] = {}
+        self.identical_names: set[str] = set()  # Of constants that are known to be the same on both sides.
         self._read: set[Weight] = set()
         self._is_weighted = any("quantize.imatrix.file" in side.model.metadata for side in (plan.expected, plan.actual))
 
@@ -131,6 +133,8 @@ class Verifier:
         return comparison
 
     def _compare(self, rounding: Rounding, target: Weight) -> Comparison:
+        if target.name in self.identical_names and _are_namesakes(rounding):
+            return Comparison(rounding, self.tolerance, Measures(), same_scales=False)
         if target.stored.quantization and target.stored.dtype.bits >= 32 and has_product_scale(target):
             rounding = replace(rounding, any_step=True)
         if self._is_weighted:
@@ -147,3 +151,10 @@ class Verifier:
         with progress.unreported():
             backwards = compare(replace(rounding, backwards=True), self.tolerance)
         return backwards if backwards.passes else comparison
+
+
+def _are_namesakes(rounding: Rounding) -> bool:
+    expected, actual = rounding.expected, rounding.actual
+    if not isinstance(expected, Stored) or not isinstance(actual, Stored):
+        return False
+    return (expected.constant.name, expected.shape) == (actual.constant.name, actual.shape)

@@ -210,7 +210,10 @@ class Node:
 
 
 class Columns(NamedTuple):
-    """The nodes of a graph, a row each. The op is None for what the file stores without one."""
+    """The nodes of a graph, a row each.
+
+    The op is None for what the file stores without one. The name is empty where `Graph.name_at` reads it on demand.
+    """
 
     names: list[str]
     ops: list[str | None]
@@ -329,7 +332,14 @@ class Graph(ABC):
     def readers(self) -> Iterable[Reader]:
         return ()
 
+    def has_the_nodes_of(self, other: Graph) -> bool:
+        """Whether it is quick to see that only the constants can differ."""
+        return False
+
     # What follows from the above. A format overrides one of these where its files say otherwise, or say it faster.
+
+    def name_at(self, row: int) -> str:
+        return self.columns.names[row]
 
     def declared_inputs(self) -> Iterable[Node]:
         return (self.node(row) for row, kind in enumerate(self.columns.kinds) if kind == "input")
@@ -347,9 +357,16 @@ class Graph(ABC):
     def node(self, row: int) -> Node:
         node = self._nodes.get(row)
         if node is None:
-            names, ops, kinds = self.columns
-            node = self._nodes.setdefault(row, Node(self, row, names[row], ops[row], kinds[row]))
+            node = self._nodes.setdefault(row, self._new_node(row))
         return node
+
+    def tensor_at(self, row: int) -> Tensor:
+        """That of a constant, for a single look: neither it nor its node is kept."""
+        return self.constant_of(self._new_node(row))
+
+    def _new_node(self, row: int) -> Node:
+        names, ops, kinds = self.columns
+        return Node(self, row, names[row] or self.name_at(row), ops[row], kinds[row])
 
     def undefined(self, name: str) -> Node:
         return self._undefined.setdefault(name, Node(self, -1, name, None, "undefined"))

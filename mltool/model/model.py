@@ -167,7 +167,8 @@ class Model:
 
     @cached_property
     def _node_rows(self) -> _Rows:
-        return _by_name((graph, *named) for graph in self.graphs for named in enumerate(graph.columns.names))
+        rows = ((graph, row) for graph in self.graphs for row in range(len(graph.columns.names)))
+        return _by_name((graph, row, graph.name_at(row)) for graph, row in rows)
 
     @cached_property
     def _constant_rows(self) -> _Rows:

@@ -34,6 +34,12 @@ class Weights(Graph):
     def constant_of(self, node: Node) -> Tensor:
         return self._tensor_at(node.row)
 
+    def tensor_at(self, row: int) -> Tensor:
+        return self._tensor_at(row)
+
+    def has_the_nodes_of(self, other: Graph) -> bool:
+        return isinstance(other, Weights)
+
     def declaration_of(self, node: Node, slot: Slot) -> Declaration:
         return Declaration(node.name)
 

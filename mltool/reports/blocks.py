@@ -81,6 +81,6 @@ def bytes_cell(size: int) -> Span:
 def number_cell(value: float | None, style: Style = "", digits: int = 4) -> Span:
     if value is None:
         return Span("-", "faint")
-    return Span(
-        str(value) if isinstance(value, int) and abs(value) < 10**7 else f"{value:.{digits}g}", style, repr(value)
-    )
+    if isinstance(value, int) and abs(value) < 10**7:
+        return Span(str(value), style, str(value))
+    return Span(f"{value:.{digits}g}", style, repr(value))

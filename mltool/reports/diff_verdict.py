@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from mltool.compare.coverage import covered_elements
+from mltool.compare.coverage import counts_as_parameters, covered_elements
 from mltool.compare.diff import Outcome
 from mltool.compare.results import Pair
 from mltool.compare.verdicts import Line as Finding
@@ -133,7 +133,11 @@ def _beyond_the_constants(outcome: Outcome) -> str:
 
 
 def _share(outcome: Outcome) -> str:
-    plan = outcome.plan
+    plan, copied = outcome.plan, outcome.copied
+    if copied.pairs and copied.parameters:
+        return _all_verified(copied.parameters)
+    if copied.pairs:
+        return f"{len(copied.pairs):,} of {counted(len(copied.pairs), 'constant')} verified"
     harmless = {line.expected for line in outcome.lines if line.is_harmless}
     counted_weights = [each for each in plan.expected.weights if each not in harmless and _holds_parameters(each)]
     total = sum(weight.elements for weight in counted_weights)
@@ -143,23 +147,22 @@ def _share(outcome: Outcome) -> str:
     if not total:
         return f"{len(shown - failed):,} of {counted(len(plan.expected.weights), 'constant')} verified"
     if verified == total:
-        return f"all {short_count(total)} parameters verified" if total > 1 else "the one parameter verified"
+        return _all_verified(total)
     listed = {line.expected for line in outcome.lines}
     left_out = sum(each.elements for each in counted_weights if each not in listed and each not in plan.errors)
     rest = f", {_percent(left_out, total, math.ceil)} left out" if left_out else ""
     return f"{_percent(verified, total, math.floor)} of {short_count(total)} parameters verified{rest}"
 
 
+def _all_verified(parameters: int) -> str:
+    return f"all {short_count(parameters)} parameters verified" if parameters > 1 else "the one parameter verified"
+
+
 def _holds_parameters(weight: Weight) -> bool:
-    """Without a look at the graph, which a plain comparison never needs."""
-    dtype = weight.constant.dtype
-    is_packed = dtype.kind == "int" and dtype.bits <= 32 and weight.is_variable
-    holds_reals = dtype.is_inexact or weight.stored.quantization or is_packed
-    return (
-        bool(holds_reals)
-        and (weight.elements > 1 or weight.is_variable)
-        and weight.constant not in weight.inventory.scales
-    )
+    if weight.constant in weight.inventory.scales:
+        return False
+    is_quantized = weight.stored.quantization is not None
+    return counts_as_parameters(weight.constant.dtype, weight.elements, weight.is_variable, is_quantized)
 
 
 def _covered(outcome: Outcome, weight: Weight) -> int:

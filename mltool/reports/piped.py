@@ -23,6 +23,13 @@ def piped_lines(block: Block) -> Iterator[str]:
 
 
 def _texts(cells: Sequence[Cell]) -> list[str]:
-    return [
-        printable(cell if isinstance(cell, str) else cell.text if cell.piped is None else cell.piped) for cell in cells
-    ]
+    texts = [_for_a_pipe(cell) for cell in cells]
+    if "".join(texts).isprintable():  # One test for the whole line.
+        return texts
+    return list(map(printable, texts))
+
+
+def _for_a_pipe(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return cell
+    return cell.text if cell.piped is None else cell.piped

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
+from mltool.arrays.boxes import Shape
 from mltool.arrays.printing import value_text
-from mltool.arrays.tensor import Tensor, familiar_name
+from mltool.arrays.tensor import Tensor, element_count, familiar_name
 from mltool.model.graph import Constant
 from mltool.numbering import Folded
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell, number_cell
 from mltool.reports.values import scales_text
 from mltool.tensors.inspection import Inspection
-from mltool.tensors.statistics import Statistics
 from mltool.wording import byte_size, counted, listed, shape_text
 
 MOST_ROWS = 25
@@ -77,15 +78,25 @@ def _facts(inspection: Inspection) -> list[Cell]:
 
 
 def _statistics_row(inspection: Inspection) -> Row:
-    facts, found = _facts(inspection), inspection.statistics
-    # A screen has no room for both the sizes and the statistics.
-    facts[3:] = [Span("", piped=cell.piped) for cell in facts[3:] if isinstance(cell, Span)]
-    return Row([*facts, *(_statistic(found, name) for name in STATISTICS)])
+    shown, found = inspection.shown, inspection.statistics
+    cells = [_listed_name(inspection.constant), *_for_statistics(shown.dtype, shown.shape, shown.dense_bytes)]
+    if found is None:
+        return Row([*cells, *[number_cell(None)] * len(STATISTICS)])
+    cells += [number_cell(value, digits=3) for value in (found.min, found.max, found.mean, found.std)]
+    return Row([*cells, *_counts(found.nan, found.inf, found.zeros)])
 
 
-def _statistic(found: Statistics | None, name: str) -> Span:
-    value = getattr(found, name, None)
-    return number_cell(value, "bad" if name in ("nan", "inf") and value else "", digits=3)
+@lru_cache(maxsize=1024)  # A model has many tensors of few kinds.
+def _for_statistics(dtype: str, shape: Shape, size: int) -> tuple[Cell, ...]:
+    """A screen has no room for both the sizes and the statistics."""
+    sizes = (Span("", piped=str(each)) for each in (element_count(shape), size))
+    return Span(dtype, "accent"), shape_text(shape), *sizes
+
+
+@lru_cache(maxsize=1024)
+def _counts(nan: int, inf: int, zeros: int) -> tuple[Cell, ...]:
+    not_finite = (number_cell(count, "bad" if count else "", digits=3) for count in (nan, inf))
+    return *not_finite, number_cell(zeros, digits=3)
 
 
 def _detail_row(inspection: Inspection) -> Row:

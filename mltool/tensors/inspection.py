@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from mltool import progress
 from mltool.arrays.dequantization import dequantized
 from mltool.arrays.printing import debug_string, python_values
-from mltool.arrays.quantization import Quantization
+from mltool.arrays.quantization import Quantization, can_be_quantized
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.undecoded import lacks_a_decoder
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
 from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
 from mltool.tensors.slicing import Index, sliced
-from mltool.tensors.statistics import Statistics, statistics
+from mltool.tensors.small import stacked
+from mltool.tensors.statistics import Statistics, statistics, statistics_of_rows
 
 
-@dataclass(frozen=True, slots=True)
-class Inspection:
+class Inspection(NamedTuple):
     """What was found of one constant. What was not asked for is None."""
 
     constant: Constant
     shown: Tensor  # The constant, dequantized and sliced as asked.
     values: list[Any] | None
-    debug_string: str
-    quantization: Quantization | None
-    statistics: Statistics | None
-    histogram: Histogram | None
-    heat_map: HeatMap | None
-    warning: str | None
+    quantization: Quantization | None = None
+    statistics: Statistics | None = None
+    histogram: Histogram | None = None
+    heat_map: HeatMap | None = None
+    warning: str | None = None
+    is_decoded: bool = True
+
+    @property
+    def debug_string(self) -> str:
+        if not self.is_decoded:
+            return "<not decoded>"
+        return debug_string(self.values, self.shown.dtype, self.shown.shape)
 
 
 @dataclass(frozen=True)
@@ -57,10 +65,25 @@ class Inspector:
                 shown.name = constant.layer.weight  # It is saved under the name that a float model has for it.
         return shown if self.index is None else sliced(shown, self.index)
 
+    def inspect_together(self, constants: Sequence[Constant]) -> dict[Tensor, Inspection]:
+        """As `inspect` would, those of these that are small and plain enough to be worked on together."""
+        if self.index is not None or self.dequantize or self.with_plots or self.max_values == 0:
+            return {}
+        plain = (each for each in constants if not (self.with_quantization and can_be_quantized(each.dtype)))
+        found: dict[Tensor, Inspection] = {}
+        for members, rows in stacked(each for each in plain if not each.layer):
+            firsts = rows[:, : self.max_values].tolist()
+            measured = statistics_of_rows(rows) if self.with_statistics else [None] * len(members)
+            for member, values, measures in zip(members, firsts, measured, strict=True):
+                if measures or not self.with_statistics:
+                    found[member] = Inspection(member, member, values, statistics=measures)
+        progress.listener().advance(self.passes * sum(each.storage.stored_bytes for each in found))
+        return found
+
     def inspect(self, constant: Constant) -> Inspection:
         if self.only_lists and lacks_a_decoder(constant):
             note = f"some values are not shown: {constant.storage.fault}"
-            return Inspection(constant, constant, None, "<not decoded>", None, None, None, None, note)
+            return Inspection(constant, constant, None, warning=note, is_decoded=False)
         shown = self.view(constant)
         first = shown.first_values(self.max_values)
         quantization, warning = _readable_quantization(constant) if self.with_quantization else (None, None)
@@ -70,7 +93,6 @@ class Inspector:
             constant,
             shown,
             None if first is None else python_values(first, shown.dtype),
-            debug_string(first, shown.dtype, shown.shape),
             quantization,
             found,
             histogram(shown, found) if plots else None,

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import norm
+from mltool.arrays.arithmetic import SAFE_SQUARES, norm
 from mltool.arrays.storage import Mapped
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
@@ -51,6 +51,27 @@ def statistics(tensor: Tensor) -> Statistics | None:
         return None
     parts = tensor.in_stored_order().scan(_of_chunk)
     return functools.reduce(_merged, parts)
+
+
+def statistics_of_rows(rows: Array) -> list[Statistics | None]:
+    """Of small tensors, to the last bit as `statistics` gives them. None for a row that needs its care."""
+    count = rows.shape[1]
+    with np.errstate(all="ignore"):
+        lows, highs = rows.min(axis=1), rows.max(axis=1)
+        wide = rows.astype(np.float64)
+        is_uniform = lows == highs
+        means = np.where(is_uniform, wide[:, 0], np.einsum("ij->i", wide) / count)
+        is_ordinary = np.abs(wide).max(axis=1) <= _SAFE_SIZE  # Not so with NaN or an infinity.
+        wide -= means[:, None]
+        squares = np.vecdot(wide, wide)
+        is_ordinary &= is_uniform | ((squares > SAFE_SQUARES[0]) & (squares < SAFE_SQUARES[1]))
+        deviations = np.sqrt(squares) / math.sqrt(count)
+    zeros = np.count_nonzero(rows == 0, axis=1)
+    columns = (each.tolist() for each in (is_ordinary, lows, highs, zeros, means, deviations))
+    return [
+        Statistics(low, high, 0, 0, zero_count, count, mean, std) if is_known else None
+        for is_known, low, high, zero_count, mean, std in zip(*columns, strict=True)
+    ]
 
 
 def real_parts(tensor: Tensor) -> list[Tensor]:

@@ -34,7 +34,8 @@ class ArrayFloatNear:
     __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
-        return f"ArrayFloatNear({debug_string(self._values[:8], dtypes.FLOAT32, self._values.shape)}, {self._limit()})"
+        first = debug_string(self._values[:8].tolist(), dtypes.FLOAT32, self._values.shape)
+        return f"ArrayFloatNear({first}, {self._limit()})"
 
     def _limit(self) -> str:
         return f"within {self._tolerance.ulps} ULPs" if self._tolerance.ulps else f"within {self._tolerance.atol:.7g}"

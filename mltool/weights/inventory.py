@@ -252,10 +252,12 @@ def _picks_rows(use: Use) -> bool:
 class Inventory:
     """The weights of a model, and how they belong together."""
 
-    def __init__(self, model: Model, as_stored: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self, model: Model, as_stored: frozenset[str] = frozenset(), constants: Sequence[Constant] | None = None
+    ) -> None:
         self.model, self.flow = model, Flow(model)
         self.as_stored = as_stored  # The names of codes that are not decoded. Their scales are then weights too.
-        self.weights = [Weight(self, constant) for constant in model.constants]
+        self.weights = [Weight(self, constant) for constant in (model.constants if constants is None else constants)]
 
     @cached_property
     def op_counts(self) -> Counter[str]:

@@ -1,10 +1,12 @@
 """A web server on the loopback address, whose answers a test can spoil.
 
-    python -m tests.remote.server FOLDER DELAY
+    python -m tests.remote.server FOLDER DELAY RATE
 
-serves a folder, with DELAY seconds before each answer, and prints its URL. The benchmarks use that.
+serves a folder and prints its URL. Each answer waits for DELAY seconds, and all share a line of RATE bytes a second.
+The benchmarks use that.
 """
 
+import math
 import re
 import sys
 import threading
@@ -15,6 +17,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
+
+_BLOCK = 1 << 22
 
 
 @dataclass
@@ -55,7 +59,7 @@ class Server(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, root, *, lists_folders=True):
+    def __init__(self, root, *, lists_folders=True, rate=math.inf):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root = Path(root)
         self.lists_folders = lists_folders
@@ -65,6 +69,8 @@ class Server(ThreadingHTTPServer):
         self.sent = 0
         self.stopped = threading.Event()
         self._lock = threading.Lock()
+        self._rate = rate
+        self._line_is_free_at = 0.0
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -87,6 +93,13 @@ class Server(ThreadingHTTPServer):
         with self._lock:
             self.sent += answer.size
         return answer
+
+    def wait_for_the_line(self, size):
+        with self._lock:
+            start = max(self._line_is_free_at, time.monotonic())
+            self._line_is_free_at = start + size / self._rate
+        if (pause := start - time.monotonic()) > 0:
+            self.stopped.wait(pause)
 
     def right_answer(self, request):
         path = self.root / request.path.lstrip("/")
@@ -133,9 +146,14 @@ class _Handler(BaseHTTPRequestHandler):
             return
         if not answer.file:
             self.wfile.write(answer.data[: answer.cut])
-        elif count := answer.size if answer.cut is None else answer.cut:
-            with answer.file[0].open("rb") as file:
-                self.connection.sendfile(file, answer.file[1], count)
+            return
+        path, start, _ = answer.file
+        stop = start + (answer.size if answer.cut is None else answer.cut)
+        with path.open("rb") as file:
+            for offset in range(start, stop, _BLOCK):
+                count = min(_BLOCK, stop - offset)
+                self.server.wait_for_the_line(count)
+                self.connection.sendfile(file, offset, count)
 
     do_HEAD = do_GET
 
@@ -144,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    with Server(sys.argv[1]) as server, suppress(KeyboardInterrupt):
+    with Server(sys.argv[1], rate=float(sys.argv[3])) as server, suppress(KeyboardInterrupt):
         server.fault = lambda request: time.sleep(float(sys.argv[2]))
         print(server.url, flush=True)
         server.stopped.wait()

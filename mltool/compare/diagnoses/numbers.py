@@ -8,7 +8,7 @@ from dataclasses import replace
 from mltool.arrays.quantization import can_be_quantized
 from mltool.compare.audits.findings import Fault
 from mltool.compare.diagnoses.case import Case
-from mltool.compare.elements.comparison import Comparison, are_identical, compare, corner_of, gaps_in
+from mltool.compare.elements.comparison import Comparison, are_identical, compare, gaps_in
 from mltool.compare.elements.pieces import Piece, piece_at
 from mltool.compare.elements.ranges import every_piece, range_of
 from mltool.compare.elements.rounding import code_range, quantization_of
@@ -19,6 +19,7 @@ from mltool.tensors.statistics import extremes
 
 _SHARP = 1e-4  # The differences agree to the digits that are printed.
 _FAR_LARGER = 4
+_SAMPLE = 1024
 
 
 def holds_nan(case: Case) -> Fault | None:
@@ -97,7 +98,9 @@ def was_clipped(case: Case) -> Fault | None:
         return Fault("clipped", f"it was clipped at the ends of {dtype}") if is_clipped else None
     if comparison.measures.mismatches == comparison.expected.elements:
         return None
-    sample = piece_at([comparison.actual], corner_of(comparison.actual.shape)).sides[0].values
+    *leading, length = comparison.actual.shape
+    first_row = (*[range(1)] * len(leading), range(min(length, _SAMPLE)))
+    sample = piece_at([comparison.actual], first_row).sides[0].values
     if sample.min() < actual < sample.max():
         return None  # It is at neither end, which spares a pass.
     low, high = range_of(comparison.actual)

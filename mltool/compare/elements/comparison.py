@@ -12,7 +12,6 @@ from typing import final
 
 from mltool import progress
 from mltool.arrays import dtypes
-from mltool.arrays.boxes import Box, Shape
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
@@ -232,14 +231,10 @@ def _by_sums(piece: Piece, dtype: DType) -> Measures | None:
     return dataclasses.replace(measures, first=first)
 
 
-def corner_of(shape: Shape) -> Box:
-    """A sample that reaches along every axis."""
-    return tuple(map(range, balanced_tile(shape, [(axis,) for axis in range(len(shape))], SAMPLE)))
-
-
 def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
     """The relative error of a corner of the two, or 0 if nothing there rules out that they agree."""
-    box = corner_of(expected.shape)
+    axes = range(len(expected.shape))
+    box = tuple(map(range, balanced_tile(expected.shape, [(axis,) for axis in axes], SAMPLE)))
     lenient = Rounding(expected, actual, any_step=True, backwards=True)
     with np.errstate(all="ignore"):
         measures = measures_of(gaps_in(piece_at([expected, actual], box), lenient, tolerance)[2], None, 1)

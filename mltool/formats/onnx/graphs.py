@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -82,8 +83,6 @@ class OnnxGraph(Graph):
         super().__init__(name, Columns([], [], []), outer)
         self._declare_values()
         self._first_stored = len(self.columns.names)
-        # By the name of a value: the row that gives it and, past the first output, the slot too.
-        self._producers: dict[str, int | tuple[int, int]] = {each: row for row, each in enumerate(self.columns.names)}
         self._subgraphs: dict[int, dict[str, list[Graph]]] = {}
         for row, attribute in self._add_nodes():
             self._add_subgraphs(self.node(row), attribute)
@@ -102,27 +101,50 @@ class OnnxGraph(Graph):
         self.columns.extend(Columns.declared((name or f"#{index}" for index, name in enumerate(stored)), "constant"))
 
     def _add_nodes(self) -> list[tuple[int, Message]]:
-        """A wide graph spends its time here, so all is done in one loop. Returns the attributes that hold graphs."""
-        (names, ops, kinds), producers = self.columns, self._producers
+        """A wide graph spends its time here, so names are left for later. Returns the attributes that hold graphs."""
+        names, ops, kinds = self.columns
         shared_ops: dict[str, str] = {}
         holders = []
+        names.extend([""] * len(self._stored))
         kinds.extend(["op"] * len(self._stored))
         for row, message in enumerate(self._stored, self._first_stored):
-            op, outputs = message.op_type, message.output[:]
+            op = message.op_type
             if message.domain not in STANDARD_DOMAINS:
                 op = f"{message.domain}.{op}"
-            names.append(message.name or next(filter(None, outputs), f"#{row - self._first_stored}"))
             ops.append(shared_ops.setdefault(op, op))
-            if len(outputs) == 1:
-                producers[outputs[0]] = row
-            else:
-                producers.update((name, (row, slot)) for slot, name in enumerate(outputs))
             if attributes := message.attribute:
                 if op == "Constant" and not any(attribute.ref_attr_name for attribute in attributes):
                     kinds[row] = "constant"
                 holders += [(row, each) for each in attributes if each.HasField("g") or each.graphs]
-        producers.pop("", None)
         return holders
+
+    def name_at(self, row: int) -> str:
+        index = row - self._first_stored
+        if index < 0:
+            return self.columns.names[row]
+        message = self._stored[index]
+        name: str = message.name or next(filter(None, message.output), f"#{index}")
+        return name
+
+    @cached_property
+    def _producers(self) -> dict[str, int | tuple[int, int]]:
+        """By the name of a value: the row that gives it and, for one of several outputs, the slot too."""
+        producers: dict[str, int | tuple[int, int]] = dict(
+            zip(self.columns.names, range(self._first_stored), strict=False)
+        )
+        for row, message in enumerate(self._stored, self._first_stored):
+            outputs = message.output
+            if len(outputs) == 1:
+                producers[outputs[0]] = row
+            else:
+                producers.update((name, (row, slot)) for slot, name in enumerate(outputs))
+        producers.pop("", None)
+        return producers
+
+    def has_the_nodes_of(self, other: Graph) -> bool:
+        if not isinstance(other, OnnxGraph) or self._context.opsets != other._context.opsets:
+            return False
+        return len(self._stored) == len(other._stored) and all(map(operator.eq, self._stored, other._stored))
 
     def _add_subgraphs(self, holder: Node, attribute: Message) -> None:
         for message in graphs_in(attribute):
@@ -209,7 +231,7 @@ class OnnxGraph(Graph):
     def _constant_name(self, row: int) -> str:
         """A Constant node's tensor goes by its output."""
         outputs = self._stored[row - self._first_stored].output
-        return next(filter(None, outputs), self.columns.names[row])
+        return next(filter(None, outputs), None) or self.name_at(row)
 
     def constant_of(self, node: Node) -> Tensor:
         reader, index = self._context.reader, node.row - self._first_initializer

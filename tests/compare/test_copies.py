@@ -1,0 +1,100 @@
+"""A model of many constants is first compared in bulk. That must change no answer."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import mltool
+from mltool.compare import identical, verifier
+from tests.commands import EXAMPLES, FIXTURES, run
+from tests.compare.scenarios import changed, drawn, exchanged, net, without
+from tests.files import normal, safetensors_file
+
+LARGE = normal(300, 300)
+WEIGHTS = drawn({"w10": (4, 4), "w9": (4, 4), "tall": (8, 4), "bias": (4,), "one": ()}) | {
+    "large": LARGE,
+    "last": LARGE + 1,
+    "steps": np.int64([3, 4]),
+    "narrow": normal(6).astype(ml_dtypes.bfloat16),
+    "empty": normal(0, 3),
+}
+WITH_NAN = WEIGHTS | {"narrow": changed(WEIGHTS["narrow"], 2, np.nan)}
+LARGE_NAN = WEIGHTS | {"large": changed(LARGE, (299, 0), np.nan)}
+CODES = {"codes": np.int8([[1, 2], [3, 4]]), "scale": np.float32(0.5)}
+
+
+def gemm(flag, weights=WEIGHTS):
+    return net(f"Gemm x w9 transB={flag} @layer >y", weights, unread=["bias", "steps"])
+
+
+def dequantized(weights):
+    return net("DequantizeLinear codes scale @dq >w; MatMul x w @product >y", weights)
+
+
+PAIRS = {
+    "a copy": (WEIGHTS, WEIGHTS),
+    "in another order": (WEIGHTS, dict(reversed(WEIGHTS.items()))),
+    "one small value": (WEIGHTS, WEIGHTS | {"bias": changed(WEIGHTS["bias"], 3, 0)}),
+    "one large value": (WEIGHTS, WEIGHTS | {"last": changed(WEIGHTS["last"], (299, 299), 0)}),
+    "exchanged": (WEIGHTS, exchanged(WEIGHTS, "large", "last")),
+    "the same bytes in another shape": (WEIGHTS, WEIGHTS | {"tall": WEIGHTS["tall"].reshape(4, 8)}),
+    "the same bytes in another dtype": (WEIGHTS, WEIGHTS | {"bias": WEIGHTS["bias"].view(np.int32)}),
+    "one missing": (WEIGHTS, without(WEIGHTS, "bias")),
+    "one extra": (without(WEIGHTS, "bias"), WEIGHTS),
+    "one renamed": (WEIGHTS, without(WEIGHTS, "bias") | {"b": WEIGHTS["bias"]}),
+    "NaN in both": (WITH_NAN, WITH_NAN),
+    "NaN in both large ones": (LARGE_NAN, LARGE_NAN),
+    "a graph": (gemm(1), gemm(1)),
+    "a kernel that is read transposed": (gemm(1), gemm(0)),
+    "quantized": (dequantized(CODES), dequantized(CODES)),
+    "another scale": (dequantized(CODES), dequantized(CODES | {"scale": np.float32(0.25)})),
+}
+FLAGS = [[], ["--json"], ["--json", "--sort", "name"], ["--all"], ["--no-nan-equal"], ["--by", "layer"]]
+
+
+@pytest.fixture
+def assert_same_answers(monkeypatch):
+    def compare(*paths):
+        by_the_planner = [run("diff-const", *paths, *flags) for flags in FLAGS]
+        monkeypatch.setattr(identical, "FEWEST_CONSTANTS", 1)
+        assert [run("diff-const", *paths, *flags) for flags in FLAGS] == by_the_planner
+
+    return compare
+
+
+@pytest.mark.parametrize("case", PAIRS)
+def test_the_answer_is_the_planners(write, assert_same_answers, case):
+    contents = (safetensors_file(side) if isinstance(side, dict) else side for side in PAIRS[case])
+    assert_same_answers(*map(write, ("a", "b"), contents))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(EXAMPLES / name for name in ("net.onnx", "net_int8.onnx", "checkpoint", "port.npz")),
+        *(FIXTURES / "pytorch" / name for name in ("dtypes.pt", "views.pt", "quantized.pt", "checkpoint.pt")),
+        FIXTURES / "forms/forms.onnx",
+        FIXTURES / "keras/weights_keras2.h5",
+    ],
+    ids=lambda path: path.name,
+)
+def test_a_model_and_itself(assert_same_answers, path):
+    assert_same_answers(path, path)
+
+
+def test_a_truncated_copy(write, assert_same_answers):
+    content = safetensors_file(without(WEIGHTS, "empty"))
+    assert_same_answers(write("a", content), write("b", content[:-3]))
+
+
+def test_the_planner_compares_nothing_twice(monkeypatch):
+    def compare(rounding, tolerance):
+        compared.append(rounding.expected.constant.name)
+        return real_compare(rounding, tolerance)
+
+    compared, real_compare = [], verifier.compare
+    monkeypatch.setattr(verifier, "compare", compare)
+    weights = {f"w{number}": normal(2, seed=number) for number in range(1000)} | {"large": LARGE, "last": LARGE + 1}
+    assert (mltool.diff(weights, weights).ok, compared) == (True, [])
+    assert not mltool.diff(weights, weights | {"last": LARGE + 2}).ok
+    assert ("last" in compared, "large" in compared) == (True, False)
