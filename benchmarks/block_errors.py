@@ -1,4 +1,4 @@
-"""How far llama.cpp's quantizer moves real weights. The bounds of mltool/compare/elements/blocks.py come from this.
+"""How far llama.cpp's quantizer moves real weights. The bounds of compare/elements/block_errors.py come from this.
 
     python benchmarks/block_errors.py LIBGGML_BASE MODEL.gguf[:IMATRIX.gguf] ...
 

@@ -27,9 +27,9 @@ from mltool.model.model import Model
 from mltool.patterns.logic import Pattern
 from mltool.patterns.parser import compile_pattern
 from mltool.patterns.search import Match, find
-from mltool.reader_chains import ReaderChain, reader_chains
 from mltool.summaries import summary
 from mltool.summaries.modules import by_module
+from mltool.summaries.reader_chains import ReaderChain, reader_chains
 from mltool.summaries.summary import Summary
 
 __all__ = [

@@ -46,8 +46,8 @@ from mltool.reports import (
 )
 from mltool.reports.dot import dot_lines
 from mltool.reports.screen import as_text
-from mltool.showing import select
 from mltool.summaries.contents import Contents
+from mltool.summaries.lookup import select
 from mltool.summaries.modules import by_module
 from mltool.summaries.summary import ops_in_use
 from mltool.tensors.inspection import Inspector

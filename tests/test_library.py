@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 
 import mltool
-from mltool.files import piped
+from mltool.files import standard_input
 from mltool.files.descriptors import Descriptor
 from mltool.formulas.language import Formula
-from mltool.literal_warnings import literal_warnings_ignored
+from mltool.support.literal_warnings import literal_warnings_ignored
 from tests.commands import EXAMPLES, ROOT
 from tests.files import gguf_file, gguf_text, normal, safetensors_file, saved_by
 
@@ -149,7 +149,7 @@ def test_piped_input_is_held_once():
     size = 24 << 20
     pipe = io.BufferedReader(io.BytesIO(bytes(size)))
     tracemalloc.start()
-    source = piped.drain(pipe)
+    source = standard_input.drain(pipe)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert source.size == size

@@ -10,7 +10,7 @@ import pytest
 
 import mltool
 from mltool import limits
-from mltool.files import piped
+from mltool.files import standard_input
 from mltool.formats.protobuf.wire import varint
 from mltool.formulas.language import Formula
 from tests.commands import run
@@ -118,9 +118,9 @@ def test_bytes_at_a_limit_and_past_it(limit, make, write, monkeypatch):
 
 def test_a_pipe_at_its_limit_and_past_it(monkeypatch):
     monkeypatch.setattr(limits, "PIPED_BYTES", 600)
-    assert piped.drain(io.BytesIO(bytes(600))).size == 600
+    assert standard_input.drain(io.BytesIO(bytes(600))).size == 600
     with pytest.raises(mltool.MltoolError, match="past the limit"):
-        piped.drain(io.BytesIO(bytes(601)))
+        standard_input.drain(io.BytesIO(bytes(601)))
 
 
 @pytest.mark.parametrize(("limit", "flag"), [("EXPANDED_ELEMENTS", "--save"), ("PRINTED_VALUES", "--max-values")])

@@ -13,7 +13,7 @@ import pytest
 import mltool
 from mltool.errors import ModelError
 from mltool.files.local import File
-from mltool.wording import shell_word
+from mltool.support.wording import shell_word
 from tests.commands import EXAMPLES, run
 from tests.files import normal, onnx_model, safetensors_file
 from tests.platforms import windows_only

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from mltool.arrays import streaming
 from mltool.arrays.boxes import Box, Shape, read_box, shape_of, slab_shape, slices_of, tiles
 from mltool.arrays.storage import Storage
-from mltool.lazy import Array
+from mltool.support.lazy import Array
 
 BAND_BYTES = 1 << 25
 _STRING_CHUNKS = 8

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from mltool.arrays.storage import Storage
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[range, ...]

@@ -11,7 +11,7 @@ from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView, box_of
 from mltool.arrays.widening import widened
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 
 def spread_over(quantization: Quantization, numbers: Tensor, box: Box, dtype: Any = "float64") -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from mltool.lazy import np
+from mltool.support.lazy import np
 
 Kind = Literal["bool", "int", "float", "complex", "string", "opaque", "block"]
 

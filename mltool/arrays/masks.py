@@ -8,7 +8,7 @@ from functools import cached_property
 from mltool.arrays.storage import Storage
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _BLOCK = 1 << 16
 

@@ -10,8 +10,8 @@ from mltool.arrays.boxes import Box, Shape, shape_of
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView, box_of
 from mltool.errors import ModelError
-from mltool.lazy import Array, np
-from mltool.wording import shape_text
+from mltool.support.lazy import Array, np
+from mltool.support.wording import shape_text
 
 
 def palettized(indices: Tensor, tables: Tensor, vector_axis: int = 0) -> Tensor:

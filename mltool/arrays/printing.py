@@ -10,8 +10,8 @@ from mltool import limits
 from mltool.arrays import dtypes
 from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
-from mltool.lazy import Array, np
-from mltool.wording import printable
+from mltool.support.lazy import Array, np
+from mltool.support.wording import printable
 
 DEFAULT_MAX_VALUES = 30
 

@@ -10,8 +10,8 @@ from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.lazy import Array, np
-from mltool.wording import shape_text
+from mltool.support.lazy import Array, np
+from mltool.support.wording import shape_text
 
 LONGEST_GROUP = 1 << 20  # More codes than this are never read just to judge one scale.
 

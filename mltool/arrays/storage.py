@@ -13,7 +13,7 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.errors import ModelError
 from mltool.files.sources import Extent, Source
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 CHUNK_BYTES = 1 << 22  # Of strings, whose number says nothing of their size.
 

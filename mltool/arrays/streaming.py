@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from mltool import limits
 from mltool.errors import ModelError, OptionError
-from mltool.lazy import np
+from mltool.support.lazy import np
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor

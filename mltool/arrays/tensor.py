@@ -9,7 +9,7 @@ from copy import copy as shallow_copy
 from functools import lru_cache
 from typing import TypeVar
 
-from mltool import limits, progress
+from mltool import limits
 from mltool.arrays import dtypes, streaming
 from mltool.arrays.bands import chunks_by_bands
 from mltool.arrays.boxes import Box, Shape, read_box
@@ -19,8 +19,9 @@ from mltool.arrays.storage import InMemory, Storage, Unreadable, string_array
 from mltool.arrays.widening import widened
 from mltool.errors import MltoolError, ModelError, OptionError
 from mltool.files.sources import Extent
-from mltool.lazy import Array, np
-from mltool.wording import shape_text
+from mltool.support import progress
+from mltool.support.lazy import Array, np
+from mltool.support.wording import shape_text
 
 Result = TypeVar("Result")
 

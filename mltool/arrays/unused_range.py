@@ -13,7 +13,7 @@ from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView, box_of
 from mltool.arrays.widening import widened
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 
 def unused_range(quantization: Quantization) -> Tensor:

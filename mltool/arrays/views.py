@@ -22,7 +22,7 @@ from mltool.arrays.storage import Storage, Transposition
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.files.sources import Extent
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 
 class BoxView(Storage):

@@ -10,7 +10,7 @@ from functools import cache
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _WORTH_THE_STEPS = 4096  # Fewer elements of float16 are quicker to cast.
 # Above these magnitudes, the bits are those of a NaN.

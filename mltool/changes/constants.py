@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from mltool import progress
 from mltool.alignment.aligner import constants_in
 from mltool.alignment.likeness import comparable
 from mltool.alignment.pairing import Pairing
@@ -14,7 +13,7 @@ from mltool.alignment.skeleton import Key, Skeleton, Vertex
 from mltool.changes.found import Found, plain
 from mltool.changes.graphs import op_word
 from mltool.changes.results import Change
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Form
 from mltool.compare.elements.comparison import are_identical
 from mltool.compare.options import Options
@@ -29,6 +28,7 @@ from mltool.formulas.expr import Stored
 from mltool.model.graph import Constant
 from mltool.model.identity import Identity
 from mltool.model.weights_graph import Weights
+from mltool.support import progress
 from mltool.tensors.read_ahead import will_read
 from mltool.weights.inventory import Inventory
 

@@ -26,8 +26,8 @@ from mltool.errors import MltoolError, ModelError
 from mltool.model.graph import Constant
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
+from mltool.support.wording import counted, listed
 from mltool.tensors.selection import select
-from mltool.wording import counted, listed
 
 MOST_LONE = 2  # Exchanged operands or weights are two changes.
 

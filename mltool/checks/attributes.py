@@ -9,10 +9,10 @@ from mltool.arrays.tensor import Tensor
 from mltool.checks.elements import first_where
 from mltool.checks.findings import Finding
 from mltool.errors import ModelError
-from mltool.lazy import np
 from mltool.model.attributes import Attribute
 from mltool.model.graph import Node
 from mltool.model.model import Model
+from mltool.support.lazy import np
 
 # In these a NaN stands for a missing value, or parts two lists.
 _MAY_BE_NAN = {

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from mltool.arrays.quantization import Quantization
 from mltool.checks.elements import count_where, first_where
 from mltool.checks.findings import Finding, about_constant
-from mltool.lazy import Array, np
 from mltool.model.graph import Constant, Node
 from mltool.model.semantics import Linear
+from mltool.support.lazy import Array, np
+from mltool.support.wording import counted
 from mltool.weights.inventory import Inventory
 from mltool.weights.scales import activation_scale, has_product_scale
-from mltool.wording import counted
 
 
 def bias_findings(bias: Constant, quantization: Quantization, inventory: Callable[[], Inventory]) -> Iterator[Finding]:

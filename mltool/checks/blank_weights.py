@@ -10,10 +10,10 @@ from mltool.arrays.quantization import Quantization
 from mltool.checks.elements import is_all_zero
 from mltool.checks.findings import Finding, about_constant
 from mltool.model.graph import Constant
+from mltool.support.wording import shape_text
 from mltool.weights import names
 from mltool.weights.inventory import Inventory
 from mltool.weights.uses import Use
-from mltool.wording import shape_text
 
 # Zeros are a usual value of these, or a usual start.
 _NO_KERNEL = re.compile(

@@ -9,9 +9,9 @@ from mltool.arrays.quantization import Scales
 from mltool.arrays.tensor import Tensor
 from mltool.checks.findings import Finding
 from mltool.errors import ModelError
-from mltool.lazy import Array, np
 from mltool.model.graph import Node, Value
 from mltool.model.model import Model
+from mltool.support.lazy import Array, np
 
 _SAME_SCALE = 2.0**-7  # One of the two may have been rounded to 16 bits.
 _MOST_STEPS = 16

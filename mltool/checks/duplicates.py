@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from mltool import progress
 from mltool.checks.findings import Finding, about_constant
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
 from mltool.model.model import Model
+from mltool.support import progress
+from mltool.support.wording import byte_size
 from mltool.tensors.digest import digest
 from mltool.tensors.read_ahead import will_read
-from mltool.wording import byte_size
 
 LARGE_CONSTANT = 4096
 _GLANCE = 4

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mltool import progress
 from mltool.arrays.boxes import coordinates_of
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
-from mltool.lazy import Array, np
+from mltool.support import progress
+from mltool.support.lazy import Array, np
 
 Test = Callable[[Array], Array]
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from mltool.checks.catalogue import ADVICE
 from mltool.model.graph import Constant
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 Severity = Literal["error", "warning"]
 

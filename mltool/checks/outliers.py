@@ -10,14 +10,14 @@ import math
 import sys
 from collections.abc import Iterator
 
-from mltool import progress
 from mltool.arrays.streaming import Span
 from mltool.checks.elements import count_where, first_where
 from mltool.checks.findings import Finding, about_constant
-from mltool.lazy import Array, np
 from mltool.model.graph import Constant
+from mltool.support import progress
+from mltool.support.lazy import Array, np
+from mltool.support.wording import counted
 from mltool.tensors.statistics import Extremes
-from mltool.wording import counted
 
 _LEAST_OUTLIER = 256  # Where most channels have died, the living ones are far above the rest, but still small.
 _TIMES_IN_A_MATRIX = 2.0**12

@@ -18,7 +18,7 @@ from mltool.model.model import Model
 from mltool.patterns.near_misses import diagnose
 from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import find
-from mltool.wording import counted, did_you_mean, listed
+from mltool.support.wording import counted, did_you_mean, listed
 
 _KEYS = ("name", "pattern", "count", "min", "max")
 _LONGEST_QUOTE = 80

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from mltool import progress
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import can_be_quantized
 from mltool.checks.attributes import attribute_findings
@@ -26,9 +25,10 @@ from mltool.checks.values import value_findings
 from mltool.errors import ModelError, OptionError
 from mltool.model.graph import Constant
 from mltool.model.model import Model
+from mltool.support import progress
+from mltool.support.wording import did_you_mean
 from mltool.tensors.read_ahead import will_read
 from mltool.weights.inventory import Inventory
-from mltool.wording import did_you_mean
 
 if TYPE_CHECKING:
     from mltool.checks.rules import Rule

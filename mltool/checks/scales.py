@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mltool import progress
 from mltool.arrays import dtypes
 from mltool.arrays.dequantization import dequantized
 from mltool.arrays.quantization import Quantization
@@ -14,9 +13,10 @@ from mltool.arrays.tensor import Tensor
 from mltool.checks.elements import first_where, is_all_zero
 from mltool.checks.findings import Finding
 from mltool.errors import ModelError
-from mltool.lazy import np
 from mltool.model.graph import Constant, Value
 from mltool.model.model import Model
+from mltool.support import progress
+from mltool.support.lazy import np
 from mltool.tensors.statistics import extremes
 
 _NEVER_UNDERFLOW = (dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT64)

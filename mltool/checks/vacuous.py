@@ -13,7 +13,7 @@ from mltool.patterns.fields import Attr, Field
 from mltool.patterns.logic import Either, Pattern
 from mltool.patterns.node_tests import Op
 from mltool.patterns.search import attempts, candidates
-from mltool.wording import closest, counted, did_you_mean
+from mltool.support.wording import closest, counted, did_you_mean
 
 _MAY_BE_UNRECORDED = ("dtype", "shape", "ndim")
 

@@ -11,10 +11,10 @@ from mltool.checks.elements import first_where
 from mltool.checks.findings import Finding, about_constant
 from mltool.checks.outliers import outlier_findings
 from mltool.errors import OptionError
-from mltool.lazy import np
 from mltool.model.graph import Constant
+from mltool.support.lazy import np
+from mltool.support.wording import counted, did_you_mean
 from mltool.tensors.statistics import Extremes, extremes, real_parts
-from mltool.wording import counted, did_you_mean
 
 _FLOATS = [
     name for name, dtype in dtypes.BY_NAME.items() if dtype.kind == "float" and dtype is not dtypes.FLOAT8_E8M0FNU

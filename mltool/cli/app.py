@@ -60,7 +60,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _MODULES and not ctx.resilient_parsing:
-            from mltool.wording import did_you_mean
+            from mltool.support.wording import did_you_mean
 
             raise click.UsageError(f"no command is named {args[0]}{did_you_mean(args[0], _MODULES, 1)}", ctx)
         return super().resolve_command(ctx, args)

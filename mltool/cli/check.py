@@ -6,7 +6,7 @@ import click
 
 from mltool.checks.run import check_model, require_known
 from mltool.checks.values import float_type
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.output import Output
 from mltool.model.model import Model
 from mltool.reports.blocks import see_also
@@ -16,22 +16,22 @@ _KEYS = ("path", "rule", "severity", "name", "message", "index", "advice")
 
 
 @click.command("check", short_help="Look for damaged weights, bad scales and broken wiring.")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=parameters.MODEL_PATH)
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=arguments.MODEL_PATH)
 @click.option(
     "--rules",
     "rule_files",
     multiple=True,
-    type=parameters.MODEL_PATH,
+    type=arguments.MODEL_PATH,
     metavar="FILE",
     help="Also apply the rules in this TOML file.",
 )
 @click.option("--fits", metavar="DTYPE", help="Report constants that would overflow or vanish in this float type.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--ignore", "ignored", multiple=True, metavar="RULE", help="Turn this rule off. May be repeated.")
-@parameters.shape_options
-@parameters.all_option
-@parameters.json_option
-@parameters.format_option
+@arguments.shape_options
+@arguments.all_option
+@arguments.json_option
+@arguments.format_option
 def command(
     paths: tuple[str, ...],
     rule_files: tuple[str, ...],
@@ -63,7 +63,7 @@ def command(
       mltool check model.onnx --fits float16
       mltool check model.tflite --rules rules.toml
     """
-    parameters.check_one_input([*rule_files, *paths])
+    arguments.check_one_input([*rule_files, *paths])
     dtype = None if fits is None else float_type(fits)
     rules = []
     if rule_files:
@@ -85,6 +85,6 @@ def command(
         output.errors(errors)
         return not any(strict or finding.severity == "error" for finding in findings)
 
-    sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
-    verdicts = parameters.for_each_model(parameters.expand_wildcards(paths), format, output, work, sizes)
+    sizes = arguments.shapes_to_infer_from(infer_shapes, shapes)
+    verdicts = arguments.for_each_model(arguments.expand_wildcards(paths), format, output, work, sizes)
     return output.status(all(verdicts))

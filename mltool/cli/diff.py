@@ -8,7 +8,7 @@ import click
 
 from mltool.changes.finding import survey
 from mltool.changes.results import Change
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.output import Output
 from mltool.compare.options import Options
 from mltool.reports.changes import changes_report
@@ -18,9 +18,9 @@ _MEASURES = ("status", "reason", "elements", "mismatches", "first", "max_abs", "
 
 
 @click.command("diff")
-@click.argument("expected", type=parameters.MODEL_PATH)
-@click.argument("actual", type=parameters.MODEL_PATH)
-@parameters.tolerance_options
+@click.argument("expected", type=arguments.MODEL_PATH)
+@click.argument("actual", type=arguments.MODEL_PATH)
+@arguments.tolerance_options
 @click.option("--allow-converted", is_flag=True, help="Accept another format, and weights that were cast or converted.")
 @click.option("--strict", is_flag=True, help="A constant that passes with a doubt is a change too.")
 @click.option("--map", type=click.Path(), metavar="FILE", help="Your own formulas for constants, as in diff-const.")
@@ -29,9 +29,9 @@ _MEASURES = ("status", "reason", "elements", "mismatches", "first", "max_abs", "
 )
 @click.option("--dot", is_flag=True, help="Draw each change with its surroundings, as Graphviz text.")
 @click.option("--all", "show_all", is_flag=True, help="List every change, and not one of each group.")
-@parameters.json_option
-@parameters.quiet_option
-@parameters.format_option
+@arguments.json_option
+@arguments.quiet_option
+@arguments.format_option
 def command(
     expected: str,
     actual: str,
@@ -56,13 +56,13 @@ def command(
     """
     if dot and as_json:
         raise click.UsageError("give only one of --dot and --json")
-    parameters.check_one_input([expected, actual, given["map"]])
+    arguments.check_one_input([expected, actual, given["map"]])
     options = Options.of(nan_equal=not no_nan_equal, **given)
     output = Output(show_all=show_all, quiet=quiet)
     with (
         output.showing_progress(),
-        parameters.open_model(expected, format, output) as left,
-        parameters.open_model(actual, format, output) as right,
+        arguments.open_model(expected, format, output) as left,
+        arguments.open_model(actual, format, output) as right,
     ):
         result = survey(left, right, options)
         if as_json:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.output import Output
 from mltool.compare.diff import diff_constants
 from mltool.compare.options import Options
@@ -24,10 +24,10 @@ _values_of = attrgetter(*_KEYS)
 
 
 @click.command("diff-const")
-@click.argument("expected", type=parameters.MODEL_PATH)
-@click.argument("actual", type=parameters.MODEL_PATH)
-@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.completion("expected"))
-@parameters.tolerance_options
+@click.argument("expected", type=arguments.MODEL_PATH)
+@click.argument("actual", type=arguments.MODEL_PATH)
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=arguments.completion("expected"))
+@arguments.tolerance_options
 @click.option(
     "--allow-converted", is_flag=True, help="Accept weights that were renamed, transposed, cast, quantized or folded."
 )
@@ -51,10 +51,10 @@ _values_of = attrgetter(*_KEYS)
 @click.option("--by", type=click.Choice(["layer"]), help="Roll the answer up by layer and role.")
 @click.option("--plot", is_flag=True, help="Show where in a tensor the errors lie.")
 @click.option("--all", "show_all", is_flag=True, help="List every pair, also those that are fine.")
-@parameters.regex_option
-@parameters.json_option
-@parameters.quiet_option
-@parameters.format_option
+@arguments.regex_option
+@arguments.json_option
+@arguments.quiet_option
+@arguments.format_option
 def command(
     expected: str,
     actual: str,
@@ -85,14 +85,14 @@ def command(
     """
     if plot + as_json + bool(by) > 1:
         raise click.UsageError("give only one of --by, --plot and --json")
-    parameters.check_one_input([expected, actual, given["map"], given["lora"]])
+    arguments.check_one_input([expected, actual, given["map"], given["lora"]])
     options = Options.of(nan_equal=not no_nan_equal, **given)
     output = Output(show_all=show_all, quiet=quiet)
     with (
         output.showing_progress(),
-        parameters.open_model(expected, format, output) as left,
-        parameters.open_model(actual, format, output) as right,
-        nullcontext() if options.lora is None else parameters.open_model(options.lora, None, output) as adapter,
+        arguments.open_model(expected, format, output) as left,
+        arguments.open_model(actual, format, output) as right,
+        nullcontext() if options.lora is None else arguments.open_model(options.lora, None, output) as adapter,
     ):
         outcome = diff_constants(left, right, options, adapter, with_all_lines=show_all or bool(by))
         if as_json:

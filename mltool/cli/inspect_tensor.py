@@ -9,10 +9,9 @@ from operator import attrgetter
 import click
 from click.core import ParameterSource
 
-from mltool import progress
 from mltool.arrays.quantization import can_be_quantized
 from mltool.arrays.tensor import Tensor
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.json_values import scales_json
 from mltool.cli.output import Output
 from mltool.errors import ModelError
@@ -20,14 +19,15 @@ from mltool.files.urls import is_url
 from mltool.limits import MIB
 from mltool.model.graph import Constant
 from mltool.model.model import Model
-from mltool.numbering import Folded, fold, is_out_of_order, natural_key
 from mltool.reports import tensors as reports
 from mltool.reports.blocks import aside
+from mltool.support import progress
+from mltool.support.numbering import Folded, fold, is_out_of_order, natural_key
+from mltool.support.wording import counted, listed
 from mltool.tensors.inspection import Inspection, Inspector
 from mltool.tensors.read_ahead import will_read
 from mltool.tensors.selection import select
 from mltool.tensors.slicing import parse_index
-from mltool.wording import counted, listed
 
 _FEW_REQUESTS = 4
 _SMALL_MODEL = MIB
@@ -37,9 +37,9 @@ _statistics_of = attrgetter(*reports.STATISTICS)
 
 
 @click.command("inspect-tensor")
-@click.argument("path", type=parameters.MODEL_PATH)
-@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=parameters.completion("path"))
-@parameters.max_values_option
+@click.argument("path", type=arguments.MODEL_PATH)
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=arguments.completion("path"))
+@arguments.max_values_option
 @click.option("--stats", is_flag=True, help="Add min, max, mean, std and the counts of NaN, inf and zeros.")
 @click.option("--slice", "index", metavar="INDEX", help="Take a part, as numpy does: '0, 2:5'.")
 @click.option("--dequantize", is_flag=True, help="Give real values, not the stored integers.")
@@ -48,10 +48,10 @@ _statistics_of = attrgetter(*reports.STATISTICS)
 @click.option(
     "--save", type=click.Path(readable=False), metavar="FILE", help="Write the values as .npy, .npz or .safetensors."
 )
-@parameters.regex_option
-@parameters.all_option
-@parameters.json_option
-@parameters.format_option
+@arguments.regex_option
+@arguments.all_option
+@arguments.json_option
+@arguments.format_option
 def command(
     path: str,
     names: tuple[str, ...],
@@ -121,7 +121,7 @@ def command(
         output.errors(errors)
         return True
 
-    parameters.for_each_model([path], format, output, work)
+    arguments.for_each_model([path], format, output, work)
     return output.status()
 
 
@@ -184,7 +184,7 @@ def _folded(tensors: Sequence[Constant]) -> list[Folded[Constant]]:
 
 
 def _save(path: str, model: Model, tensors: Sequence[Tensor], output: Output) -> None:
-    from mltool.tensors.saving import save
+    from mltool.formats.saving import save
 
     if not tensors:
         raise ModelError("it has no constants to save")

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Mapping
 
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 _encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 

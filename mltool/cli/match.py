@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import click
 
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.output import Output
 from mltool.errors import ModelError, PatternError
 from mltool.files import urls
@@ -20,25 +20,25 @@ from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import Match, attempts, find, match_of
 from mltool.reports import matches as reports
 from mltool.reports.blocks import Block, Line, Span, aside, see_also
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _MOST_TREES = 3
 
 
 @click.command("match", short_help="Find a structure in the graphs, or learn why it is absent.")
-@click.argument("arguments", nargs=-1, metavar="PATTERN PATH...", type=parameters.MODEL_PATH)
-@click.option("-f", "--file", "pattern_file", type=parameters.MODEL_PATH, help="Read the pattern from this file.")
+@click.argument("words", nargs=-1, metavar="PATTERN PATH...", type=arguments.MODEL_PATH)
+@click.option("-f", "--file", "pattern_file", type=arguments.MODEL_PATH, help="Read the pattern from this file.")
 @click.option("--node", metavar="NAME", help="Test only the nodes of this name, and explain a failure.")
 @click.option("--count", is_flag=True, help="Print only the number of matches.")
 @click.option("--tree", is_flag=True, help="Draw each matched subgraph, with attributes and shapes.")
 @click.option("--group-by", type=click.Choice(["op"]), help="Print each op among the matches, with its count.")
-@parameters.shape_options
-@parameters.all_option
-@parameters.json_option
-@parameters.quiet_option
-@parameters.format_option
+@arguments.shape_options
+@arguments.all_option
+@arguments.json_option
+@arguments.quiet_option
+@arguments.format_option
 def command(
-    arguments: tuple[str, ...],
+    words: tuple[str, ...],
     pattern_file: str | None,
     node: str | None,
     count: bool,
@@ -63,29 +63,29 @@ def command(
       mltool match '~(Const | Input | Conv | Relu)' model.onnx --group-by op
       mltool match 'Conv(group > 1)' model.onnx --node /stem/Conv
     """
-    paths = parameters.expand_wildcards(arguments if pattern_file else arguments[1:])
+    paths = arguments.expand_wildcards(words if pattern_file else words[1:])
     if not paths:
         raise click.UsageError("give a pattern, or -f and its file, and then at least one model")
     if count + tree + as_json > 1:
         raise click.UsageError("give only one of --count, --tree and --json")
     if group_by and (count or tree or node is not None):
         raise click.UsageError("--group-by goes with none of --count, --tree and --node")
-    sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
-    parameters.check_one_input([pattern_file, *paths])
+    sizes = arguments.shapes_to_infer_from(infer_shapes, shapes)
+    arguments.check_one_input([pattern_file, *paths])
     try:
-        query = compile_pattern(read_text(pattern_file) if pattern_file else arguments[0])
+        query = compile_pattern(read_text(pattern_file) if pattern_file else words[0])
     except PatternError as error:
         if pattern_file:
             raise PatternError(f"{urls.shown(pattern_file)}: {error.cause}", error.excerpt) from None
-        if urls.is_url(arguments[0]) or os.path.exists(arguments[0]):
-            path = urls.shown(arguments[0])
+        if urls.is_url(words[0]) or os.path.exists(words[0]):
+            path = urls.shown(words[0])
             raise click.UsageError(f"the pattern comes first, or after -f, but {path} is a path") from None
         raise
     output = Output(show_all=show_all, quiet=quiet)
     modes = {"quiet": quiet, "json": as_json, "count": count, "tree": tree, "list": True}
     mode = next(name for name, is_chosen in modes.items() if is_chosen)
     searcher = _Searcher(query, node, mode, bool(group_by), len(paths) > 1, output)
-    return output.status(any(parameters.for_each_model(paths, format, output, searcher.search, sizes)))
+    return output.status(any(arguments.for_each_model(paths, format, output, searcher.search, sizes)))
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from mltool import progress
 from mltool.cli.streams import writing_to_stderr
 from mltool.errors import MltoolError, ModelError, PatternError
 from mltool.files.urls import without_secrets
 from mltool.reports.blocks import Block, Line, Span, aside
 from mltool.reports.piped import piped_lines
-from mltool.wording import counted
+from mltool.support import progress
+from mltool.support.wording import counted
 
 if TYPE_CHECKING:
     from mltool.cli.progress_bar import ProgressBar

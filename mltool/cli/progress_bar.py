@@ -7,7 +7,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from mltool.progress import Listener
+from mltool.support.progress import Listener
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -6,18 +6,18 @@ import dataclasses
 
 import click
 
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.output import Output
 from mltool.model.model import Model
-from mltool.reader_chains import reader_chains
 from mltool.reports.blocks import aside
 from mltool.reports.pipelines import chain_report
+from mltool.summaries.reader_chains import reader_chains
 
 
 @click.command("readers", short_help="Draw the input pipelines of Paddle and tf.data.")
-@click.argument("path", type=parameters.MODEL_PATH)
-@parameters.json_option
-@parameters.format_option
+@click.argument("path", type=arguments.MODEL_PATH)
+@arguments.json_option
+@arguments.format_option
 def command(path: str, as_json: bool, format: str | None) -> int:
     """Draw the input pipelines: Paddle readers and tf.data datasets.
 
@@ -41,5 +41,5 @@ def command(path: str, as_json: bool, format: str | None) -> int:
             output.show([aside(f"{model.path} has no readers")])
         return True
 
-    parameters.for_each_model([path], format, output, work)
+    arguments.for_each_model([path], format, output, work)
     return output.status()

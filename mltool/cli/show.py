@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import click
 
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.json_values import attribute_json, metadata_json, require_printable, scales_json
 from mltool.cli.output import Output
 from mltool.errors import ModelError
@@ -16,23 +16,23 @@ from mltool.model.model import Model
 from mltool.reports.blocks import Block
 from mltool.reports.metadata import is_array, key_in_full, metadata_table
 from mltool.reports.nodes import is_graph_output, node_table, nodes_on_screen, output_roles, users_of
-from mltool.showing import Selection, all_names, select
+from mltool.summaries.lookup import Selection, all_names, select
 
 _MOST_KEYS = 40
-_COMPLETION = parameters.completion("path", lambda model: (name for name, _ in all_names(model)))
+_COMPLETION = arguments.completion("path", lambda model: (name for name, _ in all_names(model)))
 
 
 @click.command("show", short_help="Show a node, its neighbours, a whole graph or the metadata.")
-@click.argument("path", type=parameters.MODEL_PATH)
+@click.argument("path", type=arguments.MODEL_PATH)
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=_COMPLETION)
 @click.option("--up", type=click.IntRange(0), default=0, metavar="N", help="Also the nodes up to N edges before.")
 @click.option("--down", type=click.IntRange(0), default=0, metavar="N", help="Also the nodes up to N edges after.")
 @click.option("--dot", is_flag=True, help="Print Graphviz text.")
-@parameters.shape_options
-@parameters.max_values_option
-@parameters.all_option
-@parameters.json_option
-@parameters.format_option
+@arguments.shape_options
+@arguments.max_values_option
+@arguments.all_option
+@arguments.json_option
+@arguments.format_option
 def command(
     path: str,
     names: tuple[str, ...],
@@ -84,7 +84,7 @@ def command(
             output.show([metadata_table(stated, max_values, None), node_table(selection.nodes)])
         return True
 
-    parameters.for_each_model([path], format, output, work, parameters.shapes_to_infer_from(infer_shapes, shapes))
+    arguments.for_each_model([path], format, output, work, arguments.shapes_to_infer_from(infer_shapes, shapes))
     return output.status()
 
 

@@ -7,7 +7,7 @@ import dataclasses
 import click
 
 from mltool.arrays.printing import DEFAULT_MAX_VALUES
-from mltool.cli import parameters
+from mltool.cli import arguments
 from mltool.cli.json_values import metadata_json
 from mltool.cli.output import Output
 from mltool.formats.detection import FORMATS
@@ -16,20 +16,20 @@ from mltool.reports.summaries import contents_report, modules_report, summary_re
 from mltool.summaries.contents import Contents
 from mltool.summaries.modules import by_module
 from mltool.summaries.summary import Summary, ops_in_use, summarize
-from mltool.wording import counted, shell_word
+from mltool.support.wording import counted, shell_word
 
 
 @click.command("summary")
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=parameters.MODEL_PATH)
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=arguments.MODEL_PATH)
 @click.option("--by", type=click.Choice(["module"]), help="Give parameters, bytes and multiply-accumulates by module.")
 @click.option(
     "--depth", type=click.IntRange(1), metavar="N", help="With --by: the first N words of a path are a module."
 )
 @click.option("--full", is_flag=True, help="List the metadata, every node, and every constant with a digest.")
-@parameters.shape_options
-@parameters.all_option
-@parameters.json_option
-@parameters.format_option
+@arguments.shape_options
+@arguments.all_option
+@arguments.json_option
+@arguments.format_option
 def command(
     paths: tuple[str, ...],
     by: str | None,
@@ -81,8 +81,8 @@ def command(
             output.warn(f"{summary.quantized.faults[0]}; {count} counted as stored")
         return True
 
-    sizes = parameters.shapes_to_infer_from(infer_shapes, shapes)
-    parameters.for_each_model(parameters.expand_wildcards(paths), format, output, work, sizes)
+    sizes = arguments.shapes_to_infer_from(infer_shapes, shapes)
+    arguments.for_each_model(arguments.expand_wildcards(paths), format, output, work, sizes)
     return output.status()
 
 

@@ -14,7 +14,7 @@ from mltool.compare.claims import Claim
 from mltool.formulas.arithmetic import Multiplied
 from mltool.formulas.expr import Expr, Stored
 from mltool.formulas.moves import Joined, Reshaped, Sliced, Taken, Transposed
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 from mltool.weights.inventory import Weight
 
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from mltool import progress
 from mltool.arrays.tensor import Tensor
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.objections import Findings
 from mltool.compare.identical import Copied, compare_as_copies
 from mltool.compare.options import Options
 from mltool.compare.plan import Plan
@@ -21,12 +20,13 @@ from mltool.compare.results import STATUSES, Diff, Pair
 from mltool.compare.verdicts import Judge, Line
 from mltool.errors import MltoolError
 from mltool.model.model import Model
-from mltool.numbering import natural_key
+from mltool.support import progress
+from mltool.support.numbering import natural_key
+from mltool.support.wording import counted, listed
 from mltool.tensors.read_ahead import will_read
 from mltool.tensors.selection import select
 from mltool.weights.as_stored import layers_as_stored
 from mltool.weights.inventory import Inventory, Weight
-from mltool.wording import counted, listed
 
 
 @dataclass(frozen=True)

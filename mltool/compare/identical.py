@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mltool import progress
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import can_be_quantized
 from mltool.arrays.tensor import Tensor
@@ -19,9 +18,10 @@ from mltool.compare.elements.comparison import are_identical
 from mltool.compare.results import Pair
 from mltool.errors import ModelError
 from mltool.formulas.expr import Stored
-from mltool.lazy import np
 from mltool.model.graph import Graph
 from mltool.model.model import Model
+from mltool.support import progress
+from mltool.support.lazy import np
 
 FEWEST_CONSTANTS = 1000
 _SMALL = 1 << 18  # In bytes. So much is held at once, and searched for NaN together.

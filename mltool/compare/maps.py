@@ -16,9 +16,9 @@ from mltool.files import urls
 from mltool.files.text import read_text
 from mltool.formulas.expr import Expr, FormulaError
 from mltool.formulas.language import Formula
-from mltool.regex import gap_matcher
+from mltool.support.regex import gap_matcher
+from mltool.support.wording import did_you_mean, printable
 from mltool.weights.inventory import Inventory, Weight
-from mltool.wording import did_you_mean, printable
 
 _KEYS = ("actual", "expected")
 _EXAMPLE = """[[map]], then actual = "name" and expected = '"name".T'"""

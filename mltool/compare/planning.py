@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mltool import progress
 from mltool.compare.options import Options
 from mltool.compare.placement.by_name import place_by_name
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
 from mltool.compare.verifier import Verifier
+from mltool.support import progress
 from mltool.weights.inventory import Inventory
 from mltool.weights.norms import Epsilons
 

@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from mltool import progress
 from mltool.arrays.boxes import coordinates_of
 from mltool.compare.arrangement.transposes import Orienter
-from mltool.compare.audits.findings import Fault, Findings
+from mltool.compare.audits.objections import Fault, Findings
 from mltool.compare.claims import Claim
-from mltool.compare.elements.blocks import blocked
+from mltool.compare.elements.block_errors import blocked
 from mltool.compare.elements.comparison import Comparison
 from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.options import Options
@@ -21,6 +20,7 @@ from mltool.compare.verifier import Arranged, Verified
 from mltool.formulas.expr import dtype_of
 from mltool.formulas.moves import Reshaped, Transposed
 from mltool.model.quantized_layers import Objection
+from mltool.support import progress
 from mltool.weights.inventory import Weight
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
-from mltool import progress
 from mltool.compare.arrangement.layouts import Layout, distinct, unmoved
 from mltool.compare.arrangement.reorderings import reorderings
 from mltool.compare.arrangement.transposes import Choice, Orienter, fitting_layouts
@@ -19,6 +18,7 @@ from mltool.compare.elements.rounding import Rounding, quantization_of
 from mltool.compare.elements.tolerance import Tolerance
 from mltool.compare.plan import Plan
 from mltool.formulas.expr import Expr, Stored, dtype_of
+from mltool.support import progress
 from mltool.weights.inventory import Weight
 from mltool.weights.scales import has_product_scale
 

@@ -8,7 +8,7 @@ import json
 from mltool import limits
 from mltool.errors import MltoolError, ModelError
 from mltool.files import urls
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 
 def read_text(path: str, limit: int = limits.RULE_FILE_BYTES) -> str:

@@ -10,7 +10,7 @@ from mltool import limits
 from mltool.errors import ModelError
 from mltool.files.sources import Extent, LazyWindow, Source, Stream
 from mltool.formats.inflation import Inflater
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 _LABEL = "its member of the archive"
 _FIXED_HEADER = 30  # It ends with the lengths of the name and of the extra field, which follow it.

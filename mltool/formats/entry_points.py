@@ -12,7 +12,7 @@ from mltool.formats.gguf.part_names import split_model_of
 from mltool.formats.origin import Origin
 from mltool.formats.sample import Sample
 from mltool.formats.shard_names import shard_named
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 _THE_FILE = "the file"
 _ENTRY_NAMES = [name for row in sorted(FORMATS.values(), key=lambda row: row.entry_rank) for name in row.entry_names]

@@ -6,7 +6,7 @@ import re
 
 from mltool.formats.protobuf import fields_in_text
 from mltool.formats.signs import PADDLE_PARAMETERS
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 _ARCHIVE = "it is {} archive; unpack it first"
 _SIGNATURES = {

@@ -17,9 +17,9 @@ from mltool.files.sources import Memory
 from mltool.formats.detection import FORMATS
 from mltool.formats.origin import Origin
 from mltool.formats.protobuf.wire import LENGTH, varint
-from mltool.lazy import Array
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
+from mltool.support.lazy import Array
 
 
 def model_of_arrays(arrays: Mapping[Any, object], *, copy: bool) -> Model:

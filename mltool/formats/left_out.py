@@ -7,7 +7,7 @@ import re
 from mltool.formats import transformers_folders
 from mltool.formats.entry_points import MOST_FILES_SNIFFED, TRAINING_STATE, formats_of
 from mltool.formats.origin import Origin
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 # By name, since mltool does not read all of these, and one may be only a Git LFS pointer.
 _WEIGHTS = re.compile(

@@ -12,8 +12,8 @@ from mltool.errors import ModelError, OptionError
 from mltool.files import urls
 from mltool.files.folders import NoFolder
 from mltool.files.local import LocalFolder
-from mltool.files.piped import drain, standard_input
 from mltool.files.sources import Memory, Source
+from mltool.files.standard_input import drain, standard_input
 from mltool.formats.detection import FORMATS, Format, detect, imported
 from mltool.formats.entry_points import USUAL_NAMES, find_entry
 from mltool.formats.origin import Origin

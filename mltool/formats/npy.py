@@ -16,10 +16,10 @@ from mltool.arrays.views import column_major
 from mltool.errors import MltoolError, ModelError
 from mltool.files.sources import Source
 from mltool.formats.origin import Origin
-from mltool.lazy import Array, np
-from mltool.literal_warnings import literal_warnings_ignored
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
+from mltool.support.lazy import Array, np
+from mltool.support.literal_warnings import literal_warnings_ignored
 
 MAGIC = b"\x93NUMPY"
 

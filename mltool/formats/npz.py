@@ -15,7 +15,7 @@ from mltool.formats.npy import holds
 from mltool.formats.origin import Origin
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 __all__ = ["holds", "read", "write"]
 

@@ -12,7 +12,7 @@ from mltool.errors import ModelError
 from mltool.files.folders import Folder
 from mltool.files.sources import Source
 from mltool.formats.sample import Sample
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 
 @dataclass(frozen=True)

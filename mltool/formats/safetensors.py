@@ -18,11 +18,11 @@ from mltool.errors import MltoolError, ModelError
 from mltool.files.sources import Source
 from mltool.formats.origin import Origin, decode_text, parse_json
 from mltool.formats.shard_names import Shard, read_unindexed, shard_named
-from mltool.lazy import np
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
-from mltool.wording import byte_size, listed
+from mltool.support.lazy import np
+from mltool.support.wording import byte_size, listed
 
 _Held = TypeVar("_Held")
 

@@ -23,7 +23,7 @@ from mltool.formulas.expr import (
     tuple_text,
 )
 from mltool.formulas.moves import reshape
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _BINDINGS = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "**": POWER}
 _LARGEST_KEPT = 1 << 20

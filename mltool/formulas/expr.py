@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import spacing
 from mltool.arrays.boxes import Box, Shape, shape_of, whole
 from mltool.arrays.dequantization import real_values, spread_over
 from mltool.arrays.dtypes import DType
+from mltool.arrays.floats import spacing
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import box_of
 from mltool.arrays.widening import widened
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 # How tightly a formula's text binds, as in Python.
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)

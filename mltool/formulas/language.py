@@ -10,8 +10,8 @@ from mltool import limits
 from mltool.errors import PatternError
 from mltool.formulas import arithmetic, moves, resizing
 from mltool.formulas.expr import Expr, FormulaError, Number
-from mltool.literal_warnings import literal_warnings_ignored
-from mltool.wording import did_you_mean, printable
+from mltool.support.literal_warnings import literal_warnings_ignored
+from mltool.support.wording import did_you_mean, printable
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.MatMult: "@"}
 _NUMBERS = {"inf": math.inf, "nan": math.nan}

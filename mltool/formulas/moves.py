@@ -12,7 +12,7 @@ from mltool.arrays import streaming
 from mltool.arrays.boxes import Box, Shape, coordinates_of, positions_in, shape_of, strides_of
 from mltool.arrays.tensor import Tensor
 from mltool.formulas.expr import ATOM, Expr, FormulaError, Number, Numbers, Stored, axis_in, tuple_text
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _Place = tuple[Tensor, Shape] | None
 

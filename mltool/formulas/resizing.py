@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mltool.arrays.boxes import Box
 from mltool.formulas.arithmetic import Computed, values_and_terms
 from mltool.formulas.expr import Expr, FormulaError, Numbers, axis_in
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _MOST_SHRINKING = 16  # A box of the result needs this many times as much of the operand.
 

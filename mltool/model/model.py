@@ -13,7 +13,7 @@ from mltool.files.folders import Folder
 from mltool.model.graph import Constant, Graph, Node
 from mltool.model.metadata import Metadata, MetadataValue, Signature
 from mltool.model.semantics import Semantics
-from mltool.wording import did_you_mean, shell_word
+from mltool.support.wording import did_you_mean, shell_word
 
 _Rows: TypeAlias = dict[str, list[tuple[Graph, int]]]
 

@@ -10,10 +10,10 @@ from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import python_values, value_text
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import widened
-from mltool.lazy import Array, np
 from mltool.patterns.base import Search
 from mltool.patterns.literals import NEAR, Anything, Exactly, ListOf, Near, NoneOf, OneOf, Wanted, rounded
-from mltool.wording import shape_text
+from mltool.support.lazy import Array, np
+from mltool.support.wording import shape_text
 
 Cause = Callable[[], str]
 

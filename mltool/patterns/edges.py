@@ -13,7 +13,7 @@ from mltool.patterns.input_lists import ValueList, Values
 from mltool.patterns.literals import Wanted, wanted_from
 from mltool.patterns.logic import Both, Omitted, Pattern
 from mltool.patterns.node_tests import HasKind
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 InputLike: TypeAlias = Pattern | EllipsisType | float | list[object] | None
 

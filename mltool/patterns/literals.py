@@ -12,8 +12,8 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import quoted
 from mltool.model.attributes import Float32, Symbol
-from mltool.regex import full_matcher
-from mltool.wording import decode
+from mltool.support.regex import full_matcher
+from mltool.support.wording import decode
 
 NEAR = 1e-3
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -15,7 +15,7 @@ from mltool.patterns.logic import Pattern
 from mltool.patterns.node_tests import Name, Op
 from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import attempts, candidates, find
-from mltool.wording import did_you_mean
+from mltool.support.wording import did_you_mean
 
 _MOST_REORDERINGS = 6
 

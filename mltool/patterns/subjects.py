@@ -5,7 +5,7 @@ from __future__ import annotations
 from mltool.errors import MltoolError
 from mltool.formats.loading import load
 from mltool.model.graph import Node
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 
 def node_in(subject: object) -> Node:

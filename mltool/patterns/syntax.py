@@ -9,9 +9,9 @@ import re
 
 from mltool import limits
 from mltool.errors import PatternError
-from mltool.literal_warnings import literal_warnings_ignored
 from mltool.patterns.long_rows import in_short_runs, restore_operators
-from mltool.wording import printable
+from mltool.support.literal_warnings import literal_warnings_ignored
+from mltool.support.wording import printable
 
 Span = tuple[int, int]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 Style: TypeAlias = Literal["", "strong", "faint", "accent", "good", "warning", "bad"]
 

@@ -14,7 +14,7 @@ from mltool.changes.graphs import op_word
 from mltool.changes.metadata import are_equal, differing_indices, is_array
 from mltool.compare.results import Pair
 from mltool.reports.values import plain_text
-from mltool.wording import counted, shape_text
+from mltool.support.wording import counted, shape_text
 
 _LONGEST_VALUE = 60
 _CONTEXT = 24  # Characters of a long text, on each side of its first difference.

@@ -9,7 +9,7 @@ from mltool.changes.finding import MOST_LONE, Survey
 from mltool.changes.found import Found
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside
 from mltool.reports.change_texts import told
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _STYLES: dict[str, Style] = {"metadata": "accent", "replaced": "accent", "removed": "bad", "added": "good"}
 _VERB_WIDTH = 10

@@ -6,11 +6,11 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from mltool.compare.layers import Rollup, Stack, error_of
+from mltool.compare.rollup import Rollup, Stack, error_of
 from mltool.compare.verdicts import Line as Finding
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, number_cell
 from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _WIDTH = 80
 _NUMBER_WIDTH = 9

@@ -10,9 +10,9 @@ from mltool.compare.elements.comparison import error_map
 from mltool.compare.results import Pair
 from mltool.compare.verdicts import Line as Finding
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, number_cell
+from mltool.support.wording import listed, shape_text
 from mltool.weights import names
 from mltool.weights.inventory import Weight
-from mltool.wording import listed, shape_text
 
 PAIR_COLUMNS = (Column("rel L2"), Column("max abs"), Column("stored as"), Column("tensor", "name"), Column(""))
 _LONGEST_VALUE = 80

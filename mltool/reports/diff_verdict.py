@@ -12,8 +12,8 @@ from mltool.compare.diff import Outcome
 from mltool.compare.results import Pair
 from mltool.compare.verdicts import Line as Finding
 from mltool.reports.blocks import Cell, Line, Span, aside
+from mltool.support.wording import counted, shell_word, short_count
 from mltool.weights.inventory import Weight
-from mltool.wording import counted, shell_word, short_count
 
 _MOST_EXCLUSIONS = 4
 _LAST_BITS = 1e-6

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from mltool.arrays.dtypes import DType
 from mltool.compare.diff import Outcome
-from mltool.compare.layers import error_of, rolled_up
 from mltool.compare.results import Pair, Status
+from mltool.compare.rollup import error_of, rolled_up
 from mltool.compare.verdicts import Line as Finding
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, count_cell, number_cell
 from mltool.reports.diff_layers import layer_report
 from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
 from mltool.reports.diff_verdict import advice
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _STYLES: dict[Status, Style] = {
     "different": "bad",

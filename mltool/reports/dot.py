@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from mltool.model.graph import Graph, Node
 from mltool.model.metadata import MetadataValue
 from mltool.reports.values import few_values, plain_text, settings_text, telling_attributes, type_text
-from mltool.showing import Selection
-from mltool.wording import printable
+from mltool.summaries.lookup import Selection
+from mltool.support.wording import printable
 
 _STYLES = {
     "op": 'style="rounded,filled" fillcolor="#eaf2fb"',

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from mltool.checks.findings import Finding
 from mltool.reports.blocks import Block, Cell, Column, Row, Span, Style, Table, aside
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _MOST_GROUPS = 10
 _MOST_OF_ONE_RULE = 3

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from mltool.model.metadata import MetadataValue
 from mltool.reports.blocks import Block, Column, Line, Row, Span, Table
 from mltool.reports.values import plain_text
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _COLUMNS = (Column("", "name"), Column("", "values"))
 

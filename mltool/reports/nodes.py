@@ -11,8 +11,8 @@ from mltool.errors import ModelError
 from mltool.model.graph import Constant, Graph, Node, Value
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table
 from mltool.reports.values import few_values, scales_text, settings_text, telling_attributes, type_text
-from mltool.showing import Selection
-from mltool.wording import counted, listed, shape_text
+from mltool.summaries.lookup import Selection
+from mltool.support.wording import counted, listed, shape_text
 
 _MOST_IN_DETAIL = 4
 _MOST_LINES = 20  # Of nodes.

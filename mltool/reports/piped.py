@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from mltool.reports.blocks import Block, Cell, Line, Tree
-from mltool.wording import printable
+from mltool.support.wording import printable
 
 
 def piped_lines(block: Block) -> Iterator[str]:

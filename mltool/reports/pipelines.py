@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from mltool.model.declarations import Reader
-from mltool.reader_chains import ReaderChain
 from mltool.reports.blocks import Block, Cell, Line, Span, Tree
-from mltool.wording import counted, shape_text
+from mltool.summaries.reader_chains import ReaderChain
+from mltool.support.wording import counted, shape_text
 
 
 def chain_report(chain: ReaderChain) -> Iterator[Block]:

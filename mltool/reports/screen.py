@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.cells import cell_len
 
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, Tree
-from mltool.wording import printable
+from mltool.support.wording import printable
 
 Spans = list[Span]
 

@@ -12,7 +12,7 @@ from mltool.summaries.modules import Breakdown
 from mltool.summaries.names import placed_name
 from mltool.summaries.quantized import Quantized
 from mltool.summaries.summary import NamedPort, Summary
-from mltool.wording import byte_size, counted, shape_text, short_count
+from mltool.support.wording import byte_size, counted, shape_text, short_count
 
 _NAME, _TEXT, _NUMBER = Column("", "name"), Column(""), Column("", "number")
 _SHORT_LIST = 6

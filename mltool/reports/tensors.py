@@ -9,11 +9,11 @@ from mltool.arrays.boxes import Shape
 from mltool.arrays.printing import value_text
 from mltool.arrays.tensor import Tensor, element_count, familiar_name
 from mltool.model.graph import Constant
-from mltool.numbering import Folded
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell, number_cell
 from mltool.reports.values import scales_text
+from mltool.support.numbering import Folded
+from mltool.support.wording import byte_size, counted, listed, shape_text
 from mltool.tensors.inspection import Inspection
-from mltool.wording import byte_size, counted, listed, shape_text
 
 MOST_ROWS = 25
 _MOST_IN_DETAIL = 10

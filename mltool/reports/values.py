@@ -11,7 +11,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded
 from mltool.model.graph import Node, Value
-from mltool.wording import shape_text
+from mltool.support.wording import shape_text
 
 FEW_VALUES = 8
 

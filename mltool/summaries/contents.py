@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mltool import progress
 from mltool.arrays import dtypes
 from mltool.arrays.printing import value_text
 from mltool.arrays.tensor import Tensor
@@ -16,9 +15,10 @@ from mltool.model.graph import Node, Value
 from mltool.model.identity import SCALES
 from mltool.model.metadata import StoredList
 from mltool.model.model import Model
+from mltool.support import progress
+from mltool.support.wording import shape_text
 from mltool.tensors.digest import digest
 from mltool.tensors.read_ahead import will_read
-from mltool.wording import shape_text
 
 _LONGEST_LIST = 16
 

@@ -11,11 +11,11 @@ from mltool.arrays.quantization import Quantization, can_be_quantized
 from mltool.errors import ModelError, OptionError
 from mltool.model.graph import Constant, Node
 from mltool.model.model import Model
+from mltool.model.passthrough import Reach, reaches_of
 from mltool.model.semantics import Linear, Scope, Semantics, scope_of
-from mltool.model.walks import Reach, reaches_of
-from mltool.numbering import fold, natural_key
 from mltool.summaries.macs import multiply_accumulates
 from mltool.summaries.names import placed_name
+from mltool.support.numbering import fold, natural_key
 
 _MOST_MODULES = 20  # With no depth given, the deepest that gives no more is taken.
 _DEEPEST = 12

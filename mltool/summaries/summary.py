@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from mltool.arrays.tensor import Tensor, detached
 from mltool.model.declarations import Declaration, PartialShape, without_names
-from mltool.model.flow import neighbourhood, reachable_graphs
 from mltool.model.graph import Value
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
+from mltool.model.ordering import neighbourhood, reachable_graphs
 from mltool.summaries.modules import Module, count_parameters
 from mltool.summaries.quantized import Quantized, quantized_layouts
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 
 from mltool.arrays.tensor import Tensor
-from mltool.lazy import Array, np
 from mltool.model.graph import Constant
+from mltool.support.lazy import Array, np
 
 
 def digest(tensor: Tensor) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mltool import progress
 from mltool.arrays.dequantization import dequantized
 from mltool.arrays.printing import debug_string, python_values
 from mltool.arrays.quantization import Quantization, can_be_quantized
@@ -14,6 +13,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.arrays.undecoded import lacks_a_decoder
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
+from mltool.support import progress
 from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
 from mltool.tensors.slicing import Index, sliced
 from mltool.tensors.small import stacked

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mltool.arrays.boxes import Shape
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 from mltool.tensors.statistics import Statistics, statistics
 
 _BINS = 12

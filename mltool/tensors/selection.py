@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from mltool.model.graph import Constant
 from mltool.model.model import Model
-from mltool.regex import full_matcher
+from mltool.support.regex import full_matcher
 
 
 def selected_by(model: Model, name: str, *, regex: bool = False) -> Sequence[Constant]:

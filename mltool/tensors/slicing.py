@@ -9,7 +9,7 @@ from typing import TypeAlias
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import part_of
 from mltool.errors import OptionError
-from mltool.wording import counted, shape_text
+from mltool.support.wording import counted, shape_text
 
 Index: TypeAlias = tuple[int | slice | EllipsisType, ...]
 

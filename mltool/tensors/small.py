@@ -10,7 +10,7 @@ from mltool.arrays.dtypes import DType
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import widened
 from mltool.errors import ModelError
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 Member = TypeVar("Member", bound=Tensor)
 

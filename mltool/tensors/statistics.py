@@ -7,11 +7,11 @@ import math
 from dataclasses import dataclass
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import SAFE_SQUARES, norm
+from mltool.arrays.floats import SAFE_SQUARES, norm
 from mltool.arrays.storage import Mapped
 from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _SAFE_SIZE = 1e150
 

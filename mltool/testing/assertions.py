@@ -20,7 +20,7 @@ from mltool.reports.diff_verdict import verdict
 from mltool.reports.diffs import diff_report
 from mltool.reports.matches import match_table, no_match
 from mltool.reports.screen import as_text
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _MOST_LABELS = 20
 __tracebackhide__ = True  # pytest shows the caller's line, not ours.

@@ -13,7 +13,7 @@ from mltool.arrays.storage import InMemory
 from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.errors import MltoolError, OptionError
 from mltool.formats.tensorflow.writing import graph_def, node_def
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _INT32 = range(-(1 << 31), 1 << 31)
 

@@ -6,7 +6,7 @@ from mltool.arrays import dtypes
 from mltool.arrays.printing import debug_string, float_text
 from mltool.compare.elements.tolerance import Tolerance, gaps
 from mltool.errors import OptionError
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _DEFAULT_ULPS = 4
 

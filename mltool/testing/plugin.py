@@ -32,7 +32,7 @@ def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str]
             hasattr(other, name) for name in ("op", "op_type", "node_def")
         ):
             from mltool.patterns.search import explain
-            from mltool.wording import printable
+            from mltool.support.wording import printable
 
             lines = [f"node {getattr(other, 'name', '')} == {ours!r}", explain(other, ours)]  # type: ignore[arg-type]
             return list(map(printable, lines))

@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from mltool.errors import OptionError
-from mltool.regex import full_matcher
+from mltool.support.regex import full_matcher
 
 
 class ValueRecorder:
@@ -52,7 +52,7 @@ class ValueRecorder:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the arrays as .npz, so that diff-const can compare two runs."""
         from mltool.arrays.tensor import tensor_of
-        from mltool.tensors.saving import save
+        from mltool.formats.saving import save
 
         with self._lock:
             arrays = [tensor_of(label, value) for label, value in self._values.items() if not isinstance(value, str)]

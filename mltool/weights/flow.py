@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from mltool.model.graph import Graph, Node, Value
 from mltool.model.model import Model
+from mltool.model.passthrough import origin_of, steps_back
 from mltool.model.semantics import Arithmetic, Behaviour, Linear, Passthrough, Plain
-from mltool.model.walks import origin_of, steps_back
 
 _MOST_STEPS_BACK = 4
 

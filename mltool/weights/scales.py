@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from mltool.arrays.tensor import Tensor
-from mltool.lazy import np
 from mltool.model.graph import Node, Value
 from mltool.model.semantics import Linear
+from mltool.support.lazy import np
 from mltool.weights.flow import Flow
 from mltool.weights.inventory import Weight
 

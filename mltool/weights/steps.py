@@ -10,9 +10,9 @@ from mltool.arrays.boxes import Shape
 from mltool.formulas.arithmetic import Applied, combine
 from mltool.formulas.expr import Expr
 from mltool.formulas.moves import reshape
-from mltool.lazy import np
 from mltool.model.graph import Node
 from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Passthrough, Plain
+from mltool.support.lazy import np
 from mltool.weights.evaluation import Evaluated, Place
 from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.uses import Use

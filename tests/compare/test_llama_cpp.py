@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from mltool.compare.llama_cpp.steps import _table, architecture_named
+from mltool.compare.llama_cpp.architectures import _table, architecture_named
 from tests.compare.gguf_models import gguf_model, permuted
 from tests.compare.scenarios import by_name, compared, drawn, exchanged, explained, failures, without
 from tests.files import safetensors_file

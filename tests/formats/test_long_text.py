@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mltool
 from mltool.formats.protobuf.schema import message_class
-from mltool.formats.protobuf.text import parse_text
+from mltool.formats.protobuf.text_format import parse_text
 from tests.files import const, graph, normal
 
 PIECES = ["a", "7", "é", "#", " ", "'", r"\"", r"\\", r"\n", r"\1", r"\001", r"\377", r"\xf", r"\x41", r"\u00e9"]

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from mltool.formats.quantized import bands
+from mltool.formats.quantized import columns
 from tests import quantized_files as q
 from tests.commands import run
 from tests.quantized_files import LAYERS, Layer, W, saved
@@ -38,7 +38,7 @@ def with_state(layer, **state):
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_layout_gives_its_weight_in_any_pieces(tmp_path, chunk_size, monkeypatch, name):
     layer = LAYERS[name]
-    monkeypatch.setattr(bands, "BAND", 60)
+    monkeypatch.setattr(columns, "BAND", 60)
     assert_decodes(saved(tmp_path, layer), layer.values)
     part = decoded(tmp_path, "m.weight", "--slice", "3:14, 5:70")
     np.testing.assert_allclose(part, layer.values[3:14, 5:70], rtol=1e-6)

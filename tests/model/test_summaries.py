@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mltool
-from mltool.numbering import fold
+from mltool.support.numbering import fold
 from tests.commands import EXAMPLES, on_terminal, run
 from tests.files import graph, normal, onnx_model, onnx_node, safetensors_file
 from tests.platforms import needs_bash

@@ -12,7 +12,7 @@ from mltool.checks.metadata.matrices import is_unpacked_matrix
 from mltool.checks.metadata.settings import Contradiction, Setting, Settings
 from mltool.model.graph import Constant
 from mltool.model.model import Model
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _OUTPUT = r"(?P<output>attn_output|self_attn\.o_proj)\.weight"
 _VALUES = {"attn_output": "attn_v", "self_attn.o_proj": "self_attn.v_proj"}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mltool.checks.metadata.settings import Contradiction, Settings, Stack
 from mltool.model.model import Model
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _OF_DRAFT_LAYER = re.compile(r"\.(eh_proj|enorm|hnorm|nextn|mtp\w*)\.")
 

@@ -9,7 +9,7 @@ from mltool.checks.metadata.matrices import is_unpacked_matrix
 from mltool.checks.metadata.settings import Contradiction, Settings
 from mltool.model.graph import Constant
 from mltool.model.model import Model
-from mltool.wording import counted
+from mltool.support.wording import counted
 
 _EMBEDDING = re.compile(
     r"(\A|\.)(token_embd|embed_tokens|word_embeddings|tok_embeddings|token_embedding|wte|embed_in|shared)\.weight\Z"

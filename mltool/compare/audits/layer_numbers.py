@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from mltool.compare.audits import precedence
-from mltool.compare.audits.findings import Findings
 from mltool.compare.audits.neighbours import labels_around
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.planner import Planner

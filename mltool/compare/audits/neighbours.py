@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim, Form
 from mltool.compare.labels import LabelIndex, Match, parts_conflict
 from mltool.compare.planner import Planner

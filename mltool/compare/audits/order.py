@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mltool.compare.audits import layer_numbers, neighbours, numbers, rivals, roles
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits import attention_roles, layer_numbers, lost_numbers, neighbours, rivals
+from mltool.compare.audits.objections import Findings
 from mltool.compare.audits.uses import audit_uses
 from mltool.compare.claims import Claim
 from mltool.compare.planner import Planner
@@ -24,12 +24,12 @@ def audit(planner: Planner) -> Findings:
     neighbours.audit_shared_weights(planner, claims, findings)
     for claim in claims:
         layer_numbers.audit_numbers(claim, findings)
-        roles.audit_named_role(claim, findings)
+        attention_roles.audit_named_role(claim, findings)
     layer_numbers.audit_layer_order(planner, claims, findings)
     rivals.audit_the_unsettled(planner, claims, findings)
     rivals.audit_guessed_norms(planner, claims, findings)
     rivals.audit_epsilons(planner, claims, findings)
-    numbers.audit_lost_numbers(plan, claims, findings)
+    lost_numbers.audit_lost_numbers(plan, claims, findings)
     return findings
 
 

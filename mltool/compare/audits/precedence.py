@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.model.graph import Node
 from mltool.model.semantics import Scope
-from mltool.numbering import natural_key
+from mltool.support.numbering import natural_key
 from mltool.weights import names
 
 _FIRST_MODULES = {"stem", "embeddings", "patch_embed", "conv_stem"}  # They come before any numbered one.

@@ -9,15 +9,15 @@ from contextlib import suppress
 from mltool.arrays import dtypes
 from mltool.arrays.quantization import Scales
 from mltool.arrays.tensor import Tensor
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.elements.ranges import every_value, is_filled_with, range_of
 from mltool.compare.elements.rounding import MASKING, Rounding, code_range
 from mltool.formulas.arithmetic import along, combine
 from mltool.formulas.expr import Expr, FormulaError, Stored, axis_in
-from mltool.lazy import np
 from mltool.model.graph import Node, Value
 from mltool.model.semantics import Passthrough
+from mltool.support.lazy import np
 from mltool.tensors.statistics import extremes
 from mltool.weights.inventory import Inventory, Weight
 

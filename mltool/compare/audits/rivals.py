@@ -9,13 +9,13 @@ from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
 from mltool.compare.audits import precedence
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.attention_roles import confirmed_role
 from mltool.compare.audits.layer_numbers import possible_layers
-from mltool.compare.audits.roles import confirmed_role
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.planner import Planner
 from mltool.model.semantics import Scope, scope_of
-from mltool.numbering import natural_key
+from mltool.support.numbering import natural_key
 from mltool.weights import names
 
 _Neighbours: TypeAlias = tuple[Claim, Claim]  # In the order of ACTUAL's flow.

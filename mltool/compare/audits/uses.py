@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.objections import Findings
 from mltool.compare.audits.quantizers import audit_quantizers
 from mltool.compare.claims import Claim
 from mltool.compare.elements.ranges import every_value, is_filled_with

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 
-from mltool.compare.audits.findings import Fault
+from mltool.compare.audits.objections import Fault
 from mltool.compare.claims import Claim
-from mltool.compare.diagnoses import blocks, numbers, places
+from mltool.compare.diagnoses import block_errors, places, values
 from mltool.compare.diagnoses.case import Case
 from mltool.compare.diagnoses.shapes import why_incomparable
 from mltool.compare.placement.corners import ValueIndex
@@ -17,25 +17,25 @@ from mltool.formulas.expr import dtype_of
 
 _LARGEST_FILL = 1 << 20
 _FROM_THE_MEASURES: tuple[Callable[[Case], Fault | None], ...] = (
-    numbers.holds_nan,
-    numbers.overflowed,
-    numbers.is_all_zero,
+    values.holds_nan,
+    values.overflowed,
+    values.is_all_zero,
 )
 _FROM_THE_ELEMENTS = (
     places.was_not_merged,
-    numbers.has_other_scales,
-    numbers.has_no_known_scales,
-    numbers.is_off_by_an_offset,
-    numbers.is_off_by_a_factor,
-    numbers.was_clipped,
+    values.has_other_scales,
+    values.has_no_known_scales,
+    values.is_off_by_an_offset,
+    values.is_off_by_a_factor,
+    values.was_clipped,
     places.has_another_layout,
     places.was_not_reordered,
     places.was_not_rearranged,
     places.equals_another,
     places.equals_another_result,
     places.is_permuted,
-    blocks.is_beyond_its_type,
-    numbers.is_too_coarse,
+    block_errors.is_beyond_its_type,
+    values.is_too_coarse,
 )
 
 

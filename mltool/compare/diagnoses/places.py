@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from mltool.compare.arrangement.layouts import Layout, distinct, possible_layouts, unmoved
-from mltool.compare.audits.findings import Fault
+from mltool.compare.audits.objections import Fault
 from mltool.compare.claims import Form
 from mltool.compare.diagnoses.case import Case
-from mltool.compare.elements.blocks import blocked
+from mltool.compare.elements.block_errors import blocked
 from mltool.compare.elements.permutations import likely_order
 from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.lora.merged import Merged

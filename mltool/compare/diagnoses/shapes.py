@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from mltool.compare.arrangement.layouts import transposes
-from mltool.compare.audits.findings import Fault
+from mltool.compare.audits.objections import Fault
 from mltool.compare.claims import Claim
 from mltool.compare.elements.comparison import are_comparable, gaps_in, visit_both
 from mltool.compare.elements.pieces import Piece
@@ -14,8 +14,8 @@ from mltool.compare.planner import Planner
 from mltool.compare.verifier import Verified
 from mltool.formulas import moves
 from mltool.formulas.expr import dtype_of
-from mltool.lazy import np
-from mltool.wording import counted, shape_text
+from mltool.support.lazy import np
+from mltool.support.wording import counted, shape_text
 
 
 def why_incomparable(planner: Planner, claim: Claim, verified: Verified) -> Fault:

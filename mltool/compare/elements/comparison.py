@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import final
 
-from mltool import progress
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import holds_nan, widened
 from mltool.compare.elements import sums
-from mltool.compare.elements.blocks import BLOCK_TYPES, blocked
+from mltool.compare.elements.block_errors import BLOCK_TYPES, blocked
 from mltool.compare.elements.layer_rounding import have_equal_scales
 from mltool.compare.elements.measures import Element, Measures, measures_of
 from mltool.compare.elements.pieces import Piece, Result, balanced_tile, flat_tensor, piece_at, visit
@@ -25,7 +24,8 @@ from mltool.compare.elements.ranges import every_piece, is_filled_with
 from mltool.compare.elements.rounding import MASKING, Rounding, quantization_of
 from mltool.compare.elements.tolerance import Gaps, Tolerance, gaps
 from mltool.formulas.expr import Expr, Numbers, Stored, dtype_of
-from mltool.lazy import Array, np
+from mltool.support import progress
+from mltool.support.lazy import Array, np
 from mltool.tensors.plots import HeatMap
 
 SAMPLE = 2048

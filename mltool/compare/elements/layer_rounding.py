@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from mltool import progress
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.compare.elements.ranges import every_piece
 from mltool.formulas.expr import Expr, Numbers, Stored
-from mltool.lazy import Array, np
+from mltool.support import progress
+from mltool.support.lazy import Array, np
 
 # All three are shares of the expected tensor's largest size.
 _UNDERFLOW = 2.0**-16  # The scale of a group that is next to zero is raised to a floor, or loses its digits.

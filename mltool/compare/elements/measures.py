@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, final
 
-from mltool.arrays.arithmetic import dot, norm
+from mltool.arrays.floats import dot, norm
 from mltool.compare.elements.tolerance import Gaps
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 
 class Element(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mltool.arrays import streaming
 from mltool.arrays.boxes import whole
 from mltool.formulas.expr import Expr
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _MOST_ROWS = 1 << 20
 _MOST_ROWS_TO_SEARCH = 8192  # Where rounding hides which is which, each row is held against all.

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from mltool import progress
 from mltool.arrays import streaming
 from mltool.arrays.boxes import (
     Box,
@@ -25,7 +24,8 @@ from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import widened
 from mltool.formulas.expr import Expr, Numbers, Stored
 from mltool.formulas.moves import Reshaped, Transposed
-from mltool.lazy import Array, np
+from mltool.support import progress
+from mltool.support.lazy import Array, np
 
 TILE = 1 << 20
 

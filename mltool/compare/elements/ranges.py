@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from mltool import progress
 from mltool.compare.elements.pieces import Piece, visit
 from mltool.formulas.expr import Expr
-from mltool.lazy import Array, np
+from mltool.support import progress
+from mltool.support.lazy import Array, np
 
 
 class Range(NamedTuple):

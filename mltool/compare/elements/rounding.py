@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import spacing
 from mltool.arrays.dtypes import DType
+from mltool.arrays.floats import spacing
 from mltool.arrays.quantization import Quantization
 from mltool.compare.elements.layer_rounding import COARSEST_FLOAT8_HALF_STEP, have_equal_scales, layer_error
 from mltool.compare.elements.ranges import range_of
 from mltool.formulas.expr import Expr, Numbers, dtype_of
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 FLOAT32_ERROR = 8 * 2.0**-23  # What a few float32 operations add, relative to the size of their terms.
 FLOAT16_FLOOR = 2 * 2.0**-24  # onnxconverter-common raises smaller sizes to 1e-7, which is stored as this.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mltool.arrays.dtypes import DType
 from mltool.arrays.widening import widen_in_any_order
 from mltool.compare.elements.measures import Measures
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 FEWEST = 1 << 12  # Fewer elements are not worth it, and their rounding would not even out.
 _BLOCK_BYTES = 1 << 20  # Smaller blocks fit the cache better, but the threads then queue for Python.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.errors import OptionError
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _LARGEST_UINT64 = (1 << 64) - 1
 

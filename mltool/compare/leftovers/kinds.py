@@ -8,8 +8,8 @@ from typing import NamedTuple
 from mltool.compare.elements.ranges import every_value, is_filled_with, is_uniform
 from mltool.compare.elements.rounding import LEAST_MASK
 from mltool.formulas.expr import Expr
-from mltool.lazy import np
 from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Plain
+from mltool.support.lazy import np
 from mltool.weights import names
 from mltool.weights.inventory import Weight
 from mltool.weights.uses import Use

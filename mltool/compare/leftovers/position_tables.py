@@ -16,8 +16,8 @@ from mltool.compare.elements.tolerance import Tolerance
 from mltool.formulas import moves
 from mltool.formulas.arithmetic import Applied, combine
 from mltool.formulas.expr import Expr, Number, Numbers
-from mltool.lazy import Array, np
 from mltool.model.graph import Value
+from mltool.support.lazy import Array, np
 from mltool.weights.flow import Flow
 from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.uses import Use, agreed

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from mltool.compare.llama_cpp.architectures import OWN, RENAMED, Row, worked_out
 from mltool.compare.llama_cpp.settings import Settings
-from mltool.compare.llama_cpp.steps import OWN, RENAMED, Row, worked_out
 from mltool.formats.gguf.tensor_names import TensorNames, layer_in
 from mltool.formulas import moves
 from mltool.formulas.expr import Expr, FormulaError

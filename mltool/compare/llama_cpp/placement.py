@@ -10,9 +10,9 @@ from dataclasses import replace
 from mltool.arrays.boxes import Shape
 from mltool.compare.claims import Form
 from mltool.compare.llama_cpp import rope
+from mltool.compare.llama_cpp.architectures import Row, architecture_named, rows_of, worked_out
 from mltool.compare.llama_cpp.assembly import Assembler, Assembly, Share
 from mltool.compare.llama_cpp.settings import configured
-from mltool.compare.llama_cpp.steps import Row, architecture_named, rows_of, worked_out
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.formulas.arithmetic import InFloat32

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from mltool.compare.leftovers.kinds import Leftover
 from mltool.compare.llama_cpp.settings import configured
-from mltool.lazy import Array, np
 from mltool.model.metadata import MetadataValue
 from mltool.model.model import Model
+from mltool.support.lazy import Array, np
 from mltool.weights.inventory import Inventory, Weight
 
 _LISTED = {"rope_factors_long.weight": "long_factor", "rope_factors_short.weight": "short_factor"}

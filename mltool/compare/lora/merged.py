@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 
 from mltool.arrays import dtypes
-from mltool.arrays.arithmetic import spacing
 from mltool.arrays.boxes import Box
 from mltool.arrays.dtypes import DType
+from mltool.arrays.floats import spacing
 from mltool.compare.elements.pieces import Piece, visit
 from mltool.compare.elements.rounding import FLOAT32_ERROR
 from mltool.formulas.arithmetic import combine
 from mltool.formulas.expr import Expr, Numbers, Stored
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _HALF_TYPES = (dtypes.FLOAT16, dtypes.BFLOAT16)
 

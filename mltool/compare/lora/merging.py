@@ -18,9 +18,9 @@ from mltool.formulas.arithmetic import Applied, combine, matmul, total
 from mltool.formulas.expr import Expr, FormulaError, Stored
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
-from mltool.regex import full_matcher
+from mltool.support.regex import full_matcher
+from mltool.support.wording import did_you_mean
 from mltool.weights.inventory import Inventory, Weight
-from mltool.wording import did_you_mean
 
 _PART = re.compile(r"(.+)\.(lora_(?:embedding_)?[AB]|lora_magnitude_vector)(?:\.weight)?")
 # Settings under which a merge is not W + s * (B @ A), or is not possible.

@@ -11,7 +11,7 @@ from mltool.arrays.widening import widened
 from mltool.compare.arrangement.layouts import Layout, distinct, possible_layouts
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 from mltool.weights.inventory import Inventory, Weight
 
 _SAMPLES = 256

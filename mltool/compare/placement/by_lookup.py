@@ -19,7 +19,7 @@ from mltool.compare.placement.usual_rows import are_usual, buckets_by_offset, ca
 from mltool.compare.planner import Planner
 from mltool.formulas import moves
 from mltool.formulas.expr import Expr, Number
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 from mltool.weights import names
 from mltool.weights.inventory import Weight
 

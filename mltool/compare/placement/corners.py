@@ -16,7 +16,7 @@ from mltool.compare.elements.tolerance import Tolerance
 from mltool.compare.placement.patches import Patches
 from mltool.compare.plan import Plan
 from mltool.formulas.expr import Expr, Stored, dtype_of
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 from mltool.tensors.statistics import extremes
 from mltool.weights.inventory import Weight
 

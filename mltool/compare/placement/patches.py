@@ -10,7 +10,7 @@ from mltool.compare.elements.pieces import balanced_tile
 from mltool.compare.elements.rounding import LEAST_MASK
 from mltool.compare.plan import Plan
 from mltool.formulas.expr import Expr
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 from mltool.weights.inventory import Weight
 
 _ELEMENTS = 64

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 from mltool.weights.inventory import Weight
 
 # By `model_type` in config.json: the row of the first position, where that is not row 0.

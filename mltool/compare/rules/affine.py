@@ -12,7 +12,7 @@ from functools import partial
 
 from mltool.compare.claims import Form, merged
 from mltool.compare.plan import Plan
-from mltool.compare.rules.layers import Layer, channel_axes
+from mltool.compare.rules.folding import Layer, channel_axes
 from mltool.formulas.arithmetic import combine
 from mltool.formulas.expr import FormulaError, Number
 from mltool.weights.inventory import Weight

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mltool.compare.claims import Form
 from mltool.compare.plan import Plan
-from mltool.compare.rules.layers import Layer
+from mltool.compare.rules.folding import Layer
 from mltool.formulas.expr import Number
 from mltool.weights.inventory import Weight
 from mltool.weights.names import role_in

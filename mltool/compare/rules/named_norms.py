@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from mltool.compare.claims import Form, GuessedNorm
 from mltool.compare.plan import Plan
-from mltool.compare.rules.layers import Layer, channel_axes
+from mltool.compare.rules.folding import Layer, channel_axes
 from mltool.model.semantics import scope_of
 from mltool.weights.inventory import Weight
 from mltool.weights.norms import NamedNorm

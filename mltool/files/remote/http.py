@@ -16,19 +16,18 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-import mltool
 from mltool import limits
 from mltool.errors import RemoteError
 from mltool.files.remote.folder import AbsentError, Part
 from mltool.files.remote.retries import TransientError, timed_out, with_retries
 from mltool.files.remote.workers import THREADS
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 Result = TypeVar("Result")
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-(\d{1,20})/(\d{1,20})")
 _WORTH_A_RETRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-_HEADERS = {"Accept-Encoding": "identity", "User-Agent": f"mltool/{mltool.__version__}"}
+_HEADERS = {"Accept-Encoding": "identity", "User-Agent": "mltool"}
 
 
 class RefusedError(AbsentError):

@@ -19,9 +19,9 @@ from mltool.arrays.quantization import Quantization, can_be_quantized, quantizat
 from mltool.arrays.storage import InMemory, Mapped, Packed
 from mltool.arrays.tensor import Tensor, shape_fault
 from mltool.errors import ModelError
-from mltool.formats.coreml.blocks import Weight
-from mltool.lazy import Array, np
-from mltool.wording import shape_text
+from mltool.formats.coreml.graphs import Weight
+from mltool.support.lazy import Array, np
+from mltool.support.wording import shape_text
 
 PREFIX = "constexpr_"
 # These give a mask and the values under it, for a `constexpr_sparse_to_dense`. Their weight is already the dense one.

@@ -7,12 +7,12 @@ from mltool.arrays.storage import Unreadable
 from mltool.arrays.tensor import Tensor, absent_tensor
 from mltool.errors import ModelError
 from mltool.formats.coreml import compressed, values
-from mltool.formats.coreml.blocks import Block, Row, Weight
 from mltool.formats.coreml.context import Context
+from mltool.formats.coreml.graphs import Block, Row, Weight
 from mltool.formats.protobuf.schema import Message
-from mltool.lazy import np
 from mltool.model.graph import Value
-from mltool.wording import shape_text
+from mltool.support.lazy import np
+from mltool.support.wording import shape_text
 
 _MOST_STEPS = 8  # The ops that one weight may be decompressed by. coremltools uses at most three.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from mltool.formats.coreml.blobs import BlobFiles
-from mltool.formats.coreml.blocks import Block
+from mltool.formats.coreml.graphs import Block
 from mltool.formats.protobuf.document import Document
 from mltool.model.metadata import Metadata, Signature
 

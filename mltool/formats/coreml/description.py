@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mltool.arrays import dtypes
-from mltool.formats.coreml.fields import fields_of
+from mltool.formats.coreml.attributes import fields_of
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import Attribute, Unrecorded
 from mltool.model.declarations import Declaration, PartialShape, shape_from

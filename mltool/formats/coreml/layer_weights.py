@@ -13,10 +13,10 @@ from mltool.arrays.quantization import quantization
 from mltool.arrays.storage import Deferred, Mapped, Packed, Raw, Storage, Unreadable, dense
 from mltool.arrays.tensor import Tensor, stored_tensor, tensor_of
 from mltool.errors import ModelError
-from mltool.formats.coreml.blocks import Weight
+from mltool.formats.coreml.graphs import Weight
 from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _PAYLOADS = {"float16Value": dtypes.FLOAT16, "int8RawValue": dtypes.INT8}
 # A constant channel has the scale 0 and its value as the bias. This scale gives the same, and allows a zero point.

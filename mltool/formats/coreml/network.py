@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from mltool.formats.coreml.blocks import Block, Row
+from mltool.formats.coreml.attributes import Fields, fields_of
 from mltool.formats.coreml.context import Context
 from mltool.formats.coreml.description import add_attributes, declaration
-from mltool.formats.coreml.fields import Fields, fields_of
+from mltool.formats.coreml.graphs import Block, Row
 from mltool.formats.coreml.layer_weights import has_values, layer_weight
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import undecoded

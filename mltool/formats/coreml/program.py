@@ -6,15 +6,15 @@ from functools import partial
 
 from mltool.errors import ModelError
 from mltool.formats.coreml import compressed, values
-from mltool.formats.coreml.blocks import Block, Row, Weight
 from mltool.formats.coreml.constants import ConstantOp
 from mltool.formats.coreml.context import Context
 from mltool.formats.coreml.description import add_features
+from mltool.formats.coreml.graphs import Block, Row, Weight
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import Attribute
 from mltool.model.graph import Kind, Node, Value
 from mltool.model.metadata import Signature
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 # An op has these inputs first, in this order, and then the others by name.
 _LEADING = (

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial
 
 from mltool.errors import ModelError
+from mltool.formats.coreml.attributes import fields_of
 from mltool.formats.coreml.blobs import BlobFiles
-from mltool.formats.coreml.blocks import Block, Row
 from mltool.formats.coreml.context import Context
 from mltool.formats.coreml.description import add_features, declaration, metadata_of
-from mltool.formats.coreml.fields import fields_of
+from mltool.formats.coreml.graphs import Block, Row
 from mltool.formats.coreml.network import read_network
 from mltool.formats.coreml.program import read_program
 from mltool.formats.coreml.semantics import CoreMlSemantics

@@ -11,10 +11,10 @@ from mltool.arrays.tensor import Tensor, absent_tensor, stored_tensor
 from mltool.errors import ModelError
 from mltool.formats.coreml.context import Context
 from mltool.formats.protobuf.schema import Message
-from mltool.lazy import np
 from mltool.model.attributes import Attribute, undecoded
 from mltool.model.declarations import Declaration
-from mltool.wording import decode
+from mltool.support.lazy import np
+from mltool.support.wording import decode
 
 _TYPES = {
     1: dtypes.BOOL,

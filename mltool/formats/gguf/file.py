@@ -8,7 +8,7 @@ from mltool.arrays.tensor import Tensor, stored_tensor
 from mltool.arrays.undecoded import Undecoded
 from mltool.errors import ModelError
 from mltool.files.sources import Source
-from mltool.formats.gguf.blocks import BLOCK_TYPES, Blocks
+from mltool.formats.gguf.block_types import BLOCK_TYPES, Blocks
 from mltool.formats.gguf.header import Header, Listing
 
 PLAIN_TYPES = {

@@ -11,7 +11,7 @@ from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.model.attributes import Float32
 from mltool.model.metadata import MetadataValue, StoredList
-from mltool.wording import byte_size, decode
+from mltool.support.wording import byte_size, decode
 
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9

@@ -12,7 +12,7 @@ from mltool.formats.origin import Origin
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 _MAIN_KEYS = re.compile(r"general\.(architecture|size_label|file_type)|tokenizer\.ggml\.(model|pre|[be]os_token_id)")
 

@@ -6,7 +6,7 @@ from mltool.errors import ModelError
 from mltool.formats.gguf.file import GgufFile
 from mltool.formats.gguf.part_names import part_names
 from mltool.formats.origin import Origin
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 _NUMBER, _COUNT, _TENSOR_COUNT = SPLIT_KEYS = ("split.no", "split.count", "split.tensors.count")
 

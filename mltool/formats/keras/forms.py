@@ -16,7 +16,7 @@ from mltool.files.sources import Source
 from mltool.formats.keras.hdf5 import Tree, joined, read_tree
 from mltool.formats.origin import Origin, decode_text, parse_json
 from mltool.model.model import LostWeights
-from mltool.wording import byte_size, listed
+from mltool.support.wording import byte_size, listed
 
 if TYPE_CHECKING:
     from mltool.formats.archives import Archive

@@ -13,7 +13,7 @@ from mltool.formats.keras import quantization
 from mltool.formats.keras.attributes import add_setting, attributes_of, unwrapped
 from mltool.formats.keras.calls import Argument, Call, Reference, wiring_of
 from mltool.formats.keras.config import Layer
-from mltool.formats.keras.literals import literal_of, with_literals
+from mltool.formats.keras.config_numbers import literal_of, with_literals
 from mltool.formats.keras.variables import Binding, Variable
 from mltool.model.attributes import Attribute
 from mltool.model.declarations import Declaration, PartialShape, Roles, Slot

@@ -20,8 +20,8 @@ from mltool.arrays.tensor import Tensor, stored_tensor
 from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.formats.keras.guarded_stream import GuardedStream
-from mltool.lazy import Array, np
-from mltool.wording import byte_size
+from mltool.support.lazy import Array, np
+from mltool.support.wording import byte_size
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 

@@ -10,7 +10,7 @@ from mltool.arrays.quantization import Quantization
 from mltool.arrays.storage import Mapped
 from mltool.arrays.tensor import Tensor
 from mltool.formats.keras.variables import Variable
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _OTHER_METHODS = ("int4", "gptq", "awq", "ternary")
 

@@ -15,7 +15,7 @@ from mltool.formats.origin import Origin
 from mltool.model.graph import Graph
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 _MAIN_KEYS = ("class_name", "name", "compile_config.optimizer.class_name", "compile_config.loss")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mltool.formats.keras.config import Layer
+from mltool.formats.keras.config_numbers import symbol_of
 from mltool.formats.keras.graphs import LayerGraph
-from mltool.formats.keras.literals import symbol_of
 from mltool.formats.operands import each_of, einsum, transpose
 from mltool.model.graph import Graph, Node, Value
 from mltool.model.identity import Identity

@@ -7,9 +7,9 @@ from mltool.arrays.storage import InMemory, string_array
 from mltool.arrays.tensor import Tensor, absent_tensor
 from mltool.formats.onnx.tensors import TensorReader, integer_attribute
 from mltool.formats.protobuf.schema import Message
-from mltool.lazy import np
 from mltool.model.attributes import Attribute, Float32, Unrecorded, undecoded
-from mltool.wording import decode
+from mltool.support.lazy import np
+from mltool.support.wording import decode
 
 # By the attribute's type: the field that holds one value, or a list of them.
 _SINGLE = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 11: "sparse_tensor"}

@@ -22,7 +22,7 @@ from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import Attribute, undecoded
 from mltool.model.declarations import Declaration, Roles, Size, Slot
 from mltool.model.graph import Columns, Constant, Graph, Node, Value
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 

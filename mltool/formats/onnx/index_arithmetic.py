@@ -13,8 +13,8 @@ from typing import Any
 from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.formats.computations import Computation, Inputs, setting
 from mltool.formulas.expr import Expr, FormulaError, Stored
-from mltool.lazy import Array, np
 from mltool.model.graph import Constant, Value
+from mltool.support.lazy import Array, np
 
 _LARGEST = 1 << 20
 

@@ -27,8 +27,8 @@ from mltool.formats.onnx.scaled_casts import (
 from mltool.formats.onnx.schemas import plain_op
 from mltool.formats.operands import integer
 from mltool.model.graph import Constant, Node
-from mltool.model.walks import reaches_of
-from mltool.wording import shape_text
+from mltool.model.passthrough import reaches_of
+from mltool.support.wording import shape_text
 
 
 class _Operand(NamedTuple):

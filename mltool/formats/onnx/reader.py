@@ -15,7 +15,7 @@ from mltool.formats.signs import is_onnx_tensor
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 _FIRST_IR_WITH_OPSETS = 3
 

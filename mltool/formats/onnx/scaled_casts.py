@@ -20,7 +20,7 @@ from mltool.arrays.storage import Deferred, InMemory
 from mltool.arrays.tensor import Tensor
 from mltool.model.attributes import TypeCode
 from mltool.model.graph import Node, Value
-from mltool.model.walks import identity, origin_of, reaches_of
+from mltool.model.passthrough import identity, origin_of, reaches_of
 
 INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 

@@ -23,7 +23,7 @@ from mltool.model.semantics import (
     Scope,
     Semantics,
 )
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 _SCALE_AND_BIAS: dict[int, Part] = {1: "scale", 2: "bias"}
 _QKV = ("query", "key", "value")

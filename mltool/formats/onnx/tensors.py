@@ -14,9 +14,9 @@ from mltool.errors import ModelError
 from mltool.files.folders import Folder
 from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message
-from mltool.lazy import np
 from mltool.model.attributes import TypeCode
-from mltool.wording import decode
+from mltool.support.lazy import np
+from mltool.support.wording import decode
 
 EXTERNAL = 1
 _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype", "stash_type"}

@@ -18,7 +18,7 @@ from mltool.errors import ModelError
 from mltool.formats.openvino.element_types import NF4
 from mltool.formats.operands import small_integers
 from mltool.model.graph import Constant, Graph, Node, Use, Value
-from mltool.model.walks import origin_of
+from mltool.model.passthrough import origin_of
 
 _NF4_PALETTE = Palette(
     (

@@ -12,7 +12,7 @@ from defusedxml.ElementTree import DefusedXMLParser
 from mltool import limits
 from mltool.errors import ModelError
 from mltool.files.sources import Source
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 INTEGER = re.compile(r"[-+]?[0-9]{1,20}")
 _ENDS_TOO_SOON = {

@@ -7,8 +7,8 @@ from mltool.arrays.quantization import Scales, activation_scales
 from mltool.arrays.tensor import tensor_of
 from mltool.formats.openvino.decompression import constant_behind
 from mltool.formats.operands import integer
-from mltool.lazy import Array, np
 from mltool.model.graph import Node
+from mltool.support.lazy import Array, np
 
 _MOST_CHANNELS = 1 << 22
 _CODE_TYPES = (dtypes.UINT2, dtypes.UINT4, dtypes.UINT8, dtypes.UINT16)

@@ -14,7 +14,7 @@ from mltool.formats.openvino.weights_file import WeightsFile
 from mltool.formats.origin import Origin
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 _OLDEST_VERSION, _NEWEST_VERSION = 10, 11
 _LONGEST_KEY = 1000

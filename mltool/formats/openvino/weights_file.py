@@ -15,7 +15,7 @@ from mltool.files.sources import Source
 from mltool.formats.openvino.document import INTEGER, required_integer, required_text, split_list
 from mltool.formats.openvino.element_types import dtype_named
 from mltool.formats.origin import Origin
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _OWNER = "the constant"
 _WORD = 4  # The bytes of a count or an offset among strings.

@@ -17,7 +17,7 @@ from mltool.formats.origin import Origin
 from mltool.formats.protobuf.document import parse_bytes
 from mltool.formats.signs import PADDLE_PARAMETERS
 from mltool.model.declarations import Declaration
-from mltool.wording import shape_text
+from mltool.support.wording import shape_text
 
 # By code: the dtype, and Paddle's name for it.
 TYPES = {

@@ -9,7 +9,7 @@ from mltool import limits
 from mltool.arrays import dtypes
 from mltool.errors import ModelError
 from mltool.formats.origin import Origin, parse_json
-from mltool.formats.paddle.blocks import Block, Details, Program
+from mltool.formats.paddle.graphs import Block, Details, Program
 from mltool.model.attributes import Attribute, Float32, undecoded
 from mltool.model.declarations import Declaration, shape_from
 from mltool.model.graph import Graph, Kind, Node, Value

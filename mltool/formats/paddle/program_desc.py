@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mltool import limits
 from mltool.errors import ModelError
 from mltool.formats.origin import Origin
-from mltool.formats.paddle.blocks import Block, Details, Program
+from mltool.formats.paddle.graphs import Block, Details, Program
 from mltool.formats.paddle.parameters import TYPES, dtype_of
 from mltool.formats.protobuf.document import parse_binary
 from mltool.formats.protobuf.schema import Message
@@ -18,7 +18,7 @@ from mltool.model.attributes import Attribute, Float32, TypeCode, undecoded
 from mltool.model.declarations import Declaration, Reader, shape_from
 from mltool.model.graph import Node, Value
 from mltool.model.metadata import Metadata
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 _FEED_LIST, _FETCH_LIST, _READER, _RAW = 9, 10, 15, 17
 _UNSTORED_KINDS = (_FEED_LIST, _FETCH_LIST, _READER, _RAW)

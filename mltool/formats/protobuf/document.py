@@ -15,7 +15,7 @@ from mltool.files.sources import Memory, Source
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.formats.protobuf.skimmer import Cuts, skim
 from mltool.formats.protobuf.varints import PackedVarints
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 # By protobuf's field type.
 _LIST_DTYPES = {

@@ -12,7 +12,7 @@ from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.formats.protobuf.schema import is_repeated
 from mltool.formats.protobuf.wire import FIXED64, LENGTH, LONGEST_HEADER, read_field, varint
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 LARGE = 1024
 _WINDOW = 1 << 14

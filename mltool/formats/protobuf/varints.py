@@ -8,7 +8,7 @@ from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Storage, Strings
 from mltool.errors import ModelError
 from mltool.files.sources import Source
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _BLOCK = 1 << 14
 _CORRUPT = "its list of numbers is corrupt"

@@ -14,7 +14,7 @@ from mltool.formats.pytorch.script_code import code_digest
 from mltool.formats.pytorch.storages import LegacyStorages, NoStorages, Storages, ZipStorages, is_intact
 from mltool.formats.pytorch.unpickling import Ledger, Machine
 from mltool.formats.sample import Sample
-from mltool.wording import byte_size, listed
+from mltool.support.wording import byte_size, listed
 
 if TYPE_CHECKING:
     from zipfile import ZipInfo

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mltool.files.sources import Source
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 # Protocol 2 spells these modules as Python 2 did, and numpy 2 renamed its core.
 _SPELLINGS = {

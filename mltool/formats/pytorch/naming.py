@@ -16,7 +16,7 @@ from mltool.formats.pytorch.numpy_arrays import PickledArray
 from mltool.formats.pytorch.objects import Child
 from mltool.formats.pytorch.tensors import Rebuilder, Rebuilt
 from mltool.model.metadata import Metadata, MetadataValue
-from mltool.wording import byte_size, counted, decode, listed
+from mltool.support.wording import byte_size, counted, decode, listed
 
 _PADDLE_NAMES = "StructuredToParameterName@@"
 _CHARACTERS_A_VALUE = 32  # Text counts against the limit too, or one shared string could fill the memory.

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from mltool.formats.pytorch.byte_strings import source_of
 from mltool.formats.pytorch.inert import DICT, Call, Name, StoredBytes, StoredText, fields_of, is_mapping
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 Child: TypeAlias = tuple[str, Any]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mltool import limits
 from mltool.errors import ModelError
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 if TYPE_CHECKING:
     from zipfile import ZipInfo

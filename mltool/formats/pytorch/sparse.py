@@ -9,7 +9,7 @@ from mltool.arrays.boxes import Shape, positions_in, strides_of, whole
 from mltool.arrays.storage import Deferred, Sparse, Storage
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 COORDINATES = "torch.sparse_coo"
 # For each: whether the pointers run over rows, and whether an entry is a block.

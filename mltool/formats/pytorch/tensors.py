@@ -18,7 +18,7 @@ from mltool.formats.pytorch.containers import Saved
 from mltool.formats.pytorch.inert import Call, Name, fields_of, integers
 from mltool.formats.pytorch.storages import StorageReference
 from mltool.formats.pytorch.views import view_of
-from mltool.lazy import np
+from mltool.support.lazy import np
 
 _PER_CHANNEL = ("torch.per_channel_affine", "torch.per_channel_affine_float_qparams")
 _MALFORMED = "its arguments are not those that torch writes"

@@ -14,8 +14,8 @@ from mltool import limits
 from mltool.errors import ModelError
 from mltool.files.sources import Source, Window
 from mltool.formats.pytorch.inert import DICT, SET, Call, Name, StoredBytes, StoredText
-from mltool.literal_warnings import literal_warnings_ignored
-from mltool.wording import decode
+from mltool.support.literal_warnings import literal_warnings_ignored
+from mltool.support.wording import decode
 
 _BUFFER = 1 << 16
 _LONGEST_HELD_TEXT = 1024

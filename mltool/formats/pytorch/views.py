@@ -11,7 +11,7 @@ from mltool.arrays.storage import Checked, Filled, Packed, Raw, Storage
 from mltool.arrays.views import Strided
 from mltool.errors import ModelError
 from mltool.formats.pytorch.storages import StorageReference
-from mltool.wording import shape_text
+from mltool.support.wording import shape_text
 
 
 def view_of(reference: StorageReference, dtype: DType, where: Strides) -> Storage:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mltool.arrays import dtypes
 from mltool.arrays.quantization import Quantization
-from mltool.formats.quantized.bands import in_bands
+from mltool.formats.quantized.columns import in_bands
 from mltool.formats.quantized.gptq import group_size
 from mltool.formats.quantized.packing import swapped, unpacked
 from mltool.formats.quantized.parts import FLOATS, Parts, blocks_of, in_blocks

@@ -19,7 +19,7 @@ from mltool.formats.quantized.layers import STATE
 from mltool.formats.quantized.packing import mapped, reshaped
 from mltool.formats.quantized.parts import FLOATS, Parts, blocks_of, in_blocks
 from mltool.formats.quantized.settings import Settings, positive, quoted, table, two_sizes
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _FP4_SIZES = tuple(size / 12 for size in (0, 0.0625, 8, 12, 4, 6, 2, 3))
 _PALETTES = {

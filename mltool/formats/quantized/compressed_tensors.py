@@ -12,12 +12,12 @@ from mltool.arrays.quantization import Quantization, grid_of
 from mltool.arrays.tensor import Tensor, shape_fault, tensor_of
 from mltool.errors import ModelError
 from mltool.formats.quantized import mxfp4
-from mltool.formats.quantized.modules import ModuleList
+from mltool.formats.quantized.module_lists import ModuleList
 from mltool.formats.quantized.packing import UNSIGNED, mapped, reshaped, swapped, unpacked, words_for
 from mltool.formats.quantized.parts import FLOAT8S, FLOATS, Parts, blocks_of, in_blocks
 from mltool.formats.quantized.settings import Settings, positive, table, two_sizes
-from mltool.lazy import Array, np
-from mltool.wording import shape_text
+from mltool.support.lazy import Array, np
+from mltool.support.wording import shape_text
 
 METHOD = "compressed-tensors"
 _MOST_SCHEMES = 1000

@@ -7,7 +7,7 @@ from dataclasses import replace
 from mltool.arrays import dtypes
 from mltool.arrays.quantization import Quantization
 from mltool.errors import ModelError
-from mltool.formats.quantized.bands import in_bands
+from mltool.formats.quantized.columns import in_bands
 from mltool.formats.quantized.packing import UNSIGNED, mapped, swapped, unpacked, words_for
 from mltool.formats.quantized.parts import FLOATS, Parts, blocks_of, in_blocks
 from mltool.formats.quantized.settings import Settings, positive, quoted

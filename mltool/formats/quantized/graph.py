@@ -18,7 +18,7 @@ from mltool.formats.quantized.settings import Settings, UnknownLayout, quoted
 from mltool.model.graph import Constant
 from mltool.model.quantized_layers import Objection
 from mltool.model.weights_graph import Weights
-from mltool.wording import shape_text
+from mltool.support.wording import shape_text
 
 _Decoder = Callable[[Parts, Settings], Quantization]
 

@@ -11,8 +11,8 @@ from mltool.errors import ModelError
 from mltool.formats.quantized.packing import mapped, reshaped, swapped, unpacked
 from mltool.formats.quantized.parts import Parts, blocks_of, in_blocks
 from mltool.formats.quantized.settings import Settings
-from mltool.lazy import np
-from mltool.wording import shape_text
+from mltool.support.lazy import np
+from mltool.support.wording import shape_text
 
 BLOCK = 32
 _SIZES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)

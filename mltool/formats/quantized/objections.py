@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from mltool.formats.quantized.compressed_tensors import METHOD, Scheme, fits, schemes_of
-from mltool.formats.quantized.modules import ModuleList, names_in
+from mltool.formats.quantized.module_lists import ModuleList, names_in
 from mltool.formats.quantized.parts import Parts
 from mltool.formats.quantized.settings import NOT_STATED, Settings, quoted
 from mltool.model.quantized_layers import Objection

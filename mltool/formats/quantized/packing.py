@@ -9,7 +9,7 @@ from mltool.arrays.boxes import Box, Shape
 from mltool.arrays.dtypes import DType
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView, box_of
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 UNSIGNED = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
 

@@ -11,9 +11,9 @@ from mltool.arrays.quantization import LONGEST_GROUP, Quantization, grid_of
 from mltool.arrays.storage import Mapped
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.lazy import Array
 from mltool.model.quantized_layers import QuantizedLayer
-from mltool.wording import shape_text
+from mltool.support.lazy import Array
+from mltool.support.wording import shape_text
 
 FLOATS = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
 FLOAT8S = (dtypes.FLOAT8_E4M3FN, dtypes.FLOAT8_E5M2, dtypes.FLOAT8_E4M3FNUZ, dtypes.FLOAT8_E5M2FNUZ)

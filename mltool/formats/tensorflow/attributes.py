@@ -7,7 +7,7 @@ from mltool.formats.protobuf.schema import Message
 from mltool.formats.tensorflow.definitions import UNKNOWN_RANK
 from mltool.formats.tensorflow.tensors import tensor_from, type_symbol
 from mltool.model.attributes import Attribute, Float32, Unrecorded
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 
 def attribute_value(document: Document, name: str, message: Message) -> Attribute:

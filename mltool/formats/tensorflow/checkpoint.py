@@ -24,7 +24,7 @@ from mltool.formats.tensorflow import table
 from mltool.formats.tensorflow.tensors import dtype_of, opaque, sizes_of
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -48,7 +48,7 @@ def index_of_shard(shard: Origin) -> str:
 
 def current_index(state: Origin) -> str:
     """The index that a `checkpoint` file names. A path that leads out of its folder is a stale one."""
-    from mltool.formats.protobuf.text import parse_text
+    from mltool.formats.protobuf.text_format import parse_text
 
     prefix = parse_text(state.text(), "tensorflow.CheckpointState").model_checkpoint_path.replace("\\", "/")
     beside = f"{posixpath.basename(prefix)}.index"

@@ -9,7 +9,7 @@ from mltool.formats.protobuf.schema import Message
 from mltool.formats.tensorflow.tensors import type_symbol
 from mltool.model.declarations import Reader
 from mltool.model.graph import Graph, Node
-from mltool.model.walks import identity, origin_of
+from mltool.model.passthrough import identity, origin_of
 
 _DATASET = re.compile(r"(?!(Reduce|Register)Dataset|SaveDataset$).*Dataset(V\d+)?")
 

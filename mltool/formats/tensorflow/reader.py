@@ -81,7 +81,7 @@ def _parse(origin: Origin, name: str, *, declared_in_full: bool = True) -> tuple
     notes: list[str] = []
     # The tag of a binary node's op, and of a tensor's type, is a control character.
     if origin.sample.is_text and origin.source.size:
-        from mltool.formats.protobuf.text import parse_text
+        from mltool.formats.protobuf.text_format import parse_text
 
         root = parse_text(origin.text(), f"tensorflow.{name}", notes.append if declared_in_full else None)
         return Document(root, origin.source), notes

@@ -11,7 +11,7 @@ from mltool.errors import ModelError
 from mltool.files.sources import Source
 from mltool.formats.protobuf.wire import read_varint
 from mltool.formats.signs import TABLE_MAGIC
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 _FOOTER = 48
 _PLAIN, _SNAPPY = 0, 1

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from mltool.arrays import dtypes
 from mltool.errors import ModelError
 from mltool.model.graph import Constant, Graph, Node, Value
-from mltool.model.walks import identity, origin_of
-from mltool.wording import decode
+from mltool.model.passthrough import identity, origin_of
+from mltool.support.wording import decode
 
 _VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 _MOST_KEYS = 1 << 20

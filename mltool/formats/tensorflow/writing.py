@@ -10,7 +10,7 @@ from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.errors import OptionError
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.formats.tensorflow.tensors import TYPES
-from mltool.lazy import np
+from mltool.support.lazy import np
 
 _CODES = {dtype: code for code, (dtype, _) in reversed(TYPES.items())}  # The plain types win over the quantized.
 _SHAPE_ATTRIBUTES = {"shape", "element_shape"}

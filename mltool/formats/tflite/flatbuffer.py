@@ -8,7 +8,7 @@ from typing import Any
 
 from mltool.errors import ModelError
 from mltool.files.sources import Source
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 _PAGE = 4096
 _CACHED_PAGES = 256

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from mltool.errors import ModelError
 from mltool.formats.origin import Origin
-from mltool.formats.tflite import options
+from mltool.formats.tflite import operators
 from mltool.formats.tflite.flatbuffer import FlatBuffer, Table
 from mltool.formats.tflite.semantics import TfliteSemantics
 from mltool.formats.tflite.subgraphs import Subgraph
@@ -28,7 +28,7 @@ def read(origin: Origin) -> Model:
     root = buffer.root()
     external = {table.scalar(0, "I"): table for table in root.tables(_EXTERNAL_BUFFERS)}
     buffers = Buffers(origin.source, root.tables(_BUFFERS), root.tables(_EXTERNAL_GROUPS), external, origin.folder)
-    ops = [options.op_name(table) for table in root.tables(_OPERATOR_CODES)]
+    ops = [operators.op_name(table) for table in root.tables(_OPERATOR_CODES)]
     graphs: list[Subgraph] = []
     for index, table in enumerate(root.tables(_SUBGRAPHS)):
         graphs.append(Subgraph(table.text(4) if index else "main", table, ops, buffers, graphs))

@@ -11,7 +11,7 @@ from mltool.arrays.quantization import Quantization, Scales, activation_scales, 
 from mltool.arrays.storage import Raw
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
-from mltool.formats.tflite import options
+from mltool.formats.tflite import operators
 from mltool.formats.tflite.flatbuffer import Table
 from mltool.formats.tflite.tensors import Buffers, dtype_of
 from mltool.model.attributes import Attribute
@@ -103,10 +103,10 @@ class Subgraph(Graph):
         return [slot for slot in slots if self._tensor_index(node, slot) is not None]
 
     def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
-        return options.attributes(self._operators[self._operator_index(node)], self._buffers.source)
+        return operators.attributes(self._operators[self._operator_index(node)], self._buffers.source)
 
     def defaults_of(self, node: Node) -> Mapping[str, Attribute]:
-        return options.defaults(self._operators[self._operator_index(node)])
+        return operators.defaults(self._operators[self._operator_index(node)])
 
     def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
         found = {}

@@ -15,7 +15,7 @@ from mltool.errors import ModelError
 from mltool.files.folders import Folder
 from mltool.files.sources import Source
 from mltool.formats.tflite.flatbuffer import Table
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 DTYPES = {
     0: dtypes.FLOAT32,

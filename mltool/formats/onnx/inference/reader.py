@@ -22,7 +22,7 @@ from mltool.formats.protobuf.schema import Message
 from mltool.formats.protobuf.skimmer import LARGE
 from mltool.formats.signs import is_onnx_tensor
 from mltool.model.model import Model
-from mltool.wording import counted, did_you_mean, listed
+from mltool.support.wording import counted, did_you_mean, listed
 
 _LONGEST_CAUSE = 300
 # A sparse initializer is left out: onnx takes it for a type of its own, where runtimes make it dense.

@@ -10,8 +10,8 @@ from typing import Any
 
 from mltool.formats.onnx.inference import sizes
 from mltool.formats.protobuf.schema import message_class
-from mltool.lazy import Array, np
 from mltool.model.declarations import PartialShape, Size
+from mltool.support.lazy import Array, np
 
 
 class Refinement:

@@ -11,8 +11,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mltool.lazy import Array, np
 from mltool.model.declarations import PartialShape, Size
+from mltool.support.lazy import Array, np
 
 MOST_ELEMENTS = 64
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from mltool.errors import MltoolError
-from mltool.regex import full_matcher
+from mltool.support.regex import full_matcher
 
 _CLASS = re.compile(r"[A-Z]\w*")
 _MOST_REGEXES = 1000

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from mltool.arrays.tensor import familiar_name
 from mltool.compare.verdicts import Line
-from mltool.numbering import natural_key
+from mltool.support.numbering import natural_key
 from mltool.weights.inventory import Weight
 
 _LAYER = re.compile(r"(.*?[._/])([0-9]{1,6})[./](.+)")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mltool.compare.audits.findings import Findings
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.plan import Plan
 from mltool.model.graph import Node

@@ -14,8 +14,8 @@ from mltool.errors import ModelError
 from mltool.formats.protobuf import fields_in_text
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.formats.protobuf.text_lines import short_lines
-from mltool.literal_warnings import literal_warnings_ignored
-from mltool.wording import did_you_mean
+from mltool.support.literal_warnings import literal_warnings_ignored
+from mltool.support.wording import did_you_mean
 
 _TOO_DEEP = f"its messages are nested more than {limits.NESTING} deep"
 _MOST_WARNINGS = 10

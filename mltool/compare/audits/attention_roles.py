@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from mltool.compare.audits.findings import Findings
 from mltool.compare.audits.neighbours import labels_around
+from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.elements.ranges import is_uniform
 from mltool.model.semantics import scope_of

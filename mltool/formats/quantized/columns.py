@@ -11,7 +11,7 @@ from functools import lru_cache
 from mltool.arrays.boxes import Box
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.views import BoxView
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 BAND = 1 << 20  # Elements.
 _KEPT = 8  # In the whole process: enough for the codes, scales and zeros of two layers.

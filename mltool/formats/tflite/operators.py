@@ -12,7 +12,7 @@ from mltool.formats import tables
 from mltool.formats.tflite.flatbuffer import Table
 from mltool.formats.tflite.tensors import DTYPES
 from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded, undecoded
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 _CUSTOM = 32
 _UNIONS = (("options", 3), ("options_2", 11))  # The slot holds a tag, and the next one the table.

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mltool.errors import ModelError
-from mltool.model.flow import in_flow_order, neighbourhood
 from mltool.model.graph import Node
 from mltool.model.model import Model
-from mltool.wording import did_you_mean
+from mltool.model.ordering import in_flow_order, neighbourhood
+from mltool.support.wording import did_you_mean
 
 
 @dataclass(frozen=True)

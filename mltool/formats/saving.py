@@ -19,7 +19,7 @@ from mltool.errors import MltoolError, OptionError
 from mltool.files.file_names import is_file_name
 from mltool.formats import npy, npz, safetensors
 from mltool.model.model import Model
-from mltool.wording import listed
+from mltool.support.wording import listed
 
 _WRITERS = {".npy": npy, ".npz": npz, ".safetensors": safetensors}
 

@@ -13,7 +13,7 @@ from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
 from mltool.compare.elements.sums import FEWEST, Sums, squares_of
 from mltool.formulas.expr import Expr, dtype_of
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 _ANY_ERROR = 1e300
 _LEAST_BLOCK = 1e-24  # Of its squares, which float32 must hold with all their digits.

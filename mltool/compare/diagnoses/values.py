@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from mltool.arrays.quantization import can_be_quantized
-from mltool.compare.audits.findings import Fault
+from mltool.compare.audits.objections import Fault
 from mltool.compare.diagnoses.case import Case
 from mltool.compare.elements.comparison import Comparison, are_identical, compare, gaps_in
 from mltool.compare.elements.pieces import Piece, piece_at
@@ -14,7 +14,7 @@ from mltool.compare.elements.ranges import every_piece, range_of
 from mltool.compare.elements.rounding import code_range, quantization_of
 from mltool.formulas.arithmetic import Clipped, combine
 from mltool.formulas.expr import Stored, dtype_of
-from mltool.lazy import np
+from mltool.support.lazy import np
 from mltool.tensors.statistics import extremes
 
 _SHARP = 1e-4  # The differences agree to the digits that are printed.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from mltool.arrays.boxes import coordinates_of
-from mltool.compare.audits.findings import Fault
+from mltool.compare.audits.objections import Fault
 from mltool.compare.diagnoses.case import Case
-from mltool.compare.elements.blocks import blocked
+from mltool.compare.elements.block_errors import blocked
 from mltool.compare.elements.comparison import gaps_in, visit_both
 from mltool.compare.elements.pieces import Piece
-from mltool.lazy import Array, np
-from mltool.wording import counted
+from mltool.support.lazy import Array, np
+from mltool.support.wording import counted
 
 
 def is_beyond_its_type(case: Case) -> Fault | None:

@@ -13,7 +13,7 @@ from mltool.errors import ModelError
 from mltool.files.descriptors import Descriptor
 from mltool.files.local import RegularFile
 from mltool.files.sources import Memory, Source
-from mltool.wording import byte_size
+from mltool.support.wording import byte_size
 
 
 class _Redirected(RegularFile):

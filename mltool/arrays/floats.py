@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from mltool.arrays.dtypes import DType
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 SAFE_SQUARES = (1e-250, 1e250)  # A sum of squares between these has neither overflowed nor lost digits.
 _ROW = 8192  # BLAS splits longer products among its own threads, which changes how they round.

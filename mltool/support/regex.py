@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mltool.errors import OptionError
-from mltool.wording import decode
+from mltool.support.wording import decode
 
 
 def _compiled(expression: bytes) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mltool.arrays.dtypes import DType
 from mltool.arrays.storage import Storage
 from mltool.formats.gguf.package import gguf_package
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 
 def _half(blocks: Array, at: int) -> Array:

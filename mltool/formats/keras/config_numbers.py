@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from mltool.formats.keras.attributes import unwrapped
 from mltool.formats.keras.calls import Argument, Call, Reference
 from mltool.formats.keras.config import Layer
-from mltool.lazy import Array, np
+from mltool.support.lazy import Array, np
 
 Symbol: TypeAlias = Literal["+", "-", "*", "/"]
 
