@@ -38,8 +38,10 @@ def type_findings(model: Model) -> Iterator[Finding]:
     causes = [(node, cause) for node in model.nodes if (cause := _contradiction(node))]
     for node, cause in causes:
         yield Finding(model.path, "type-mismatch", "error", node.name, cause, cause)
-    if model.type_fault and not causes:
-        yield Finding(model.path, "type-mismatch", "error", None, f"onnx refuses its types: {model.type_fault}")
+    if causes or model.find_type_fault is None:
+        return
+    if fault := model.find_type_fault():
+        yield Finding(model.path, "type-mismatch", "error", None, f"onnx refuses its types: {fault}")
 
 
 def _contradiction(node: Node) -> str | None:

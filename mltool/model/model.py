@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
@@ -47,7 +47,8 @@ class Model:
     semantics: Semantics = field(default_factory=Semantics)
     notes: Sequence[str] = ()  # What the reader skipped, or found odd.
     lost: LostWeights | None = None
-    type_fault: str | None = None  # What onnx has against the types, if it was asked to infer them.
+    # Asks onnx what it has against the types, at the cost of one more inference. Only set if shapes were inferred.
+    find_type_fault: Callable[[], str | None] | None = None
     pickled_names: Sequence[PickledName] = ()
     # The constants of a checkpoint that are no part of its model, each with what it is, such as "optimizer state".
     training_state: Mapping[str, str] = field(default_factory=dict)

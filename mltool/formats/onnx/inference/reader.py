@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from mltool.errors import ModelError, OptionError
@@ -55,12 +56,13 @@ def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
             outline.opset_import.add(domain=domain, version=1)
     respelt = onnx.ModelProto.FromString(outline.SerializeToString())
     respell(respelt)
-    inferred, notes = _infer(onnx, respelt.SerializeToString())
-    type_fault = _type_fault(onnx, respelt.SerializeToString())
+    serialized = respelt.SerializeToString()
+    inferred, notes = _infer(onnx, serialized)
     _copy_declarations(type(root).FromString(inferred).graph, root.graph)
     if unknown := _unknown_ops(onnx, root):
         notes.append(f"onnx does not know {listed(sorted(unknown), 3)}, so shapes from there on may be missing")
-    return dataclasses.replace(model_of(origin, document, notes), type_fault=type_fault)
+    model = model_of(origin, document, notes)
+    return dataclasses.replace(model, find_type_fault=partial(_type_fault, onnx, serialized))
 
 
 def _type_fault(onnx: Any, outline: bytes) -> str | None:
