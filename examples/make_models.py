@@ -36,9 +36,8 @@ def random_weights() -> dict[str, np.ndarray]:
 
 def folded(weights: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     factor = weights["norm.weight"] / np.sqrt(weights["norm.running_var"] + np.float32(EPSILON))
-    return weights["conv.weight"] * factor[:, None, None, None], weights["norm.bias"] - weights[
-        "norm.running_mean"
-    ] * factor
+    kernel = weights["conv.weight"] * factor[:, None, None, None]
+    return kernel, weights["norm.bias"] - weights["norm.running_mean"] * factor
 
 
 def tensorflow_graph(weights: dict[str, np.ndarray]) -> tf.Graph:
@@ -116,6 +115,23 @@ def write_onnx(weights: dict[str, np.ndarray]) -> None:
     quantize_dynamic(HERE / "net.onnx", HERE / "net_int8.onnx", weight_type=QuantType.QInt8, per_channel=True)
 
 
+def write_second_export() -> None:
+    """net.onnx from another exporter, which numbers all inner names. One activation is wrong."""
+    model = onnx.load(HERE / "net.onnx")
+    graph, ends = model.graph, ("image", "scores")
+    inner = [*(tensor.name for tensor in graph.initializer), *(node.output[0] for node in graph.node)]
+    renamed = {name: name if name in ends else f"val_{number}" for number, name in enumerate(inner)}
+    for tensor in graph.initializer:
+        tensor.name = renamed[tensor.name]
+    for number, node in enumerate(graph.node):
+        if node.name == "/hidden/Relu":
+            node.op_type = "LeakyRelu"
+        node.name = f"node_{number}"
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        node.output[:] = [renamed[name] for name in node.output]
+    onnx.save(model, HERE / "net_v2.onnx")
+
+
 def write_port(weights: dict[str, np.ndarray]) -> None:
     """As someone might rewrite it in numpy, for pixels from 0 to 255. port.toml says how."""
     port = {
@@ -136,4 +152,5 @@ if __name__ == "__main__":
     write_checkpoint(weights)
     write_pipeline()
     write_onnx(weights)
+    write_second_export()
     write_port(weights)

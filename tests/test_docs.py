@@ -11,8 +11,11 @@ import pytest
 
 import mltool
 from mltool import limits
+from mltool.checks.rules import read_rules
+from mltool.compare.maps import read_map
 from mltool.patterns.parser import compile_pattern
 from tests.commands import EXAMPLES, ROOT, on_terminal
+from tests.compare.scenarios import map_text
 from tests.files import onnx_model, onnx_node
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -118,3 +121,24 @@ def test_the_stated_limits_are_those_in_force():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)", text_of(page))
     assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+
+
+def toml_blocks(table):
+    blocks = (block for page in PAGES for block in re.findall(r"```toml\n(.*?)```", text_of(page), re.DOTALL))
+    shown = (example.values[1] for example in shell_examples() if example.values[0].startswith("cat "))
+    return [block for block in (*blocks, *shown) if f"[[{table}]]" in block]
+
+
+@pytest.mark.parametrize(("table", "read"), [("map", read_map), ("rule", read_rules)])
+def test_the_maps_and_rule_files_of_the_manual_open(write, table, read):
+    blocks = toml_blocks(table)
+    assert blocks
+    for block in blocks:
+        assert read(str(write("shown.toml", block)))
+
+
+def test_the_example_of_each_conversion_is_a_formula(write):
+    rules = text_of("conversions.md").partition("| Rule | Example |")[2].partition("\n\n")[0]
+    formulas = re.findall(r"(?m)\| `([^`]+)` \|$", rules)
+    assert len(formulas) > 15
+    assert read_map(str(write("shown.toml", map_text([("w", formula) for formula in formulas]))))

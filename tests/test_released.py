@@ -9,6 +9,7 @@ import math
 import numpy as np
 import pytest
 
+import mltool
 from tests.commands import run
 from tests.files import const, graph, onnx_model, onnx_node, safetensors_file
 
@@ -222,3 +223,24 @@ def test_lines_of_check(write):
         (str(path), "nan", "error", "c"),
         (str(path), "inf", "warning", "c"),
     ]
+
+
+MAP_OF_VERSION_1 = """
+# A comment.
+[[map]]
+actual = "{layer}/w"
+expected = 'transpose("{layer}.weight", (1, 0)) * 2'
+
+[[map]]
+actual = "joined"
+expected = 'concat("a.bias", "b.bias"[::-1], axis=0)'
+"""
+
+
+def test_a_map_file(write):
+    weight, bias = np.float32([[1, 2, 3], [4, 5, 6]]), np.float32([7, 8])
+    expected = {"a.weight": weight, "a.bias": bias, "b.bias": bias + 2}
+    actual = {"a/w": weight.T * 2, "joined": np.float32([7, 8, 10, 9])}
+    path = write("map.toml", MAP_OF_VERSION_1)
+    assert mltool.diff(expected, actual, map=path, allow_converted=True, strict=True).ok
+    assert not mltool.diff(expected, actual | {"a/w": weight.T}, map=path, allow_converted=True).ok
