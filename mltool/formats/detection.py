@@ -43,6 +43,8 @@ class Format:
     # Such files often lie beside the model that was made from them, so a folder means one only if it has no other.
     yields: bool = False
     parts: tuple[Part, ...] = ()
+    # Beside a file of this name, config.json is the model's graph: neither a second model nor Hugging Face's settings.
+    weights_of_config: str | None = None
     inferring_reader: str | None = None  # From an origin and the sizes of inputs to a model with inferred shapes.
 
 
@@ -57,7 +59,7 @@ FORMATS = {
         entry_endings=(".safetensors.index.json",),
     ),
     "pytorch": Format("pytorch.reader:read", signs.is_pytorch, yields=True),
-    "keras": Format("keras.reader:read", signs.is_keras, yields=True),
+    "keras": Format("keras.reader:read", signs.is_keras, yields=True, weights_of_config="model.weights.h5"),
     "openvino": Format(
         "openvino.reader:read",
         signs.is_openvino,
@@ -126,7 +128,10 @@ FORMATS = {
 
 
 def recognise(sample: Sample) -> str | None:
-    return next((name for name, row in FORMATS.items() if row.recognises(sample)), None) or sample.text_format
+    for name, row in FORMATS.items():
+        if row.recognises(sample):
+            return name
+    return sample.text_format
 
 
 def detect(origin: Origin) -> str:

@@ -17,6 +17,8 @@ from mltool.support.wording import listed
 _THE_FILE = "the file"
 _ENTRY_NAMES = [name for row in sorted(FORMATS.values(), key=lambda row: row.entry_rank) for name in row.entry_names]
 _ENTRY_ENDINGS = tuple(ending for row in FORMATS.values() for ending in row.entry_endings)
+_WEIGHTS_OF_A_CONFIG = tuple(row.weights_of_config for row in FORMATS.values() if row.weights_of_config)
+# A file of such a name is meant to be a model, even where its content is not recognised.
 _TELLING_NAMES = (transformers_folders.SINGLE_FILE, "pytorch_model.bin", "Manifest.json")
 # What is asked for where a server does not list a folder.
 USUAL_NAMES = (
@@ -25,7 +27,7 @@ USUAL_NAMES = (
     transformers_folders.INDEX,
     "pytorch_model.bin.index.json",
     "adapter_model.safetensors",
-    "model.weights.h5",
+    *_WEIGHTS_OF_A_CONFIG,
     "model.onnx",
     "openvino_model.xml",
 )
@@ -65,14 +67,17 @@ def _model_in(folder: Folder) -> str:
     if loaded := _as_transformers_loads(folder):
         return loaded
     leaders = [name for name in names if name.endswith(_ENTRY_ENDINGS)]
-    stems = tuple(name.removesuffix(ending) for name in leaders for ending in _ENTRY_ENDINGS if name.endswith(ending))
+    stems = _stems(leaders, _ENTRY_ENDINGS)
     others = [name for name in names[:MOST_FILES_SNIFFED] if not name.startswith(stems)]
     formats = formats_of(folder, others)
     candidates = leaders + [name for name, found in formats.items() if not FORMATS[found].yields]
-    candidates = _one_for_each_model(candidates or _without_shards(list(formats)))
+    if not candidates:
+        candidates = _without_shards(list(formats))
+    candidates = _one_for_each_model(candidates)
     if len(candidates) > 1 and folder.exists(transformers_folders.CONFIG):
-        # As transformers does where it finds no safetensors.
-        candidates = [name for name in transformers_folders.PICKLES if name in candidates][:1] or candidates
+        for name in transformers_folders.PICKLES:
+            if name in candidates:
+                return name  # As transformers does where it finds no safetensors.
     if len(candidates) > 1:
         raise ModelError(f"this folder holds several models; give one of {listed(candidates)}")
     if candidates:
@@ -113,21 +118,27 @@ def _one_for_each_model(names: list[str]) -> list[str]:
     firsts: dict[str, str] = {}
     for name in names:
         shard = shard_named(name)
-        firsts.setdefault(shard.family if shard else split_model_of(name), name)
+        model = shard.family if shard else split_model_of(name)
+        firsts.setdefault(model, name)
     return list(firsts.values())
 
 
 def _without_shards(names: list[str]) -> list[str]:
     """An index stands for its shards, and what a trainer keeps beside a model is no model."""
     names = [name for name in names if not TRAINING_STATE.search(name)]
-    if "model.weights.h5" in names:
-        names = [name for name in names if name != "config.json"]  # Keras's graph, which is read with its weights.
-    stems = tuple(name.removesuffix(ending) for name in names for ending in _INDICES if name.endswith(ending))
+    if any(weights in names for weights in _WEIGHTS_OF_A_CONFIG):
+        names = [name for name in names if name != transformers_folders.CONFIG]  # It is read with those weights.
+    stems = _stems(names, _INDICES)
     return [name for name in names if name.endswith(_INDICES) or not name.startswith(stems)]
 
 
+def _stems(names: list[str], endings: tuple[str, ...]) -> tuple[str, ...]:
+    """The names that have one of these endings, without it."""
+    return tuple(name.removesuffix(ending) for name in names for ending in endings if name.endswith(ending))
+
+
 def formats_of(folder: Folder, names: list[str]) -> dict[str, str]:
-    """Of those files that have one."""
+    """The format of each file, by its name. Files in no known format are left out."""
     if folder.is_remote:
         names = [name for name in names if not _NEVER_A_MODEL.search(name)]  # Each look costs a request.
     folder.will_open(names)
@@ -139,8 +150,9 @@ def format_of(folder: Folder, name: str) -> str | None:
         format = recognise(Sample(folder.glance(name)))
     except ModelError:
         return None
-    # Any zip archive passes for an .npz at first sight.
-    return None if format == "npz" and not name.endswith(".npz") else format
+    if format == "npz" and not name.endswith(".npz"):
+        return None  # Any zip archive passes for an .npz at first sight.
+    return format
 
 
 def xml_of_weights(origin: Origin) -> str | None:

@@ -18,7 +18,7 @@ from mltool.formats.detection import FORMATS, Format, detect, imported
 from mltool.formats.entry_points import USUAL_NAMES, find_entry
 from mltool.formats.origin import Origin
 from mltool.formats.shard_names import note_on_lone_shard
-from mltool.formats.transformers_folders import is_described_by_config
+from mltool.formats.transformers_folders import CONFIG, is_described_by_config
 from mltool.model.model import Model
 
 
@@ -40,8 +40,7 @@ def load(
 
         return model_of_arrays(source, copy=copy)
     if isinstance(source, str | os.PathLike):
-        path = os.fsdecode(source)
-        origin = _open_url(path) if urls.is_url(path) else _open(path)
+        origin = _open(os.fsdecode(source))
     elif isinstance(source, bytes | bytearray | memoryview):
         origin = _lone("<bytes>", Memory(bytes(source)))
     else:
@@ -56,29 +55,38 @@ def load(
 
 def read(origin: Origin, format: str | None = None, shapes: Mapping[str, Sequence[int]] | None = None) -> Model:
     try:
-        model = _read(origin, FORMATS[format or detect(origin)], shapes)
-        model = _with_its_folder(model, origin)
+        row = FORMATS[format or detect(origin)]
+        model = _read(origin, row, shapes)
+        model = _with_its_folder(model, origin, row)
     except ModelError as error:
         origin.folder.close()
         raise error.at(origin.path) from None
     if notes := origin.folder.notes():
-        return dataclasses.replace(model, notes=[*model.notes, *notes])
+        return _with_notes(model, notes)
     return model
 
 
-def _with_its_folder(model: Model, origin: Origin) -> Model:
+def _with_notes(model: Model, notes: Sequence[str]) -> Model:
+    return dataclasses.replace(model, notes=[*model.notes, *notes])
+
+
+def _with_its_folder(model: Model, origin: Origin, format: Format) -> Model:
     """Add the settings that lie beside the model, and warn of weights there that it does not cover."""
     if not origin.is_whole_folder and not is_described_by_config(origin):
         if note := note_on_lone_shard(origin.name):
-            return dataclasses.replace(model, notes=[*model.notes, note])
+            return _with_notes(model, [note])
         return model
-    if model.format == "keras" and origin.name in ("model.weights.h5", "config.json"):
-        return model  # Its config.json is its graph.
+    if format.weights_of_config and origin.name in (format.weights_of_config, CONFIG):
+        return model  # Its reader has read the config already, as the graph.
     from mltool.formats import left_out
     from mltool.formats.configs import with_config
 
-    notes = left_out.notes_on_folder(origin, model.format) if origin.is_whole_folder else left_out.notes_on_file(origin)
-    return with_config(dataclasses.replace(model, notes=[*model.notes, *notes]), origin)
+    if origin.is_whole_folder:
+        notes = left_out.notes_on_folder(origin, model.format)
+    else:
+        # The user named a file that stands for its folder.
+        notes = left_out.notes_on_file(origin)
+    return with_config(_with_notes(model, notes), origin)
 
 
 def _read(origin: Origin, format: Format, shapes: Mapping[str, Sequence[int]] | None) -> Model:
@@ -91,14 +99,17 @@ def _read(origin: Origin, format: Format, shapes: Mapping[str, Sequence[int]] | 
     cause = f"shapes are inferred only for ONNX, and this is {model.format}"
     if shapes:
         raise ModelError(f"the sizes of its inputs cannot be fixed: {cause}")
-    return dataclasses.replace(model, notes=[*model.notes, cause])
+    return _with_notes(model, [cause])
 
 
 def _lone(path: str, source: Source) -> Origin:
+    """For bytes that lie in no folder."""
     return Origin(path, NoFolder(source), "", source)
 
 
 def _open(path: str) -> Origin:
+    if urls.is_url(path):
+        return _open_url(path)
     try:
         if path == "-":
             return _lone(path, standard_input())
