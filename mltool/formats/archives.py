@@ -16,12 +16,14 @@ _LABEL = "its member of the archive"
 _FIXED_HEADER = 30  # It ends with the lengths of the name and of the extra field, which follow it.
 _USUAL_PADDING = 128  # torch aligns its members to 64 bytes.
 _HEAD = 1024
+_ENCRYPTED = 1  # A bit of a member's flags.
+_HIGHEST_RATIO = 1100  # Deflate cannot pack tighter.
 # Everything that zipfile raises on a damaged archive.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, RuntimeError)
 
 
 class Archive:
-    """`members` are its files, in stored order."""
+    """A zip archive whose table of contents is sound. `members` are its files, in stored order, without folders."""
 
     def __init__(self, source: Source) -> None:
         try:
@@ -31,18 +33,19 @@ class Archive:
                 "it begins as a zip archive, but its table of contents is unreadable; is it truncated?"
             ) from None
         self.members = [member for member in archive.infolist() if not member.filename.endswith("/")]
-        self._source, self._inflater = source, Inflater()
+        self._source = source
+        self._inflater = Inflater()
 
     def open(self, member: zipfile.ZipInfo) -> Source:
-        if member.flag_bits & 1:
+        if member.flag_bits & _ENCRYPTED:
             raise ModelError("it is encrypted")
         if member.compress_type == zipfile.ZIP_STORED:
             return self._stored_bytes(member, member.file_size)
         if member.compress_type != zipfile.ZIP_DEFLATED:
             raise ModelError("it is compressed in another way than with deflate; unpack the archive")
-        if member.file_size > min(limits.INFLATED_BYTES, 1100 * self._source.size):  # Deflate cannot pack tighter.
+        if member.file_size > min(limits.INFLATED_BYTES, _HIGHEST_RATIO * self._source.size):
             raise ModelError(f"it claims to unpack to {byte_size(member.file_size)}, which is past the limit")
-        return _Member(self._inflater, member, self._stored_bytes(member, member.compress_size))
+        return _DeflatedMember(self._inflater, member, self._stored_bytes(member, member.compress_size))
 
     def head_of(self, member: zipfile.ZipInfo) -> Extent:
         """Where the first few hundred bytes of a member are."""
@@ -68,8 +71,8 @@ class Archive:
         return crc == member.CRC
 
 
-class _Member(Source):
-    """One that is deflated."""
+class _DeflatedMember(Source):
+    """The unpacked bytes of a member. They are inflated as they are read."""
 
     label = _LABEL
 

@@ -32,14 +32,18 @@ def given(value: Value, inputs: Inputs, position: int, *attributes: str) -> list
         return integers(inputs[position])
     for name in attributes:
         stated: Any = value.node.setting(name)
+        if isinstance(stated, tuple):
+            return list(stated)
         if stated is not None:
-            return list(stated) if isinstance(stated, tuple) else [stated]
+            return [stated]
     return None
 
 
 def setting(value: Value, name: str, otherwise: object = None) -> Any:
     stated = value.node.setting(name)
-    return otherwise if stated is None else stated
+    if stated is None:
+        return otherwise
+    return stated
 
 
 def slot_number(value: Value) -> int:
@@ -85,7 +89,9 @@ def reduction(kind: str, keep_attribute: str) -> Computation:
         total = arithmetic.total(data, axes, keepdims=bool(setting(value, keep_attribute)))
         if kind == "mean":
             return arithmetic.combine("/", total, data.elements // total.elements)
-        return arithmetic.Applied("sqrt", total) if kind == "l2" else total
+        if kind == "l2":
+            return arithmetic.Applied("sqrt", total)
+        return total
 
     return compute
 
@@ -103,12 +109,16 @@ def reshape(value: Value, inputs: Inputs) -> Expr:
 def squeeze(value: Value, inputs: Inputs) -> Expr:
     shape = inputs[0].shape
     listed = given(value, inputs, 1, "axes", "squeeze_dims")
-    axes = {axis_in(shape, axis) for axis in listed} if listed else {axis for axis, n in enumerate(shape) if n == 1}
+    if listed:
+        axes = {axis_in(shape, axis) for axis in listed}
+    else:
+        axes = {axis for axis, size in enumerate(shape) if size == 1}
     return moves.reshape(inputs[0], [size for axis, size in enumerate(shape) if axis not in axes])
 
 
 def unsqueeze(value: Value, inputs: Inputs) -> Expr:
-    listed, shape = given(value, inputs, 1, "axes") or (), list(inputs[0].shape)
+    listed = given(value, inputs, 1, "axes") or ()
+    shape = list(inputs[0].shape)
     rank = len(shape) + len(listed)
     for axis in sorted(axis % rank for axis in listed):
         shape.insert(axis, 1)
@@ -120,7 +130,9 @@ def expand(_: Value, inputs: Inputs) -> Expr:
     if min(shape, default=1) < 1:
         raise FormulaError("an empty result")
     result = arithmetic.combine("+", inputs[0], Number(0, shape))
-    return moves.reshape(inputs[0], result.shape) if result.elements == inputs[0].elements else result
+    if result.elements == inputs[0].elements:  # Only axes of size 1 were added.
+        return moves.reshape(inputs[0], result.shape)
+    return result
 
 
 def gather(table: Expr, indices: Expr, axis: int) -> Expr:
@@ -143,9 +155,10 @@ def strided_slice(value: Value, inputs: Inputs) -> Expr:
     """TensorFlow's, whose masks have a bit for each axis."""
     if setting(value, "ellipsis_mask") or setting(value, "new_axis_mask"):
         raise FormulaError("not followed")
-    data, dropped = inputs[0], []
+    data = inputs[0]
+    dropped = []
     for axis, (start, stop, step) in enumerate(zip(*map(integers, inputs[1:4]), strict=True)):
-        begins, ends, shrinks = (
+        ignores_start, ignores_stop, shrinks = (
             setting(value, f"{name}_mask", 0) >> axis & 1 for name in ("begin", "end", "shrink_axis")
         )
         positions = range(data.shape[axis])
@@ -153,5 +166,7 @@ def strided_slice(value: Value, inputs: Inputs) -> Expr:
             data = moves.part(data, axis, range(positions[start], positions[start] + 1))
             dropped.append(axis)
         else:
-            data = moves.part(data, axis, positions[None if begins else start : None if ends else stop : step])
+            first = None if ignores_start else start
+            end = None if ignores_stop else stop
+            data = moves.part(data, axis, positions[first:end:step])
     return moves.reshape(data, [size for axis, size in enumerate(data.shape) if axis not in dropped])

@@ -26,8 +26,9 @@ _MAIN_KEYS = {
 
 
 def with_config(model: Model, origin: Origin) -> Model:
-    """One that cannot be read is noted. The weights beside it are still worth an answer."""
-    metadata, notes = Metadata(dict(model.stated.values), list(model.stated.main_keys)), list(model.notes)
+    """Add the folder's configs as metadata. A broken one is only noted, since the weights are still worth an answer."""
+    metadata = Metadata(dict(model.stated.values), list(model.stated.main_keys))
+    notes = list(model.notes)
     for name in filter(origin.folder.exists, CONFIG_FILES):
         try:
             metadata.add_tree("config", parsed_config(origin.beside(name)), _MAIN_KEYS.__contains__)

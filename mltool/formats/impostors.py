@@ -9,6 +9,7 @@ from mltool.formats.signs import PADDLE_PARAMETERS
 from mltool.support.wording import listed
 
 _ARCHIVE = "it is {} archive; unpack it first"
+_SMALLEST_MODEL = 64  # In bytes. A binary file that is shorter was probably cut off.
 _SIGNATURES = {
     rb"\Z": "the file is empty; did a download or a save fail?",
     rb"version https://git-lfs": "it is a Git LFS pointer, not the model; run `git lfs pull`",
@@ -42,18 +43,26 @@ _NAMES = {
 
 
 def describe(head: bytes, is_text: bool, file_name: str, size: int) -> str:
-    by_name = next((cause for name, cause in _NAMES.items() if re.fullmatch(name, file_name, re.DOTALL)), None)
-    by_content = next((cause for sign, cause in _SIGNATURES.items() if re.match(sign, head, re.DOTALL)), None)
-    if by_content:
-        return by_content
-    if by_name:
-        return by_name
+    for sign, cause in _SIGNATURES.items():
+        if re.match(sign, head, re.DOTALL):
+            return cause
+    for name, cause in _NAMES.items():
+        if re.fullmatch(name, file_name, re.DOTALL):
+            return cause
     if not head.strip(b"\0"):
         return "it begins with nothing but zero bytes; did a download stop half way?"
-    fields = list(dict.fromkeys(fields_in_text.top_level(head.decode("utf-8-sig", "replace")))) if is_text else []
+    if is_text and (message := _describe_text_message(head)):
+        return message
+    if size < _SMALLEST_MODEL and not is_text:
+        return "its content is in no format that mltool reads; is it truncated?"
+    return "its content is in no format that mltool reads; --format names one, if it is a damaged model"
+
+
+def _describe_text_message(head: bytes) -> str | None:
+    """None unless the text looks like protobuf's text format."""
+    fields = list(dict.fromkeys(fields_in_text.top_level(head.decode("utf-8-sig", "replace"))))
+    if not fields:
+        return None
     if "ir_version" in fields:
         return 'it is ONNX in text format; save it as binary with onnx.save(onnx.load(path), "model.onnx")'
-    if fields:
-        return f"it is text with the fields {listed(fields, 3)}, so no TensorFlow graph, node or tensor in text format"
-    hint = "is it truncated?" if size < 64 and not is_text else "--format names one, if it is a damaged model"
-    return f"its content is in no format that mltool reads; {hint}"
+    return f"it is text with the fields {listed(fields, 3)}, so no TensorFlow graph, node or tensor in text format"

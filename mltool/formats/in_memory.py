@@ -26,8 +26,9 @@ def model_of_arrays(arrays: Mapping[Any, object], *, copy: bool) -> Model:
     tensors = []
     for key, values in arrays.items():
         name = str(key)
-        plain = _from_torch(name, values) if _is_a(values, "torch", "Tensor") else values
-        tensors.append(tensor_of(name, plain, copy=copy))
+        if _is_a(values, "torch", "Tensor"):
+            values = _from_torch(name, values)
+        tensors.append(tensor_of(name, values, copy=copy))
     return Model("<arrays>", NoFolder(), "arrays", [Weights.of(tensors)])
 
 
@@ -63,6 +64,7 @@ def _message_bytes(message: Any) -> tuple[bytes, str]:
         content = message.SerializeToString()
     except (EncodeError, ValueError) as error:
         raise MltoolError(f"protobuf cannot write this {kind}: {error}; save the model, and give its path") from None
+    # A lone graph or node is wrapped in the messages that would hold it in a file.
     for number in FORMATS[format].inner_messages.get(str(kind), ()):
         content = varint(number << 3 | LENGTH) + varint(len(content)) + content
     return content, format
@@ -70,7 +72,9 @@ def _message_bytes(message: Any) -> tuple[bytes, str]:
 
 def _folder_of_external_data(model: Any) -> Folder:
     """onnx_ir leaves such tensors in their files, and its messages name those without their folder."""
-    graphs = model.graphs() if _is_a(model, "onnx_ir", "Model") else [model]
+    graphs = [model]
+    if _is_a(model, "onnx_ir", "Model"):
+        graphs = model.graphs()
     tensors = (value.const_value for graph in graphs for value in getattr(graph, "initializers", {}).values())
     folders = {os.fspath(tensor.base_dir) for tensor in tensors if _is_a(tensor, "onnx_ir", "ExternalTensor")}
     if len(folders) != 1:
@@ -99,7 +103,8 @@ def _from_torch(name: str, tensor: Any) -> Array:
     try:
         plain = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
         if dtype.from_ml_dtypes:
-            plain = plain.view(torch.int16 if dtype.bits == 16 else torch.uint8)
+            same_width = torch.int16 if dtype.bits == 16 else torch.uint8
+            plain = plain.view(same_width)
         array: Array = plain.numpy().view(dtype.numpy)
     except (TypeError, ValueError, RuntimeError) as error:
         raise MltoolError(f"{name}: cannot make an array of it: {error}") from None

@@ -25,7 +25,9 @@ class _Cursor:
     def __init__(self, member: ZipInfo, packed: Source) -> None:
         self._member, self._packed = member, packed
         self._decompressor = zlib.decompressobj(-zlib.MAX_WBITS)
-        self.number = self._offset = self._crc = 0
+        self.number = 0
+        self._offset = 0  # In the packed bytes.
+        self._crc = 0
 
     def copy(self) -> _Cursor:
         twin = copy.copy(self)
@@ -35,7 +37,8 @@ class _Cursor:
     def advance(self) -> bytes:
         """Inflate one block. The last one tests the checksum, if the member has one."""
         left = self._member.file_size - self.number * _BLOCK
-        size, block = min(_BLOCK, left), b""
+        size = min(_BLOCK, left)
+        block = b""
         while len(block) < size:
             given = self._decompressor.unconsumed_tail
             if not given:
@@ -91,7 +94,9 @@ class Inflater:
         self._blocks: OrderedDict[tuple[ZipInfo, int], bytes] = OrderedDict()
 
     def read(self, member: ZipInfo, packed: Source, offset: int, size: int) -> bytes:
-        numbers = range(offset // _BLOCK, (offset + size - 1) // _BLOCK + 1) if size else ()
+        if not size:
+            return b""
+        numbers = range(offset // _BLOCK, (offset + size - 1) // _BLOCK + 1)
         data = b"".join(self._block(member, packed, number) for number in numbers)
         return data[offset % _BLOCK : offset % _BLOCK + size]
 

@@ -20,6 +20,7 @@ from mltool.support.wording import listed
 __all__ = ["holds", "read", "write"]
 
 _MOST_HEADERS_AHEAD = 1000  # Their pages must fit a remote folder's cache.
+_LONGEST_NAME = 10_000
 
 
 def read(origin: Origin) -> Model:
@@ -28,7 +29,9 @@ def read(origin: Origin) -> Model:
     others = [member.filename for member in archive.members if not member.filename.endswith(".npy")]
     if others and not arrays:
         raise ModelError(f"it is a zip archive ({listed(others, 3)}); unpack it first")
-    notes = [f"skipped what is no array: {listed(others)}"] if others else []
+    notes = []
+    if others:
+        notes.append(f"skipped what is no array: {listed(others)}")
     names = map(_name_of, arrays)
     origin.folder.will_look_at(archive.head_of(member) for member in arrays[:_MOST_HEADERS_AHEAD])
     weights = Weights(names, lambda row: _tensor(archive, arrays[row]))
@@ -46,9 +49,10 @@ def _tensor(archive: Archive, member: zipfile.ZipInfo) -> Tensor:
         tensor = npy.array_at(archive.open(member), 0, member.file_size, name)
     except ModelError as error:
         return absent_tensor(name, error.cause)
-    is_stored = member.compress_type == zipfile.ZIP_STORED
-    spent = tensor.storage.stored_bytes if is_stored else member.compress_size
-    tensor.storage = Checked(tensor.storage, lambda: archive.checksum_holds(member), spent)
+    stored_bytes = member.compress_size
+    if member.compress_type == zipfile.ZIP_STORED:
+        stored_bytes = tensor.storage.stored_bytes
+    tensor.storage = Checked(tensor.storage, lambda: archive.checksum_holds(member), stored_bytes)
     return tensor
 
 
@@ -56,7 +60,8 @@ def write(file: BinaryIO, tensors: Sequence[Tensor]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for tensor in tensors:
             name = tensor.name
-            if not name.isprintable() or len(name) > 10_000 or ".." in name.replace("\\", "/").split("/"):
+            leaves_the_folder = ".." in name.replace("\\", "/").split("/")
+            if not name.isprintable() or len(name) > _LONGEST_NAME or leaves_the_folder:
                 raise MltoolError(f"{name} is not safe as a name in a zip archive; save to .safetensors")
             entry = zipfile.ZipInfo()
             entry.filename = f"{name}.npy"  # On Windows the constructor would turn a backslash into a slash.

@@ -11,7 +11,9 @@ from mltool.model.semantics import BatchNorm, Behaviour, Linear, Padding, Part, 
 
 
 def matrix_product(transposed_left: object, transposed_right: object, biases: tuple[int, ...] = ()) -> Linear:
-    return Linear({0: "SIO" if transposed_left else "SOI", 1: "SOI" if transposed_right else "SIO"}, biases)
+    left = "SIO" if transposed_left else "SOI"
+    right = "SOI" if transposed_right else "SIO"
+    return Linear({0: left, 1: right}, biases)
 
 
 def einsum(equation: Attribute) -> Linear | None:
@@ -21,11 +23,18 @@ def einsum(equation: Attribute) -> Linear | None:
     if not arrow or len(terms) != 2:
         return None
 
-    def layout(own: str, other: str) -> str:
-        letters = ("I" if axis not in result else "S" if axis in other else "O" for axis in own)
-        return re.sub("S+", "S", "".join(letters))
+    def letter(axis: str, other: str) -> str:
+        if axis not in result:
+            return "I"
+        if axis in other:
+            return "S"
+        return "O"
 
-    layouts = {0: layout(*terms), 1: layout(*terms[::-1])}
+    def layout(own: str, other: str) -> str:
+        return re.sub("S+", "S", "".join(letter(axis, other) for axis in own))
+
+    left, right = terms
+    layouts = {0: layout(left, right), 1: layout(right, left)}
     return Linear({position: each for position, each in layouts.items() if "I" in each and each.count("S") < 2})
 
 
@@ -43,7 +52,9 @@ def transpose(order: Attribute) -> Passthrough:
 
 def small_integers(value: Value | None) -> tuple[int, ...] | None:
     """A constant list of sizes or axes. None also if its bytes are missing, since a graph is of use without them."""
-    constant = value.node.constant if value else None
+    if not value:
+        return None
+    constant = value.node.constant
     if constant is None or constant.storage.fault:
         return None
     if constant.dtype.kind != "int" or constant.elements > limits.RANK:
@@ -60,8 +71,9 @@ def batch_norm(node: Node, usual_epsilon: float, places: tuple[int, ...] = (0, 1
     data, *vectors = places
     parts: tuple[Part, ...] = ("scale", "bias", "mean", "variance")
     epsilon = node.attributes.get("epsilon")
-    stated = float(epsilon) if isinstance(epsilon, int | float) else usual_epsilon
-    return BatchNorm(stated, dict(zip(vectors, parts, strict=True)), data)
+    if not isinstance(epsilon, int | float):
+        epsilon = usual_epsilon
+    return BatchNorm(float(epsilon), dict(zip(vectors, parts, strict=True)), data)
 
 
 def each_of(ops: str, behaviour: Behaviour) -> dict[str, Behaviour]:
@@ -71,7 +83,9 @@ def each_of(ops: str, behaviour: Behaviour) -> dict[str, Behaviour]:
 
 def integer(node: Node, name: str, default: int) -> int:
     value = node.attributes.get(name)
-    return value if isinstance(value, int) else default
+    if isinstance(value, int):
+        return value
+    return default
 
 
 def padding_by_name(convolution: Node) -> Padding:

@@ -33,6 +33,7 @@ class Origin:
         return replace(self, name=name, source=self.folder.open(name, label))
 
     def text(self) -> str:
+        """With Unix line ends, and without the last one."""
         data = self.whole_bytes().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         return decode_text(data).removesuffix("\n")
 
@@ -59,8 +60,10 @@ def parse_json(text: str, what: str) -> Any:
         entries = dict(pairs)
         if len(entries) < len(pairs):
             seen: set[str] = set()
-            repeated = next(key for key, _ in pairs if key in seen or seen.add(key))  # type: ignore[func-returns-value]
-            raise ModelError(f"{what} has the key {repeated} twice")
+            for key, _ in pairs:
+                if key in seen:
+                    raise ModelError(f"{what} has the key {key} twice")
+                seen.add(key)
         return entries
 
     try:
@@ -68,5 +71,8 @@ def parse_json(text: str, what: str) -> Any:
     except RecursionError:
         raise ModelError(f"{what} is nested too deeply") from None
     except ValueError as error:
-        cut_short = not text.rstrip().endswith("}") or getattr(error, "pos", 0) >= len(text.rstrip())
-        raise ModelError(f"{what} is not valid JSON: {error}{'; is it truncated?' if cut_short else ''}") from None
+        cause = f"{what} is not valid JSON: {error}"
+        written = text.rstrip()
+        if not written.endswith("}") or getattr(error, "pos", 0) >= len(written):
+            cause += "; is it truncated?"
+        raise ModelError(cause) from None

@@ -17,7 +17,7 @@ from mltool.arrays.undecoded import Undecoded
 from mltool.errors import MltoolError, ModelError
 from mltool.files.sources import Source
 from mltool.formats.origin import Origin, decode_text, parse_json
-from mltool.formats.shard_names import Shard, read_unindexed, shard_named
+from mltool.formats.shard_names import Shard, cause_in_shard, read_unindexed, shard_named
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
@@ -27,6 +27,8 @@ from mltool.support.wording import byte_size, listed
 _Held = TypeVar("_Held")
 
 _METADATA = "__metadata__"
+_LENGTH_BYTES = 8  # A file begins with the length of its header.
+_ALIGNMENT = 8  # Of the values that are written. The header is padded with spaces.
 _DTYPES = {
     "BOOL": dtypes.BOOL,
     "U8": dtypes.UINT8,
@@ -82,19 +84,22 @@ def read(origin: Origin) -> Model:
     else:
         contents.entries.update(_header(origin.source, contents))
     framework = contents.metadata.values.get("format")
+    if not isinstance(framework, str):
+        framework = None
     return Model(
         origin.path,
         origin.folder,
         "safetensors",
         [_graph(origin, contents)],
-        producer=framework if isinstance(framework, str) else None,
+        producer=framework,
         stated=contents.metadata,
         notes=contents.notes,
     )
 
 
 def _graph(origin: Origin, contents: _Contents) -> Weights:
-    entries, names = contents.entries, list(contents.entries)
+    entries = contents.entries
+    names = list(entries)
     if all(isinstance(entry, str) or entry.code in _NEVER_CODES for entry in entries.values()):
         return Weights(names, lambda row: _tensor(names[row], entries[names[row]]), _ties(contents))
     from mltool.formats.quantized.graph import QuantizedWeights
@@ -120,19 +125,23 @@ def _ties(contents: _Contents) -> dict[str, tuple[str, ...]]:
 
 def _header(source: Source, contents: _Contents) -> dict[str, _Entry]:
     """The file's tensors. Its metadata, and any note on it, go to `contents`."""
-    length = int.from_bytes(source.peek(0, 8), "little")
-    if fault := source.shortfall(8, length):
+    length = int.from_bytes(source.peek(0, _LENGTH_BYTES), "little")
+    if fault := source.shortfall(_LENGTH_BYTES, length):
         raise ModelError(f"the header {fault}")
     if length > limits.HEADER_BYTES:
         raise ModelError(f"the header is past the limit of {byte_size(limits.HEADER_BYTES)}")
-    header = parse_json(decode_text(source.read(8, length)), "the header")
+    header = parse_json(decode_text(source.read(_LENGTH_BYTES, length)), "the header")
     if not isinstance(header, dict):
         raise ModelError("the header is not a JSON object")
-    if isinstance(metadata := header.pop(_METADATA, None), dict):
+    metadata = header.pop(_METADATA, None)
+    if isinstance(metadata, dict):
         contents.metadata.add_tree("", metadata, is_main=lambda key: key != "format")
-    entries = {name: _entry(source, 8 + length, name, entry) for name, entry in header.items()}
+    data_start = _LENGTH_BYTES + length
+    entries = {name: _entry(source, data_start, name, entry) for name, entry in header.items()}
     ranges = [[0, 0], *sorted(entry["data_offsets"] for entry in header.values())]
-    if any(a[1] != b[0] for a, b in itertools.pairwise(ranges)) or 8 + length + ranges[-1][1] < source.size:
+    are_adjacent = all(end == begin for (_, end), (begin, _) in itertools.pairwise(ranges))
+    data_end = data_start + ranges[-1][1]
+    if not are_adjacent or data_end < source.size:
         contents.notes.append(f"the tensors in {source.label} overlap or leave bytes unused, which safetensors refuses")
     return entries
 
@@ -169,7 +178,8 @@ class ShardIndex:
         places = index.get("weight_map")
         if not isinstance(places, dict) or not all(isinstance(shard, str) for shard in places.values()):
             raise ModelError("its weight_map does not give a file name for each tensor")
-        if isinstance(stated := index.get("metadata"), dict):
+        stated = index.get("metadata")
+        if isinstance(stated, dict):
             metadata.add_tree("", stated)
         self.shards: list[str] = list(dict.fromkeys(places.values()))
         origin.folder.will_open(self.shards)
@@ -191,7 +201,7 @@ class ShardIndex:
         return {name: held[max(shards)][name] for name, shards in placed.items()}
 
     def record_fault(self, shard: str, error: ModelError) -> None:
-        self._faults[shard] = error.cause if shard in error.cause else f"{shard}: {error.cause}"
+        self._faults[shard] = cause_in_shard(shard, error)
 
     def lost(self, found: Container[str]) -> dict[str, str]:
         """The tensors that it names and that were not found, each with the cause."""
@@ -231,7 +241,8 @@ def holds(dtype: DType) -> bool:
 def write(file: BinaryIO, tensors: Sequence[Tensor]) -> None:
     # Widest first, so that every tensor starts at a multiple of its element's size.
     ordered = sorted(tensors, key=lambda tensor: -tensor.dtype.item_size)
-    header, offset = {}, 0
+    header = {}
+    offset = 0
     for tensor in ordered:
         if tensor.name == _METADATA:
             raise MltoolError(f"safetensors reserves the name {_METADATA}; save to .npz")
@@ -239,8 +250,8 @@ def write(file: BinaryIO, tensors: Sequence[Tensor]) -> None:
         header[tensor.name] = {"dtype": _WRITTEN[tensor.dtype], "shape": tensor.shape, "data_offsets": (offset, end)}
         offset = end
     text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    file.write(len(text).to_bytes(8, "little") + text)
+    text += b" " * (-len(text) % _ALIGNMENT)
+    file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
     for tensor in ordered:
         for chunk in tensor.chunks():
             file.write(np.ascontiguousarray(chunk).view(np.uint8).data)

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from mltool.formats.archives import Archive
 
 _HEAD = 1 << 16
+_TEXT_HEAD = 1 << 20  # What is searched for the fields of a message in text format.
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+# The top-level fields that tell each format, in protobuf's text format.
 _TEXT_FIELDS = {
     "graphdef": {"node", "library", "versions"},
     "metagraph": {"meta_info_def", "graph_def"},
@@ -60,11 +62,13 @@ class Sample:
 
     @cached_property
     def text_format(self) -> str | None:
-        if self.is_text and not self.is_json:
-            text = b"\n".join(self.source.peek(0, 16 * _HEAD).splitlines()).decode("utf-8-sig", "replace")
-            for field in fields_in_text.top_level(text):
-                if found := next((name for name, fields in _TEXT_FIELDS.items() if field in fields), None):
-                    return found
+        if not self.is_text or self.is_json:
+            return None
+        text = b"\n".join(self.source.peek(0, _TEXT_HEAD).splitlines()).decode("utf-8-sig", "replace")
+        for field in fields_in_text.top_level(text):
+            for format, fields in _TEXT_FIELDS.items():
+                if field in fields:
+                    return format
         return None
 
     @property
@@ -72,6 +76,7 @@ class Sample:
         return bool(_JSON_OBJECT.match(self.head))
 
     def is_json_with(self, key: bytes) -> bool:
+        """Only the start and the end of the file are searched."""
         if not self.is_json:
             return False
         return key in self.head or key in self.source.peek(max(0, self.source.size - _HEAD), _HEAD)

@@ -33,16 +33,10 @@ def save(path: str, tensors: Sequence[Tensor], source: Model | None = None) -> l
         raise OptionError(f"{path}: Windows allows no file of this name; save to another")
     if source and source.folder.has_opened(path):
         raise OptionError(f"{path}: it is an input, and is never overwritten; save to another file")
-    writer, warnings = _WRITERS[ending], []
+    writer = _WRITERS[ending]
     fitted = [
         _fitted(tensor, name, writer.holds, ending) for tensor, name in zip(tensors, _names(tensors), strict=True)
     ]
-    if changed := [
-        f"{old.name} ({new.dtype})" for old, new in zip(tensors, fitted, strict=True) if old.dtype != new.dtype
-    ]:
-        warnings.append(f"{ending} lacks the dtype of {listed(changed, 3)}; the same values are saved in the wider one")
-    if len({tensor.name for tensor in tensors}) < len(tensors):
-        warnings.append("some names repeat, so all but the first of each are saved with #2, #3 and so on")
     try:
         with _replacing(path) as file:
             if sum(tensor.dense_bytes for tensor in fitted) > shutil.disk_usage(os.path.dirname(file.name)).free:
@@ -50,6 +44,16 @@ def save(path: str, tensors: Sequence[Tensor], source: Model | None = None) -> l
             writer.write(file, fitted)
     except OSError as error:
         raise MltoolError(f"{path}: cannot save: {error.strerror}") from None
+    return _warnings(tensors, fitted, ending)
+
+
+def _warnings(tensors: Sequence[Tensor], fitted: Sequence[Tensor], ending: str) -> list[str]:
+    warnings = []
+    changed = [f"{old.name} ({new.dtype})" for old, new in zip(tensors, fitted, strict=True) if old.dtype != new.dtype]
+    if changed:
+        warnings.append(f"{ending} lacks the dtype of {listed(changed, 3)}; the same values are saved in the wider one")
+    if len({tensor.name for tensor in tensors}) < len(tensors):
+        warnings.append("some names repeat, so all but the first of each are saved with #2, #3 and so on")
     return warnings
 
 
@@ -70,7 +74,9 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
 
 
 def _names(tensors: Sequence[Tensor]) -> list[str]:
-    taken, uses = {tensor.name for tensor in tensors}, Counter[str]()
+    """A distinct name for each."""
+    taken = {tensor.name for tensor in tensors}
+    uses = Counter[str]()
     names = []
     for tensor in tensors:
         uses[tensor.name] += 1
@@ -83,6 +89,7 @@ def _names(tensors: Sequence[Tensor]) -> list[str]:
 
 
 def _fitted(tensor: Tensor, name: str, holds: Callable[[DType], bool], ending: str) -> Tensor:
+    """The tensor under its new name, in a dtype that the format holds."""
     tensor.require_readable()
     if holds(tensor.dtype):
         result = tensor.derived(tensor.dtype, tensor.shape, tensor.storage)
@@ -90,7 +97,9 @@ def _fitted(tensor: Tensor, name: str, holds: Callable[[DType], bool], ending: s
         wide = dtypes.BY_NAME[tensor.dtype.widened.name]
         result = tensor.derived(wide, tensor.shape, Mapped(tensor.storage, partial(widened, dtype=tensor.dtype)))
     else:
-        cure = "save to .npz or " if npy.holds(tensor.dtype) else ""
-        raise tensor.error(f"{ending} cannot hold {tensor.dtype} values; {cure}leave it out by naming the others")
+        cure = "leave it out by naming the others"
+        if npy.holds(tensor.dtype):
+            cure = f"save to .npz or {cure}"
+        raise tensor.error(f"{ending} cannot hold {tensor.dtype} values; {cure}")
     result.name = name
     return result

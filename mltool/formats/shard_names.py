@@ -34,8 +34,10 @@ def all_shards(one: Shard, names: Iterable[str]) -> list[str]:
     shards = {name: shard for name in names if (shard := shard_named(name)) and shard.family == one.family}
     numbers = {shard.number for shard in shards.values()}
     if lost := [number for number in range(1, one.total + 1) if number not in numbers]:
-        more = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
-        raise ModelError(f"of the shards {one.family}, this folder lacks number {lost[0]}{more}")
+        cause = f"of the shards {one.family}, this folder lacks number {lost[0]}"
+        if len(lost) > 1:
+            cause += f" and {len(lost) - 1:,} more"
+        raise ModelError(cause)
     return sorted(shards, key=shards.__getitem__)
 
 
@@ -46,10 +48,17 @@ def note_on_lone_shard(name: str) -> str | None:
     return f"by its name it is shard {shard.number} of {shard.total}; for the whole model give the folder"
 
 
+def cause_in_shard(shard: str, error: ModelError) -> str:
+    """The cause of an error, naming the shard once."""
+    if shard in error.cause:
+        return error.cause
+    return f"{shard}: {error.cause}"
+
+
 def read_unindexed(
     folder: Folder, one: Shard, read: Callable[[str], Mapping[str, _Held]], notes: list[str]
 ) -> dict[str, _Held]:
-    """The tensors of all. Nothing tells what a broken shard held, so it spoils the whole."""
+    """The tensors of all shards of `one`'s family. With no index to tell what a broken shard held, it is an error."""
     shards = all_shards(one, folder.names())
     folder.will_open(shards)
     tensors: dict[str, _Held] = {}
@@ -58,7 +67,7 @@ def read_unindexed(
         try:
             held = read(shard)
         except ModelError as error:
-            raise ModelError(error.cause if shard in error.cause else f"{shard}: {error.cause}") from None
+            raise ModelError(cause_in_shard(shard, error)) from None
         for name in held:
             if holders.setdefault(name, shard) != shard:
                 raise ModelError(f"{holders[name]} and {shard} both hold {name}, so they are not shards of one model")

@@ -57,19 +57,27 @@ def _with_flat_lists(tokenizer: dict[str, Any]) -> dict[str, Any]:
     flat = dict(inner)
     vocabulary = inner.get("vocab")
     if isinstance(vocabulary, dict) and all(isinstance(number, int) for number in vocabulary.values()):
-        tokens = sorted(vocabulary, key=vocabulary.__getitem__)
-        flat["vocab"] = [
-            token if vocabulary[token] == at else f"{token} as {vocabulary[token]}" for at, token in enumerate(tokens)
-        ]
+        flat["vocab"] = _tokens_in_order(vocabulary)
     elif isinstance(vocabulary, list):
         flat["vocab"] = [json.dumps(entry, ensure_ascii=False) for entry in vocabulary]
-    if isinstance(merges := inner.get("merges"), list):
+    merges = inner.get("merges")
+    if isinstance(merges, list):
         # Older versions write a merge as one text, and newer ones as a pair.
         flat["merges"] = [" ".join(map(str, merge)) if isinstance(merge, list) else str(merge) for merge in merges]
     return tokenizer | {"model": flat}
 
 
+def _tokens_in_order(vocabulary: dict[str, int]) -> list[str]:
+    """A token whose id is not its position in the list says so."""
+    tokens = sorted(vocabulary, key=vocabulary.__getitem__)
+    for position, token in enumerate(tokens):
+        if vocabulary[token] != position:
+            tokens[position] = f"{token} as {vocabulary[token]}"
+    return tokens
+
+
 def _digest(file: Origin) -> str:
+    """In a text file, the kind of line end does not count."""
     if file.name.endswith(".model"):
         return hashlib.sha256(file.whole_bytes()).hexdigest()
     return hashlib.sha256(file.text().encode()).hexdigest()
@@ -81,6 +89,8 @@ def _beside(model: Model, name: str) -> Origin:
 
 def _parsed(model: Model, name: str) -> dict[str, Any]:
     try:
-        return parsed_config(_beside(model, name)) if model.folder.exists(name) else {}
+        if not model.folder.exists(name):
+            return {}
+        return parsed_config(_beside(model, name))
     except ModelError as error:
         raise ModelError(f"{name}: {error.cause}", model.path) from None

@@ -12,6 +12,7 @@ from mltool.support.lazy import Array, np
 
 
 def _half(blocks: Array, at: int) -> Array:
+    """The float16 at this byte of each block."""
     return blocks[:, at : at + 2].view("<f2").astype(np.float32)
 
 
@@ -30,16 +31,17 @@ def _signed(codes: Array, offset: int) -> Array:
     return codes.view(np.int8) - np.int8(offset)
 
 
-def _grouped(factors: Array, codes: Array, minimums: Array | None = None) -> Array:
-    """Each factor, and each minimum, applies to an equal share of a block's codes."""
-    values = codes.astype(np.float32).reshape(*factors.shape, -1)
-    values *= factors[:, :, None]
+def _grouped(scales: Array, codes: Array, minimums: Array | None = None) -> Array:
+    """scale * code - minimum. Each scale, and each minimum, applies to an equal share of a block's codes."""
+    values = codes.astype(np.float32).reshape(*scales.shape, -1)
+    values *= scales[:, :, None]
     if minimums is not None:
         values -= minimums[:, :, None]
     return values
 
 
 def _five_bits(blocks: Array, at: int) -> Array:
+    """Four bytes hold the top bit of each code, and the rest of the block the low four."""
     codes: Array = _fields(blocks[:, at + 4 :], 4, 16) | _fields(blocks[:, at : at + 4], 1, 1) << 4
     return codes
 
@@ -57,6 +59,11 @@ def _q3_k(blocks: Array) -> Array:
 
 
 def _with_six_bit_scales(blocks: Array, codes: Array) -> Array:
+    """Twelve bytes hold eight scales and eight minimums.
+
+    The first four of each are the low six bits of `first` and `second`. The last four have their low bits in `third`,
+    and their top two in the bits that `first` and `second` have left.
+    """
     first, second, third = blocks[:, 4:8], blocks[:, 8:12], blocks[:, 12:16]
     scales = np.hstack([first & 63, third & 15 | first >> 6 << 4])
     minimums = np.hstack([second & 63, third >> 4 | second >> 6 << 4])
@@ -152,7 +159,8 @@ class Blocks(Storage):
 
     def read(self, start: int, stop: int) -> Array:
         _, elements, size, decode = self._kind
-        first, last = start // elements, -(-stop // elements)
+        first = start // elements
+        last = -(-stop // elements)  # Rounded up.
         blocks = self._data.read(first * size, last * size).reshape(-1, size)
         if not len(blocks):
             return np.empty(0, np.float32)

@@ -22,6 +22,10 @@ PLAIN_TYPES = {
     30: dtypes.BFLOAT16,
     43: dtypes.FLOAT8_E4M3FN,
 }
+# The fewest bytes that each takes in the header.
+_SMALLEST_LISTING = 24  # The length of a name, a rank, a type and an offset.
+_SMALLEST_ENTRY = 13  # The length of a key, a type and a value of one byte.
+_USUAL_ALIGNMENT = 32
 
 
 class GgufFile:
@@ -29,19 +33,21 @@ class GgufFile:
 
     def __init__(self, source: Source) -> None:
         header = Header(source)
-        tensor_count, entry_count = header.count(24), header.count(13)
+        tensor_count = header.count(_SMALLEST_LISTING)
+        entry_count = header.count(_SMALLEST_ENTRY)
         self.source = source
         self.is_big_endian = header.order == ">"
         self.entries = [(header.text(), header.value(header.take("I"))) for _ in range(entry_count)]
         self.listings = [header.listing() for _ in range(tensor_count)]
         self.stated = dict(self.entries)
-        alignment = self.stated.get("general.alignment", 32)
+        alignment = self.stated.get("general.alignment", _USUAL_ALIGNMENT)
         if not isinstance(alignment, int) or alignment < 1 or alignment & (alignment - 1):
             raise ModelError(f"its alignment {alignment} is not a power of two")
         self._data_start = header.position + -header.position % alignment
 
     def tensor(self, listing: Listing) -> Tensor:
-        name, shape, code, offset = listing._replace(offset=self._data_start + listing.offset)
+        name, shape, code, offset = listing
+        offset += self._data_start
         if code not in BLOCK_TYPES:
             dtype = PLAIN_TYPES.get(code) or dtypes.unknown(code)
             return stored_tensor(

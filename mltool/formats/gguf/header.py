@@ -13,6 +13,7 @@ from mltool.model.attributes import Float32
 from mltool.model.metadata import MetadataValue, StoredList
 from mltool.support.wording import byte_size, decode
 
+# The types of metadata values. A scalar's is given with its code in `struct`.
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _WINDOW = 1 << 16
@@ -29,13 +30,14 @@ class Listing(NamedTuple):
 
 
 class Header:
-    """A cursor over the header."""
+    """A cursor over the header. It never moves past the end of the file, or past the limit on a header's size."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.position = self._window_start = 0
         self._window = b""
         opening = self._bytes(8)
+        # Nothing states the byte order. But the version is a small number, so only a big-endian one begins with zeros.
         self.order = ">" if opening[4:6] == b"\0\0" else "<"
         version = struct.unpack(f"{self.order}I", opening[4:])[0]
         if not opening.startswith(b"GGUF") or version not in (2, 3):
@@ -52,7 +54,8 @@ class Header:
         at = self.position - self._window_start
         self._skip(size)
         if at + size > len(self._window):
-            self._window_start, at = self.position - size, 0
+            self._window_start = self.position - size
+            at = 0
             self._window = self.source.peek(self._window_start, max(size, _WINDOW))
         return self._window[at : at + size]
 
@@ -82,7 +85,9 @@ class Header:
         """A metadata value. Arrays, which hold the vocabulary, are only stepped over."""
         if kind in _SCALARS:
             number: int = self.take(_SCALARS[kind])
-            return Float32(number) if _SCALARS[kind] == "f" else number
+            if _SCALARS[kind] == "f":
+                return Float32(number)
+            return number
         if kind == _STRING:
             return self.text()
         if kind != _ARRAY:
@@ -90,7 +95,8 @@ class Header:
         if depth >= limits.NESTING:
             raise ModelError(f"its metadata is nested more than {limits.NESTING} deep")
         item_kind = self.take("I")
-        count = self.take("Q") if item_kind in _SCALARS else self.count(8)
+        # Scalars are skipped in one step. Other items are walked one by one, so their count is tested first.
+        count = self.take("Q") if item_kind in _SCALARS else self.count(least_size=8)
         items = _Items(self, self.position, item_kind)
         self.skip_items(item_kind, count, depth)
         return StoredList(count, items.read)
@@ -107,11 +113,12 @@ class Header:
                 self.value(kind, depth + 1)
 
     def listing(self) -> Listing:
-        name, rank = self.text(), self.take("I")
+        name = self.text()
+        rank = self.take("I")
         if rank > limits.RANK:
             raise ModelError(f"{name}: its shape has {rank} dimensions, past the limit of {limits.RANK}")
         shape = tuple(reversed([self.take("Q") for _ in range(rank)]))  # GGUF lists the fastest-varying axis first.
-        return Listing(name, shape, self.take("I"), self.take("Q"))
+        return Listing(name, shape, code=self.take("I"), offset=self.take("Q"))
 
 
 class _Items:
@@ -119,7 +126,7 @@ class _Items:
 
     def __init__(self, header: Header, start: int, kind: int) -> None:
         self._header, self._kind = header, kind
-        self._marks = {0: start}  # By the index of an item, over the distance between marks.
+        self._marks = {0: start}  # Mark n is the position of item n * _MARK_DISTANCE.
 
     def read(self, start: int, stop: int) -> list[MetadataValue]:
         mark = min(start // _MARK_DISTANCE, len(self._marks) - 1)

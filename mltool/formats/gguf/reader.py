@@ -49,7 +49,8 @@ def read(origin: Origin) -> Model:
 
 
 def _metadata(file: GgufFile, is_whole: bool) -> Metadata:
-    architecture, metadata = file.stated.get("general.architecture"), Metadata()
+    architecture = file.stated.get("general.architecture")
+    metadata = Metadata()
     for key, value in file.entries:
         if is_whole and key in SPLIT_KEYS:
             continue  # They describe the files. The model is the same however it is split.

@@ -32,7 +32,9 @@ def files_of_model(origin: Origin) -> list[GgufFile]:
     _require_place(given, origin.name, names.index(origin.name), len(names))
     if lost:
         raise ModelError(f"the model is split into {len(names)} parts, but its folder lacks {listed(lost, 3)}")
-    parts = {name: given if name == origin.name else _opened(origin, name) for name in names}
+    parts = {}
+    for name in names:
+        parts[name] = given if name == origin.name else _opened(origin, name)
     for index, (name, part) in enumerate(parts.items()):
         _require_place(part, name, index, len(names))
     _require_one_total(parts)
@@ -54,7 +56,8 @@ def _opened(origin: Origin, name: str) -> GgufFile:
 
 def _require_place(part: GgufFile, name: str, index: int, count: int) -> None:
     """The header must say what the file's name says."""
-    stated_index, stated_count = part.stated.get(_NUMBER), stated_part_count(part)
+    stated_index = part.stated.get(_NUMBER)
+    stated_count = stated_part_count(part)
     if (stated_index, stated_count) == (index, count):
         return
     found = "no part of a split model"
@@ -70,6 +73,7 @@ def _require_one_total(parts: dict[str, GgufFile]) -> None:
     if all(total == held for total in totals.values()):
         return
     stated = list(totals.values())
+    # The part to blame is one that disagrees with the tensors that are there, or else with most of the others.
     usual = held if held in stated else max(stated, key=stated.count)
     for name, total in totals.items():
         if total != usual:

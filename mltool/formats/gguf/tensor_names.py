@@ -15,7 +15,9 @@ _OTHER_ENDINGS = {".gamma": ".weight", ".beta": ".bias", "correction_bias": "cor
 
 def layer_in(name: str) -> str | None:
     found = _LAYER.search(name)
-    return found and found[0]
+    if found is None:
+        return None
+    return found[0]
 
 
 class TensorNames:
@@ -37,6 +39,7 @@ def _spellings(name: str) -> Iterator[str]:
     """A checkpoint may have the language model within another, or lack the module that holds its layers."""
     name = _WRAPPERS.sub("", name)
     for old, new in _OTHER_ENDINGS.items():
-        name = name.removesuffix(old) + new if name.endswith(old) else name
+        if name.endswith(old):
+            name = name.removesuffix(old) + new
     inner = _OUTER_MODULE.sub("", name)
     yield from (name, inner, f"model.{inner}", f"transformer.{inner}")
