@@ -47,8 +47,10 @@ def add_setting(found: dict[str, Attribute], key: str, value: Any) -> None:
 def _add_object(found: dict[str, Attribute], key: str, class_name: str, config: Any) -> None:
     if class_name == "__lambda__":
         found[key] = _bytecode(config)
+    elif config is None:
+        add_setting(found, key, class_name)
     elif not isinstance(config, dict):  # A function, which is stored by its name.
-        add_setting(found, key, class_name if config is None else config)
+        add_setting(found, key, config)
     elif class_name in _POLICIES:
         add_setting(found, key, config.get("name"))
     else:

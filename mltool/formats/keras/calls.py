@@ -56,9 +56,11 @@ def wiring_of(model: Layer) -> Wiring:
         stored = layer.entry.get("inbound_nodes") or []
         if not isinstance(stored, list):
             raise ModelError(f"the inbound_nodes of {layer.name} are no list")
-        own = [Call(layer, number, _arguments(each, layer, names)) for number, each in enumerate(stored)]
-        calls += own or [Call(layer)]
-    inputs, outputs = (list(_ends(model.config.get(key))) for key in ("input_layers", "output_layers"))
+        if not stored:  # An input, which is called with nothing.
+            calls.append(Call(layer))
+        calls += [Call(layer, number, _arguments(each, layer, names)) for number, each in enumerate(stored)]
+    inputs = list(_ends(model.config.get("input_layers")))
+    outputs = list(_ends(model.config.get("output_layers")))
     return _counted_from_zero(model, Wiring(calls, inputs, outputs))
 
 
@@ -68,10 +70,13 @@ def _chain(model: Layer) -> Wiring:
     if layers[0].class_name != "InputLayer":
         shape = layers[0].config.get("batch_input_shape")
         layers = [Layer("InputLayer", f"{layers[0].name}_input", {"batch_shape": shape}, {}), *layers]
-    calls, counts = [Call(layers[0])], {layers[0].name: 1}
+    calls = [Call(layers[0])]
+    counts = {layers[0].name: 1}
     for layer in layers[1:]:
         built_for = layer.entry.get("build_config")
-        shape = built_for.get("input_shape") if isinstance(built_for, dict) else None
+        shape = None
+        if isinstance(built_for, dict):
+            shape = built_for.get("input_shape")
         previous = Reference(calls[-1].layer.name, calls[-1].number, 0, shape=shape)
         calls.append(Call(layer, counts.get(layer.name, 0), [Argument(previous)]))
         counts[layer.name] = calls[-1].number + 1
@@ -89,7 +94,9 @@ def _children(stored: Any) -> list[Any]:
     stored = unwrapped(stored)
     if isinstance(stored, dict):
         return [stored[key] for key in sorted(stored)]  # The order in which Keras flattens a dict.
-    return stored if isinstance(stored, list) else []
+    if isinstance(stored, list):
+        return stored
+    return []
 
 
 def _ends(stored: Any) -> Iterator[Reference]:
@@ -109,13 +116,17 @@ def keys_of_ends(stored: Any) -> list[str]:
         return [key for child in _children(stored) for key in keys_of_ends(child)]
     keys = []
     for key in sorted(stored):
-        keys += [f"{key}.{inner}" for inner in keys_of_ends(stored[key])] or [key]
+        if inner_keys := keys_of_ends(stored[key]):
+            keys += [f"{key}.{inner}" for inner in inner_keys]
+        else:
+            keys.append(key)
     return keys
 
 
 def _arguments(stored: Any, layer: Layer, names: Collection[str]) -> list[Argument]:
     if isinstance(stored, dict) and ("args" in stored or "kwargs" in stored):
-        positional, keywords = _children(stored.get("args")), stored.get("kwargs")
+        positional = _children(stored.get("args"))
+        keywords = stored.get("kwargs")
         names = ()  # Keras 3 marks its tensors, so a bare list is never one.
     else:
         positional, keywords = _keras_2_arguments(stored, layer)
@@ -143,7 +154,8 @@ def _keras_2_arguments(stored: Any, layer: Layer) -> tuple[list[Any], Any]:
                 continue
             case _:
                 raise ModelError(f"the inbound_nodes of {layer.name} are in no form that Keras writes")
-        keywords = rest[0] if rest else keywords
+        if rest:
+            keywords = rest[0]
     return positional, keywords
 
 
@@ -158,12 +170,17 @@ def _items(whole: Argument, names: Collection[str]) -> list[Argument]:
                 return [Argument(reference._replace(dtype=config.get("dtype"), shape=config.get("shape")), keyword)]
         case [str(name), int(call), int(output)] if name in names:
             return [Argument(Reference(name, call, output), keyword)]
-    if isinstance(stored := unwrapped(value), dict):
-        children = [Argument(stored[key], f"{keyword}.{key}" if keyword else key) for key in sorted(stored)]
-    else:
+    stored = unwrapped(value)
+    if not isinstance(stored, dict):
         children = [Argument(child, keyword) for child in _children(stored)]
+    elif keyword:
+        children = [Argument(stored[key], f"{keyword}.{key}") for key in sorted(stored)]
+    else:
+        children = [Argument(stored[key], key) for key in sorted(stored)]
     items = [item for child in children for item in _items(child, names)]
-    return items if any(isinstance(item.value, Reference) for item in items) else [whole]
+    if any(isinstance(item.value, Reference) for item in items):
+        return items
+    return [whole]
 
 
 def _counted_from_zero(model: Layer, wiring: Wiring) -> Wiring:

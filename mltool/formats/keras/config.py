@@ -35,7 +35,7 @@ class Layer:
 
     @property
     def is_a_users_class(self) -> bool:
-        """It may be called as one of Keras's is, and do something else. Legacy files do not always tell."""
+        """Such a class may have the name of one of Keras's, and do something else. Legacy files do not always tell."""
         if ">" in self.entry.get("class_name", ""):
             return True
         return "module" in self.entry and str(self.entry["module"]).partition(".")[0] not in _LIBRARIES
@@ -43,7 +43,9 @@ class Layer:
     def wrapped(self, key: str) -> Layer | None:
         """The layer that the config holds under this key, as a wrapper's `layer` or an RNN's `cell`."""
         entry: Any = self.config.get(key)
-        return layer_of(entry) if _is_an_entry(entry) else None
+        if not _is_an_entry(entry):
+            return None
+        return layer_of(entry)
 
     def descendants(self) -> Iterator[Layer]:
         for layer in self.layers:
@@ -63,7 +65,7 @@ def model_of(config: Any) -> Layer:
 
 
 def _require_shallow(config: Any) -> None:
-    """Everything that walks a config may then recurse."""
+    """With the depth bounded here, everything else that walks a config may recurse."""
     level = [config]
     for _ in range(limits.NESTING):
         containers = [each.values() if isinstance(each, dict) else each for each in level]
@@ -100,4 +102,6 @@ def snake_case(class_name: str) -> str:
 def without_number(name: str) -> str:
     """Keras numbers the second and later layers of a class."""
     stem, _, number = name.rpartition("_")
-    return stem if stem and number.isdigit() else name
+    if stem and number.isdigit():
+        return stem
+    return name

@@ -24,7 +24,9 @@ _IN_CONFIG = {"Rescaling": ("scale", "offset"), "Normalization": ("mean", "varia
 
 def symbol_of(layer: Layer) -> Symbol | None:
     """One of + - * /, if that is what the layer does."""
-    return _SYMBOLS.get(str(layer.config.get("function")) if layer.class_name == "TFOpLambda" else layer.class_name)
+    if layer.class_name == "TFOpLambda":
+        return _SYMBOLS.get(str(layer.config.get("function")))
+    return _SYMBOLS.get(layer.class_name)
 
 
 def with_literals(call: Call) -> list[Argument]:
@@ -48,8 +50,10 @@ def literal_of(call: Call, argument: Argument) -> Array | None:
         return None
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
-    if _computes_in_float64(call) or (values.dtype.kind == "i" and (narrow != values).any()):
+    if _computes_in_float64(call):
         return values
+    if values.dtype.kind == "i" and (narrow != values).any():
+        return values  # Integers that float32 cannot hold.
     return narrow
 
 

@@ -80,14 +80,17 @@ def _from_hdf5(origin: Origin) -> Saved:
     if text := tree.text("", "training_config"):
         saved.stated["compile_config"] = _parsed(text, "its training_config")
     shard = _SHARD.fullmatch(origin.name)
-    if shard and origin.folder.exists(index := f"{shard[1]}.weights.json"):
-        saved.notes.append(f"this is one shard; give {index} for the whole model")
+    if shard:
+        index = f"{shard[1]}.weights.json"
+        if origin.folder.exists(index):
+            saved.notes.append(f"this is one shard; give {index} for the whole model")
     return saved
 
 
 def _from_config(origin: Origin, config: dict[str, Any]) -> Saved:
     """A .keras folder, or the text of `model.to_json()`."""
-    saved, folder = Saved(config=config), origin.folder
+    saved = Saved(config=config)
+    folder = origin.folder
     if origin.name not in (CONFIG, WEIGHTS):
         saved.lost = LostWeights("it is only a model's config")
         return saved
@@ -110,8 +113,6 @@ def _add_weights(saved: Saved, name: str, read: Callable[[], Tree]) -> None:
     try:
         saved.tree = read()
     except ModelError as error:
-        if saved.config is None:
-            raise
         saved.lost = LostWeights(f"{name}: {error.cause}", damaged=True)
 
 
@@ -185,10 +186,11 @@ def _weight_map(index: dict[str, Any]) -> dict[str, list[str]]:
         raise ModelError("its weight_map is not a JSON object")
     files_by_group = {}
     for group, files in weight_map.items():
-        names = files if isinstance(files, list) else [files]  # Early versions gave a group one file.
-        if not all(isinstance(name, str) for name in names):
+        if not isinstance(files, list):
+            files = [files]  # Early versions gave a group one file.
+        if not all(isinstance(name, str) for name in files):
             raise ModelError(f"its weight_map gives no names of files for {group}")
-        files_by_group[group] = names
+        files_by_group[group] = files
     return files_by_group
 
 

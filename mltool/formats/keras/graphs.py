@@ -38,7 +38,7 @@ class Variables(Weights):
 
 
 class _Held:
-    """The variables that are rows of a graph."""
+    """The variables that a graph holds as constants, in consecutive rows from `first_row`."""
 
     def __init__(self, graph: Graph, variables: Sequence[Variable], first_row: int) -> None:
         self._graph = graph
@@ -51,11 +51,15 @@ class _Held:
         if variable is None or variable.scale not in self.rows:
             return None
         divisor = self._graph.node(self.rows[variable.scale]).constant
-        return quantization.quantization_of(variable, constant, divisor) if divisor else None
+        if not divisor:
+            return None
+        return quantization.quantization_of(variable, constant, divisor)
 
     def unknown_layout_of(self, constant: Constant) -> str | None:
         variable = self.by_row.get(constant.node.row)
-        return quantization.why_undecoded(variable) if variable else None
+        if variable is None:
+            return None
+        return quantization.why_undecoded(variable)
 
 
 class _Input(NamedTuple):
@@ -66,25 +70,33 @@ class _Input(NamedTuple):
 
 
 class LayerGraph(Graph):
-    """A functional or a sequential model. The outermost holds the variables, since nested models may share them."""
+    """A functional or a sequential model. The outermost holds the variables, since nested models may share them.
+
+    Its rows are the calls in stored order, then the variables, and then the numbers that the config holds.
+    """
 
     holds_variables = True
 
     def __init__(self, model: Layer, binding: Binding, outer: LayerGraph | None = None) -> None:
-        super().__init__(model.name if outer else "main", Columns([], [], []), outer)
+        name = model.name if outer else "main"
+        super().__init__(name, Columns([], [], []), outer)
         self.model = model
         self._wiring = wiring_of(model)
-        self._rows: dict[tuple[str, int], int] = {}
-        self._recorded: dict[tuple[int, int], Reference] = {}
-        self._slots: dict[int, set[int]] = {}
-        self._literals: dict[int, Tensor] = {}
+        self._rows: dict[tuple[str, int], int] = {}  # By the name of a layer and the number of its call.
+        self._recorded: dict[tuple[int, int], Reference] = {}  # By row and output, a use that states its shape.
+        self._slots: dict[int, set[int]] = {}  # By row, the outputs that are known of.
+        self._literals: dict[int, Tensor] = {}  # By row.
         for call in self._wiring.calls:
             self._add_call(call)
-        variables = [] if outer else binding.read_by_layers()
+        self._main: LayerGraph = self
+        variables: list[Variable] = []
+        if outer:
+            self._main = outer._main
+        else:
+            variables = binding.read_by_layers()
         self._held = _Held(self, variables, len(self.columns.names))
         self.columns.extend(Columns.declared((variable.tensor.name for variable in variables), "constant"))
         self.aliases = self._held.aliases
-        self._main: LayerGraph = outer._main if outer else self
         # A layer that a Sequential lists twice has two entries, and the first has the variables.
         first_entries = {layer.name: layer for layer in reversed(model.layers)}
         self._inputs = [
@@ -99,11 +111,15 @@ class LayerGraph(Graph):
 
     def _add_call(self, call: Call) -> None:
         layer = call.layer
-        name = f"{layer.name}#{call.number + 1}" if call.number else layer.name
+        name = layer.name
+        if call.number:
+            name = _name_of_later_call(name, call.number)
         if layer.class_name != "InputLayer":
             row = self.columns.append(name, layer.class_name, "op")
+        elif layer.entry:
+            row = self.columns.append(name, layer.class_name, "input")
         else:  # An old Sequential has no entry for its input.
-            row = self.columns.append(name, layer.class_name if layer.entry else None, "input")
+            row = self.columns.append(name, None, "input")
         self._rows.setdefault((layer.name, call.number), row)
 
     def _wire(self, call: Call, variables: Sequence[Variable]) -> list[_Input]:
@@ -135,22 +151,27 @@ class LayerGraph(Graph):
         if isinstance(source, int):
             return Value(self.node(source), 0)
         row = self._rows.get((source.layer, source.call))
-        if row is None:
-            return Value(self.undefined(f"{source.layer}#{source.call + 1}" if source.call else source.layer), 0)
-        return Value(self.node(row), source.output)
+        if row is not None:
+            return Value(self.node(row), source.output)
+        name = source.layer
+        if source.call:
+            name = _name_of_later_call(name, source.call)
+        return Value(self.undefined(name), 0)
 
     def layer_of(self, node: Node) -> Layer | None:
         calls = self._wiring.calls
-        return calls[node.row].layer if 0 <= node.row < len(calls) else None
+        if 0 <= node.row < len(calls):
+            return calls[node.row].layer
+        return None
 
     def sole_calls(self) -> Iterator[tuple[Node, Graph]]:
-        """Of the nested models that are called just once."""
+        """Each nested model that is called just once, after the node of that call."""
         for name, nested in self._nested.items():
             if (name, 0) in self._rows and (name, 1) not in self._rows:
                 yield self.node(self._rows[name, 0]), nested
 
     def keywords_of(self, node: Node) -> tuple[str, ...]:
-        """Those by which a call is given tensors."""
+        """The keywords by which a call is given tensors."""
         if self.layer_of(node) is None:
             return ()
         arguments = self._wiring.calls[node.row].arguments
@@ -178,16 +199,21 @@ class LayerGraph(Graph):
         for index, argument in enumerate(call.arguments):
             if _is_a_setting(call, argument):
                 name = f"call.{argument.keyword or index}"
-                # The items of a list all have its keyword.
-                add_setting(attributes, f"{name}.{index}" if name in attributes else name, argument.value)
+                if name in attributes:  # The items of a list all have its keyword.
+                    name = f"{name}.{index}"
+                add_setting(attributes, name, argument.value)
         return attributes
 
     def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
         nested = self._nested.get(self._wiring.calls[node.row].layer.name)
-        return {"layers": [nested]} if nested else {}
+        if not nested:
+            return {}
+        return {"layers": [nested]}
 
     def declaration_of(self, node: Node, slot: Slot) -> Declaration:
-        name = f"{node.name}:{slot}" if slot else node.name
+        name = node.name
+        if slot:
+            name = f"{name}:{slot}"
         layer = self.layer_of(node)
         if layer and node.kind == "input":
             shape = layer.config.get("batch_shape", layer.config.get("batch_input_shape"))
@@ -214,12 +240,19 @@ class LayerGraph(Graph):
         return [name for name, count in counts.items() if count > 1]
 
 
+def _name_of_later_call(layer_name: str, number: int) -> str:
+    """Call 0 has the name of its layer. Call 1 is `dense#2`."""
+    return f"{layer_name}#{number + 1}"
+
+
 def _is_a_setting(call: Call, argument: Argument) -> bool:
     return not isinstance(argument.value, Reference) and literal_of(call, argument) is None
 
 
 def _declaration(name: str, dtype: Any, shape: Any) -> Declaration:
-    return Declaration(name, dtypes.BY_NAME.get(dtype) if isinstance(dtype, str) else None, _shape(shape))
+    if not isinstance(dtype, str):
+        return Declaration(name, None, _shape(shape))
+    return Declaration(name, dtypes.BY_NAME.get(dtype), _shape(shape))
 
 
 def _shape(stored: Any) -> PartialShape | None:

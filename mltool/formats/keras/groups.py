@@ -25,8 +25,10 @@ _VARIABLES = "vars"
 _LAYERS_OF_KERAS_2_13 = "_layer_checkpoint_dependencies"
 _LISTS_OF_LAYERS = ("layers", "_layers", "_operations", _LAYERS_OF_KERAS_2_13)
 _METRICS = ("metrics", "_metrics", "_compile_metrics", "compiled_metrics", "_loss_tracker")
+# The names of an attention's inner layers, by the attributes that hold them.
 _PROJECTIONS = {"query_dense": "query", "key_dense": "key", "value_dense": "value", "output_dense": "attention_output"}
-_KEYS_IN_CONFIG = {"forward_layer": "layer"}
+_KEYS_IN_CONFIG = {"forward_layer": "layer"}  # Where the config does not use the name of the attribute.
+_DIRECTIONS = ("forward_", "backward_")
 
 
 @dataclass
@@ -34,9 +36,9 @@ class _Group:
     """An object that Keras saved, or a list of them."""
 
     name: str | None = None  # That of its layer, where the file has it.
-    own: dict[str, Tensor] = field(default_factory=dict)
+    own: dict[str, Tensor] = field(default_factory=dict)  # Its variables, by their positions.
     children: dict[str, _Group] = field(default_factory=dict)
-    is_an_object: bool = False
+    is_an_object: bool = False  # It has a group of variables, even an empty one. A list has none.
 
     def at(self, steps: list[str]) -> _Group:
         group = self
@@ -51,7 +53,7 @@ class _Place(NamedTuple):
     path: str = ""  # As Keras joins it, which leaves functional models out.
     full_path: str = ""  # With every nested model, and without the outermost.
     reader: Layer | None = None  # The layer of the config that reads its variables.
-    role: str = ""
+    role: str = ""  # Its path within that layer.
 
 
 def has_groups_of_variables(tree: Tree) -> bool:
@@ -63,17 +65,20 @@ def _steps(path: str) -> list[str]:
 
 
 def _in_natural_order(key: str) -> tuple[str, int, str]:
+    """So that `dense` comes before `dense_2`, and that before `dense_10`."""
     stem = key.rstrip("0123456789")
     return stem.rstrip("_"), len(key), key
 
 
 def bind(tree: Tree, model: Layer | None) -> Binding:
-    root, strays = _Group(), []
+    root = _Group()
+    strays = []  # Datasets that lie in no group of variables.
     for path in tree.groups:
         *steps, last = _steps(path)
         if last == _VARIABLES:
             group = root.at(steps)
-            group.name, group.is_an_object = tree.text(path, "name"), True
+            group.name = tree.text(path, "name")
+            group.is_an_object = True
     for path, tensor in tree.datasets.items():
         *steps, position = _steps(path)
         if steps[-1:] == [_VARIABLES]:
@@ -87,15 +92,23 @@ def bind(tree: Tree, model: Layer | None) -> Binding:
 
 
 class _Binder:
-    """Walks the groups and the config side by side."""
+    """Walks the groups and the config side by side, and adds each dataset to `binding` once.
+
+    A `kind` is the class of a layer in snake case, or empty if it is unknown. A `layer` is None where there is no
+    config, or where the config does not tell of that group.
+    """
 
     def __init__(self) -> None:
         self.binding = Binding()
 
     def visit_model(self, root: _Group, model: Layer | None) -> None:
-        name = model.name if model else root.name or ""
-        place = _Place("" if _is_functional(root, model) else name)
-        self._visit(root, "model", model, place)
+        if _is_functional(root, model):
+            path = ""
+        elif model:
+            path = model.name
+        else:
+            path = root.name or ""
+        self._visit(root, "model", model, _Place(path))
         self.binding.variables.sort(key=lambda variable: bool(variable.training_state))
         if model:
             self._share(model)
@@ -121,24 +134,17 @@ class _Binder:
 
     def _visit_attribute(self, group: _Group, key: str, outer_kind: str, outer: Layer | None, place: _Place) -> None:
         key = key.lstrip("_")
-        layer = outer.wrapped(_KEYS_IN_CONFIG.get(key, key)) if outer else None
-        name = group.name or (layer.name if layer else key)
-        if layer:
-            kind = snake_case(layer.class_name)
-        elif key == "cell":
-            kind = "lstm_cell"  # All cells have the same variables.
-            name = group.name or f"{outer_kind}_cell"
-        elif key in _PROJECTIONS:
-            kind = "einsum_dense"
-            name = group.name or _PROJECTIONS[key]
-        else:
-            kind = without_number(name) if without_number(name) in NAMES else ""
+        layer = _wrapped(outer, _KEYS_IN_CONFIG.get(key, key))
+        kind, name = _kind_and_name(group, key, outer_kind, layer)
         # Keras 2 has only the wrapped layer in its config, and names the two directions after it.
         direction = key.removesuffix("layer")
-        if direction in ("forward_", "backward_") and not group.name:
-            layer = layer or (outer.wrapped("layer") if outer else None)
-            kind = snake_case(layer.class_name) if layer else kind
-            name = direction + (layer.name.removeprefix(direction) if layer else "layer")
+        if direction in _DIRECTIONS and not group.name:
+            layer = layer or _wrapped(outer, "layer")
+            if layer:
+                kind = snake_case(layer.class_name)
+                name = direction + layer.name.removeprefix(direction)
+            else:
+                name = f"{direction}layer"
         if outer and outer.layers:  # An attribute of a model, which no layer of the config reads.
             place = place._replace(reader=None)
         self._visit(group, kind, layer, _within(place, name, _is_functional(group, layer)))
@@ -149,9 +155,8 @@ class _Binder:
 
     def _visit_item(self, group: _Group, key: str, place: _Place) -> None:
         if group.is_an_object or group.children.keys() & set(_LISTS_OF_LAYERS):
-            self._visit(
-                group, without_number(key), None, _within(place, group.name or key, _is_functional(group, None))
-            )
+            inner = _within(place, group.name or key, _is_functional(group, None))
+            self._visit(group, without_number(key), None, inner)
         else:
             self._visit_list(group, place)
 
@@ -160,7 +165,8 @@ class _Binder:
         for layer, key in keys.items():
             inner = _within(place, layer.name, _is_functional(group.children[key], layer))
             if place.reader is None:  # In a wrapped model, the wrapper reads all.
-                inner = inner._replace(reader=None if layer.layers else layer, role="")
+                reader = None if layer.layers else layer
+                inner = inner._replace(reader=reader, role="")
             self._visit(group.children[key], snake_case(layer.class_name), layer, inner)
         for key in sorted(group.children.keys() - keys.values(), key=_in_natural_order):
             self._visit_item(group.children[key], key, place)
@@ -174,7 +180,9 @@ class _Binder:
         if not kind and not group.children:
             kind = kind_by_shapes(place.path.rpartition("/")[2], tensors)
         is_complete = positions == [str(number) for number in range(len(positions))]
-        names = names_by_position(kind, config, tensors) if is_complete else None
+        names = None
+        if is_complete:  # With one missing, the positions of the others would mislead.
+            names = names_by_position(kind, config, tensors)
         variables = []
         for tensor, name in zip(tensors, names or positions, strict=True):
             paths = [joined(place.path, name), joined(place.full_path, name)]
@@ -195,6 +203,27 @@ class _Binder:
                 by_layer[layer] = saved[layer.class_name, layer.name]
 
 
+def _wrapped(outer: Layer | None, key: str) -> Layer | None:
+    if outer is None:
+        return None
+    return outer.wrapped(key)
+
+
+def _kind_and_name(group: _Group, key: str, outer_kind: str, layer: Layer | None) -> tuple[str, str]:
+    """Of the layer that is the attribute `key` of another. What the file does not state is guessed from the key."""
+    if layer:
+        return snake_case(layer.class_name), group.name or layer.name
+    if key == "cell":
+        return "lstm_cell", group.name or f"{outer_kind}_cell"  # All cells have the same variables.
+    if key in _PROJECTIONS:
+        return "einsum_dense", group.name or _PROJECTIONS[key]
+    name = group.name or key
+    kind = without_number(name)
+    if kind in NAMES:
+        return kind, name
+    return "", name
+
+
 def _training_state(key: str, group: _Group) -> str | None:
     """A user's model may call a layer `pose_optimizer`. An optimizer's first variable counts its steps."""
     if key in _METRICS:
@@ -207,7 +236,9 @@ def _training_state(key: str, group: _Group) -> str | None:
 
 
 def _within(place: _Place, name: str, is_functional: bool) -> _Place:
-    path = place.path if is_functional else joined(place.path, name)
+    path = place.path
+    if not is_functional:
+        path = joined(path, name)
     return _Place(path, joined(place.full_path, name), place.reader, joined(place.role, name))
 
 
@@ -227,7 +258,9 @@ def _keys_of_layers(group: _Group, model: Layer, is_numbered_with_gaps: bool) ->
     keys: dict[Layer, str] = {}
     counts: Counter[str] = Counter()
     distinct = {layer.name: layer for layer in reversed(model.layers) if not layer.is_operator}
-    for layer in (layer for layer in model.layers if distinct.get(layer.name) is layer):
+    for layer in model.layers:
+        if distinct.get(layer.name) is not layer:
+            continue  # An operator has no group, and a layer that is listed twice has one.
         kind = snake_case(layer.class_name)
         number = counts[kind]
         counts[kind] += 1
@@ -239,5 +272,6 @@ def _keys_of_layers(group: _Group, model: Layer, is_numbered_with_gaps: bool) ->
             key = by_name[layer.name]
         if key in group.children:
             keys[layer] = key
+    # Where two layers lead to one group, the first has it.
     first_layers = {key: layer for layer, key in reversed(keys.items())}
     return {layer: key for layer, key in keys.items() if first_layers[key] is layer}

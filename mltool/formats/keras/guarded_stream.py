@@ -10,6 +10,7 @@ from mltool.files.sources import Source, Stream
 
 _GLOBAL_HEAP = b"GCOL\x01"
 _HEAP_HEADER = _OBJECT_HEADER = 16
+_FREE_SPACE = 0  # The index of the object that stands for it.
 
 
 class GuardedStream(Stream):
@@ -40,8 +41,10 @@ def _require_sound_heap(source: Source, offset: int) -> None:
     heap = source.read(offset, size)
     while position + _OBJECT_HEADER <= size:
         index, length = struct.unpack_from("<H6xQ", heap, position)
-        # Object 0 is the free space, whose length includes its header. The others are padded to 8 bytes.
-        step = _OBJECT_HEADER + -(-length // 8) * 8 if index else length
+        step = length  # That of the free space includes its header.
+        if index != _FREE_SPACE:
+            padding = -length % 8
+            step += _OBJECT_HEADER + padding
         if step < _OBJECT_HEADER or position + step > size:
             raise ModelError(f"its HDF5 structure is damaged: the heap of strings at offset {offset} is corrupt")
         position += step

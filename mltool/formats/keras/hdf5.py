@@ -43,9 +43,12 @@ class Tree:
 
     def text(self, group: str, attribute: str) -> str | None:
         texts = self.groups.get(group, {}).get(attribute)
-        return texts[0] if texts else None
+        if not texts:
+            return None
+        return texts[0]
 
     def texts(self, group: str, attribute: str) -> list[str]:
+        """With those of the numbered attributes that continue it."""
         attributes = self.groups.get(group, {})
         found = list(attributes.get(attribute, ()))
         number = 0
@@ -83,7 +86,8 @@ def _opened(source: Source) -> Iterator[Any]:
 def _cause_of(error: Exception, source: Source) -> str:
     if stated := re.search(r"truncated file.*stored_eof = (\d+)", str(error)):
         return f"its HDF5 header states {int(stated[1]):,} bytes, but there are {source.size:,}; is it truncated?"
-    return f"its HDF5 structure is damaged or truncated: {str(error).strip(chr(39)) or type(error).__name__}"
+    message = str(error).strip("'")  # A KeyError quotes its message.
+    return f"its HDF5 structure is damaged or truncated: {message or type(error).__name__}"
 
 
 def _walk(source: Source, file: Any, tree: Tree) -> None:
@@ -143,7 +147,9 @@ def _text_attributes(holder: Any, source: Source) -> dict[str, list[str]]:
 
 
 def _decoded(item: object) -> str:
-    return item.decode("utf-8", "replace") if isinstance(item, bytes) else str(item)
+    if isinstance(item, bytes):
+        return item.decode("utf-8", "replace")
+    return str(item)
 
 
 def _tensor(source: Source, path: str, dataset: Any) -> Tensor:
@@ -155,7 +161,9 @@ def _tensor(source: Source, path: str, dataset: Any) -> Tensor:
     if properties.get_external_count():
         raise ModelError(f"{path} keeps its data in another file; {_NEVER_FOLLOWED}")
     dtype, is_big_endian = _dtype_of(dataset, source)
-    shape = (0,) if dataset.shape is None else tuple(dataset.shape)
+    shape = dataset.shape
+    if shape is None:  # HDF5's null dataspace, which has no elements.
+        shape = (0,)
 
     def locate(count: int) -> Storage:
         if count == 0 and dtype is not dtypes.STRING:
@@ -196,7 +204,9 @@ def _require_decodable(properties: Any, shape: Shape, item_size: int) -> None:
     for index in range(properties.get_nfilters()):
         if (code := properties.get_filter(index)[0]) not in _FILTERS:
             raise ModelError(f"it is compressed with the HDF5 filter {code}; mltool reads gzip and lzf")
-    chunk = properties.get_chunk() if properties.get_layout() == h5py.h5d.CHUNKED else ()
+    chunk = ()
+    if properties.get_layout() == h5py.h5d.CHUNKED:
+        chunk = properties.get_chunk()
     if chunk and len(chunk) != len(shape):
         raise ModelError(f"its chunks have {len(chunk)} dimensions, but it has {len(shape)}")
     largest = max(math.prod(chunk), math.prod(shape[1:])) * item_size
@@ -215,7 +225,9 @@ class _Decoded(Storage):
         if start == stop:
             return np.empty(0, self._dtype.numpy)
         row_size = math.prod(self._shape[1:])
-        rows = slice(start // row_size, -(-stop // row_size)) if self._shape else ()
+        rows: slice | tuple[()] = ()  # The only index that a scalar takes.
+        if self._shape:
+            rows = slice(start // row_size, -(-stop // row_size))
         with _opened(self._source) as file:
             whole_rows = np.asarray(file[self._path][rows]).reshape(-1)
         values: Array = whole_rows[start % row_size :][: stop - start]

@@ -36,13 +36,18 @@ class KerasIdentity(Identity):
 
     def unlisted(self, node: Node) -> Mapping[str, Attribute]:
         """One tensor may be an attention's `key` or its `attention_mask`."""
-        keywords = node.graph.keywords_of(node) if isinstance(node.graph, LayerGraph) else ()
-        return {"keywords": keywords} if keywords else {}
+        if not isinstance(node.graph, LayerGraph):
+            return {}
+        if keywords := node.graph.keywords_of(node):
+            return {"keywords": keywords}
+        return {}
 
     def incidental_attributes(self, node: Node) -> Collection[str]:
-        """A wrapped layer has a name as well, and every layer says whether it is trainable. No other name is inner."""
+        """The name of a wrapped layer does not count. It is told from other names by the `trainable` beside it."""
         attributes = node.attributes
-        names = [key for key in attributes if key.endswith(".name") and f"{key[:-4]}trainable" in attributes]
+        names = [
+            key for key in attributes if key.endswith(".name") and key.removesuffix("name") + "trainable" in attributes
+        ]
         if node.kind == "input" and node.graph.name == "main":
             names += _SIGNATURE_OF_AN_INPUT
         return names

@@ -17,10 +17,14 @@ def is_legacy(tree: Tree) -> bool:
 
 def bind(tree: Tree, model: Layer | None) -> Binding:
     root = _MODEL if _MODEL in tree.groups else ""
-    binding, unlisted = Binding(), dict(tree.datasets)
-    layers = {layer.name: layer for layer in reversed(model.layers)} if model else {}
+    binding = Binding()
+    unlisted = dict(tree.datasets)
+    layers = {}
+    if model:
+        layers = {layer.name: layer for layer in reversed(model.layers)}  # The first of each name.
     for layer_name in dict.fromkeys([*tree.texts(root, "layer_names"), _OF_THE_MODEL_ITSELF]):
-        group, variables = joined(root, layer_name), []
+        group = joined(root, layer_name)
+        variables = []
         for name in dict.fromkeys(tree.texts(group, "weight_names")):
             path = joined(group, name)
             tensor = unlisted.pop(path, None) or absent_tensor(path, "its layer lists it, but there is no such dataset")
@@ -49,7 +53,9 @@ def _paths(stored_name: str, layer_name: str) -> list[str]:
         return [joined(layer_name, path)]
     # Keras 3 puts the name of a Sequential first, and no version that of a nested functional model.
     _, is_within, rest = f"/{path}".partition(f"/{layer_name}/")
-    return [path, joined(layer_name, rest if is_within else path)]
+    if is_within:
+        return [path, joined(layer_name, rest)]
+    return [path, joined(layer_name, path)]
 
 
 def _give(binding: Binding, layer: Layer, variables: list[Variable]) -> None:
@@ -75,7 +81,10 @@ def _name_roles(layer: Layer, variables: list[Variable]) -> None:
     for variable in variables:
         path = variable.paths[0]
         _, is_within, rest = f"/{path}".partition(f"/{layer.name}/")
-        variable.role = rest if is_within else path.split("/", 1)[-1]
+        if is_within:
+            variable.role = rest
+        else:  # The first step is some other name for the layer.
+            variable.role = path.split("/", 1)[-1]
     kind = snake_case(layer.class_name)
     # Old versions and unnamed weights have other words, such as `W`, `depthwise_kernel` and `variable_3`.
     if variables[0].role not in NAMES.get(kind, ()):

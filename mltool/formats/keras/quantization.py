@@ -27,11 +27,16 @@ def quantization_of(variable: Variable, codes: Tensor, divisor: Tensor) -> Quant
     axes = _scaled_axes(variable)
     if axes is None:
         return None
-    blocks = tuple(1 if axis in axes else max(size, 1) for axis, size in enumerate(codes.shape))
-    grid = tuple(size if axis in axes else 1 for axis, size in enumerate(codes.shape))
-    shape = grid if len(axes) > 1 else (divisor.elements,)
+    # Along a scaled axis each code has a scale of its own. Along any other, all share one.
+    blocks = [max(size, 1) for size in codes.shape]
+    grid = [1] * len(codes.shape)
+    for axis in axes:
+        blocks[axis] = 1
+        grid[axis] = codes.shape[axis]
+    shape = tuple(grid) if len(axes) > 1 else (divisor.elements,)
     scale = divisor.derived(dtypes.FLOAT32, shape, Mapped(divisor.storage, _inverse))
-    return Quantization(scale, None, axes[-1] if divisor.elements > 1 else None, codes=codes, blocks=blocks)
+    channel_axis = axes[-1] if divisor.elements > 1 else None
+    return Quantization(scale, None, channel_axis, codes=codes, blocks=tuple(blocks))
 
 
 def _inverse(divisors: Array) -> Array:
@@ -47,16 +52,23 @@ def _scaled_axes(variable: Variable) -> Shape | None:
     scale = variable.scale.tensor
     if scale.dtype.kind != "float" or not codes.elements:
         return None
-    rank = len(codes.shape)
-    options: list[Shape]
+    for axes in _possible_axes(variable):
+        if math.prod(codes.shape[axis] for axis in axes) == scale.elements:
+            return axes
+    return None
+
+
+def _possible_axes(variable: Variable) -> list[Shape]:
+    """Each set of axes that the scales of such a variable may run along."""
+    rank = len(variable.tensor.shape)
     if variable.role.endswith("embeddings"):
-        options = [(0,)] if rank == 2 else []
-    elif variable.equation:
-        options = _output_axes(variable.equation, rank)
-    else:  # A Dense, or a projection of an attention, whose outputs are its last axes.
-        options = [tuple(range(first, rank)) for first in range(1, rank)]
-    fitting = (axes for axes in options if math.prod(codes.shape[axis] for axis in axes) == scale.elements)
-    return next(fitting, None)
+        if rank != 2:
+            return []
+        return [(0,)]
+    if variable.equation:
+        return _output_axes(variable.equation, rank)
+    # A Dense, or a projection of an attention, whose outputs are its last axes.
+    return [tuple(range(first, rank)) for first in range(1, rank)]
 
 
 def _output_axes(equation: str, rank: int) -> list[Shape]:

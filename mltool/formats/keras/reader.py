@@ -22,20 +22,24 @@ _MAIN_KEYS = ("class_name", "name", "compile_config.optimizer.class_name", "comp
 
 def read(origin: Origin) -> Model:
     saved = read_saved(origin)
-    model = None if saved.config is None else model_of(saved.config)
+    model = None
+    if saved.config is not None:
+        model = model_of(saved.config)
     binding = _bind(saved, model)
     _put_distinct_paths_first(binding.variables)
     if model and not model.layers:
         saved.notes.append(f"{model.class_name} is a subclassed model: its graph is code, which the file does not hold")
     if model and not saved.lost and (bare := _without_their_variables(model, binding)):
         saved.notes.append(f"found no variables for {listed(bare)}")
-    version = saved.stated.get("keras_version")
+    producer = None
+    if version := saved.stated.get("keras_version"):
+        producer = f"Keras {version}"
     return Model(
         origin.path,
         origin.folder,
         "keras",
         _graphs(model, binding),
-        producer=f"Keras {version}" if version else None,
+        producer=producer,
         stated=_metadata(saved, model),
         semantics=KerasSemantics(),
         notes=saved.notes,

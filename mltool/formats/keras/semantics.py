@@ -74,28 +74,31 @@ class KerasSemantics(Semantics):
             return None
         roles = [role or "" for role in node.roles]
         if symbol := symbol_of(layer):
-            return Arithmetic(symbol) if len(roles) == 2 else Plain()
+            if len(roles) == 2:
+                return Arithmetic(symbol)
+            return Plain()
         match layer.class_name:
             case "BatchNormalization" | "SyncBatchNormalization":
                 epsilon = layer.config.get("epsilon")
-                return BatchNorm(epsilon if isinstance(epsilon, float) else _USUAL_EPSILON, _parts(roles))
+                if not isinstance(epsilon, float):
+                    epsilon = _USUAL_EPSILON
+                return BatchNorm(epsilon, _parts(roles))
             case "Normalization" if not layer.config.get("invert"):
                 return BatchNorm(0.0, _parts(roles))
             case "LayerScale" if len(roles) == 2:
                 return Arithmetic("*")
             case "Rescaling":
                 return _rescaling(layer, roles)
+            case "Activation" if _has_activation(layer):
+                return Plain()
             case "Activation":
-                return Plain() if _has_activation(layer) else Passthrough()
+                return Passthrough()
             case "Flatten" if layer.config.get("data_format") == "channels_first":
                 return None  # It moves the channels to the end first.
             case "Permute":
-                dims = node.attributes.get("dims")
-                return transpose((0, *dims) if isinstance(dims, tuple) else None)
+                return _permute(node)
             case "EinsumDense":
-                product = einsum(layer.config.get("equation"))
-                layout = product.kernels.get(1) if product else None
-                return _linear(layer, roles, "matrix", {"kernel": layout}) if layout else None
+                return _einsum_dense(layer, roles)
         if layer.class_name in _LINEAR:
             return _linear(layer, roles, *_LINEAR[layer.class_name])
         if layer.class_name in _WITH_VECTORS:
@@ -107,7 +110,9 @@ class KerasSemantics(Semantics):
 
     def padding(self, convolution: Node) -> Padding:
         layer = _layer_of(convolution)
-        return _PADDINGS.get(str(layer.config.get("padding")), "stated") if layer else "stated"
+        if layer is None:
+            return "stated"
+        return _PADDINGS.get(str(layer.config.get("padding")), "stated")
 
     def first_argument(self, node: Node, attribute: str) -> int | None:
         return 0
@@ -125,8 +130,9 @@ class KerasSemantics(Semantics):
         return ["/".join((*self.scope(node), node.op))]
 
     def scope(self, node: Node) -> Scope:
-        layer = node.graph.layer_of(node) if isinstance(node.graph, LayerGraph) else None
-        return tuple(re.split("[/.]", layer.name)) if layer else super().scope(node)
+        if isinstance(node.graph, LayerGraph) and (layer := node.graph.layer_of(node)):
+            return tuple(re.split("[/.]", layer.name))
+        return super().scope(node)
 
 
 def _links(call: Node, nested: Graph) -> Iterator[tuple[Node, Value]]:
@@ -141,7 +147,9 @@ def _links(call: Node, nested: Graph) -> Iterator[tuple[Node, Value]]:
 
 def _layer_of(node: Node) -> Layer | None:
     """For a wrapper, the layer that it wraps."""
-    layer = node.graph.layer_of(node) if isinstance(node.graph, LayerGraph) else None
+    if not isinstance(node.graph, LayerGraph):
+        return None
+    layer = node.graph.layer_of(node)
     while layer and layer.class_name in _WRAPPERS:
         layer = layer.wrapped("layer")
     return layer
@@ -154,13 +162,29 @@ def _has_activation(layer: Layer) -> bool:
 def _is_a_norm_of_the_last_axis(node: Node, layer: Layer) -> bool:
     axis = layer.config.get("axis", -1)
     data = node.input(0)
-    last = len(data.shape) - 1 if data and data.shape else -1
+    last = -1
+    if data and data.shape:
+        last = len(data.shape) - 1
     return layer.class_name != "PReLU" and axis in (-1, last, [-1], [last])
 
 
 def _parts(roles: Sequence[str]) -> dict[int, Part]:
     words = (role.rpartition("/")[2] for role in roles)
     return {position: _PARTS[word] for position, word in enumerate(words) if word in _PARTS}
+
+
+def _permute(node: Node) -> Passthrough:
+    dims = node.attributes.get("dims")
+    if not isinstance(dims, tuple):
+        return Passthrough(reshapes=True)
+    return transpose((0, *dims))  # Keras leaves the batch axis out.
+
+
+def _einsum_dense(layer: Layer, roles: Sequence[str]) -> Linear | None:
+    linear = einsum(layer.config.get("equation"))
+    if linear is None or 1 not in linear.kernels:  # The kernel is the equation's second operand.
+        return None
+    return _linear(layer, roles, "matrix", {"kernel": linear.kernels[1]})
 
 
 def _linear(layer: Layer, roles: Sequence[str], kind: LinearKind, layouts: Mapping[str, str]) -> Linear | None:
@@ -203,7 +227,9 @@ def _sublayers(whole: Linear, roles: Sequence[str]) -> dict[int, Linear]:
 def _sublayer_name(kind: LinearKind, role: str) -> str:
     module, _, word = role.rpartition("/")
     if kind == "convolution":
-        return "depthwise" if word == "depthwise_kernel" else "pointwise"
+        if word == "depthwise_kernel":
+            return "depthwise"
+        return "pointwise"  # The bias is added after this half.
     if kind == "matrix":
         return module.rpartition("/")[2]  # Without a wrapper's word for what it wraps.
     return module

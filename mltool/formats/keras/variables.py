@@ -12,6 +12,7 @@ from mltool.formats.keras.config import Layer, snake_case
 OPTIMIZER_STATE, METRIC_STATE = "optimizer state", "the state of a metric"
 
 _CELL = "kernel recurrent_kernel bias"
+# The variables of each class, in the order in which they are saved.
 _IN_ORDER = {
     "Dense EinsumDense Conv1D Conv2D Conv3D Conv1DTranspose Conv2DTranspose Conv3DTranspose": "kernel bias",
     "DepthwiseConv1D DepthwiseConv2D": "kernel bias",
@@ -29,8 +30,9 @@ _IN_ORDER = {
 }
 # By the class in snake case, which is all that a group's name tells.
 NAMES = {snake_case(name): words.split() for classes, words in _IN_ORDER.items() for name in classes.split()}
-_SWITCHES = {"bias": "use_bias", "gamma": "scale", "beta": "center"}
+_SWITCHES = {"bias": "use_bias", "gamma": "scale", "beta": "center"}  # The setting that turns each off.
 _OPTIONAL_AT_THE_END = ("bias", "reverse_embeddings")
+# What a layer that is trained in float8 saves after its own.
 _FLOAT8 = (
     "inputs_scale inputs_amax_history kernel_scale kernel_amax_history outputs_grad_scale outputs_grad_amax_history"
 )
@@ -91,21 +93,27 @@ def has_a_kernel(layer: Layer) -> bool:
 def _of_quantized(names: list[str], tensors: Sequence[Tensor]) -> list[str]:
     """The scale follows the bias. What methods other than int8 add keeps its number."""
     codes = names[0]
-    has_bias = "bias" in names and len(tensors) in (3, 5)
-    known = [codes, "bias", f"{codes}_scale"] if has_bias else [codes, f"{codes}_scale"]
+    known = [codes]
+    if "bias" in names and len(tensors) in (3, 5):  # Without a bias, the count is even.
+        known.append("bias")
+    known.append(f"{codes}_scale")
     return [*known, *map(str, range(len(known), len(tensors)))][: len(tensors)]
 
 
 def kind_by_shapes(name: str, tensors: Sequence[Tensor]) -> str:
     """For a layer that is an attribute of a user's class, whose own class no file records."""
     shapes = [tensor.shape for tensor in tensors]
-    if tensors[0].dtype.kind == "int" and len(shapes) > 1 and len(shapes[0]) > 1:
-        return "embedding" if "embed" in name else "dense"
+    of_a_matrix = "embedding" if "embed" in name else "dense"
+    is_quantized = tensors[0].dtype.kind == "int" and len(shapes) > 1 and len(shapes[0]) > 1
+    if is_quantized:
+        return of_a_matrix
     match shapes:
         case [(_, _)]:
-            return "embedding" if "embed" in name else "dense"
-        case [(_,), (_,)] | [(_,), (_,), (_,), (_,)] if len(set(shapes)) == 1:
-            return "layer_normalization" if len(shapes) == 2 else "batch_normalization"
+            return of_a_matrix
+        case [(_,), (_,)] if len(set(shapes)) == 1:
+            return "layer_normalization"
+        case [(_,), (_,), (_,), (_,)] if len(set(shapes)) == 1:
+            return "batch_normalization"
         case [(_, gates), (_, same), *_] if gates == same and "cell" in name:
             return "lstm_cell"
         case [(_, _, _, _), (1, 1, _, _), *_]:
@@ -118,13 +126,15 @@ def kind_by_shapes(name: str, tensors: Sequence[Tensor]) -> str:
 
 
 def link_scales(variables: Sequence[Variable], config: Mapping[str, Any]) -> None:
-    """Among the variables of one layer."""
+    """Give the quantized variables of one layer their scales, and what is needed to decode them."""
     by_role = {variable.role: variable for variable in variables}
     policy = config.get("dtype")
     if isinstance(policy, dict) and isinstance(policy.get("config"), dict):
         policy = policy["config"].get("mode") or policy["config"].get("name")
+    if not isinstance(policy, str):
+        policy = ""
     for variable in variables:
         if variable.tensor.dtype.kind == "int":
             variable.scale = by_role.get(f"{variable.role}_scale")
-            variable.policy = policy if isinstance(policy, str) else ""
+            variable.policy = policy
             variable.equation = str(config.get("equation", ""))
