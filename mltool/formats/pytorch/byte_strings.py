@@ -10,7 +10,7 @@ from mltool.files.sources import Memory, Source
 from mltool.formats.pytorch.inert import Call, StoredBytes, StoredText
 
 _BLOCK = 1 << 17
-_FIRST_OF_TWO_BYTES = (b"\xc2", b"\xc3")
+_FIRST_OF_TWO_BYTES = (b"\xc2", b"\xc3")  # In UTF-8, of the characters from 128 to 255.
 _NOT_LATIN1 = "the text that stands for its bytes is damaged"
 
 
@@ -45,8 +45,8 @@ class _Latin1(Source):
     def __init__(self, text: Source, size: int | None) -> None:
         self._text = text
         self._lock = threading.Lock()
-        # Where each block starts, in the text and in the bytes that it stands for.
-        self._text_starts, self._starts = [0], [0]
+        self._text_starts = [0]  # Where each block starts in the text,
+        self._starts = [0]  # and in the bytes that the text stands for.
         if size is None or not text.size / 2 <= size <= text.size:
             self._find_blocks(text.size)
             size = self._starts[-1]

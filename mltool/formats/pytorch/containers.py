@@ -80,7 +80,7 @@ def _read_zip(saved: Saved, archive: Archive) -> None:
 
 
 def _members_of(archive: Archive) -> tuple[dict[str, ZipInfo], list[str]]:
-    """Those in the folder that torch reads, by their names there, and the names of the others."""
+    """The members in the folder that torch reads, by their names there; and the names of the other members."""
     names = [member.filename for member in archive.members]
     pickles = [name for name in names if re.fullmatch(r"[^/]*/data\.pkl", name, re.IGNORECASE)]
     # With two candidates, torch might load a pickle other than the one that was judged. It ignores case.
@@ -94,8 +94,7 @@ def _members_of(archive: Archive) -> tuple[dict[str, ZipInfo], list[str]]:
 
 
 def _read_pickles(saved: Saved, source: Source, *, is_inner: bool = False) -> Any:
-    no_storages = NoStorages()
-    value, end = _load(saved, source, 0, no_storages, is_inner=is_inner)
+    value, end = _load(saved, source, 0, NoStorages(), is_inner=is_inner)
     if type(value) is int and value == _LEGACY_MAGIC:
         value, end = _read_legacy(saved, source, end, is_inner)
     if end < source.size:
@@ -104,6 +103,7 @@ def _read_pickles(saved: Saved, source: Source, *, is_inner: bool = False) -> An
 
 
 def _read_legacy(saved: Saved, source: Source, position: int, is_inner: bool) -> tuple[Any, int]:
+    """What follows the magic number: four more pickles, and then the storages. Returns the value and its end."""
     storages = LegacyStorages(source)
     values = []
     for _ in range(4):
@@ -124,7 +124,9 @@ def _load(saved: Saved, source: Source, start: int, storages: Storages, *, is_in
     value = machine.load()
     for call in machine.calls:
         if call.name == _INNER_FILE:
-            content = source_of(call.arguments[0]) if call.arguments else None
+            content = None
+            if call.arguments:
+                content = source_of(call.arguments[0])
             if content is None or is_inner:
                 raise ModelError(f"its pickle gives {_INNER_FILE} something other than the bytes of a storage")
             saved.inner_files[call] = _read_pickles(saved, content, is_inner=True)

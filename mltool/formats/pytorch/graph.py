@@ -18,7 +18,7 @@ _PACKED_WORDS = {"0": "weight", "1": "bias"}
 
 
 class _TorchWeights(Weights):
-    """`scales` are those of the tensors that torch itself has quantized."""
+    """Weights of which only those in `scales` are quantized, by torch itself."""
 
     def __init__(
         self, tensors: Mapping[str, Tensor], aliases: Mapping[str, tuple[str, ...]], scales: Mapping[str, Scales]
@@ -36,20 +36,22 @@ class _TorchWeights(Weights):
 def graph_of(origin: Origin, contents: Contents) -> Weights:
     tensors: dict[str, Tensor] = {}
     scales: dict[str, Scales] = {}
-    others: dict[str, list[str]] = {}
+    others: dict[str, list[str]] = {}  # The other names of a tensor, by its first.
     first_names: dict[Hashable, str] = {}
     for name, rebuilt in contents.tensors.items():
         tensor = rebuilt.tensor
         # Empty tensors may share a storage by chance, and what belongs to the training never names a weight.
-        is_tie = tensor.elements and name not in contents.training_state
-        first = first_names.setdefault(rebuilt.identity, name) if is_tie else name
+        first = name
+        if tensor.elements and name not in contents.training_state:
+            first = first_names.setdefault(rebuilt.identity, name)
         if first == name:
             tensors[name] = Tensor(name, tensor.dtype, tensor.shape, tensor.storage)
             if rebuilt.scales:
                 scales[name] = rebuilt.scales
         else:
             others.setdefault(first, []).append(name)
-        if (other := _other_name(name, contents)) and other not in contents.tensors:
+        other = _other_name(name, contents)
+        if other and other not in contents.tensors:
             others.setdefault(first, []).append(other)
     aliases = {name: tuple(names) for name, names in others.items()}
     graph = _weights(origin, tensors, aliases, scales)

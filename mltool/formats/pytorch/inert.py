@@ -67,6 +67,7 @@ DICT = Name("builtins.dict")
 SET = Name("builtins.set")
 
 _MAPPINGS = {"builtins.dict", "collections.OrderedDict", "collections.defaultdict"}
+_MOST_INTEGERS = 1024
 
 
 def is_mapping(value: object) -> bool:
@@ -84,6 +85,6 @@ def integers(value: object) -> tuple[int, ...] | None:
     """A shape or strides, which may be a torch.Size."""
     if isinstance(value, Call) and value.name == "torch.Size" and len(value.arguments) == 1:
         value = value.arguments[0]
-    if isinstance(value, tuple | list) and len(value) <= 1024 and all(type(item) is int for item in value):
+    if isinstance(value, tuple | list) and len(value) <= _MOST_INTEGERS and all(type(item) is int for item in value):
         return tuple(value)
     return None

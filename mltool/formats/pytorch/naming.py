@@ -46,16 +46,19 @@ class _Place(NamedTuple):
 
 
 class Walk:
-    """`lone_name` is for a tensor or a value that was saved by itself."""
+    """Names all that one file holds. Its work is bounded by the file's size, however often a value is shared.
+
+    `lone_name` is for a tensor or a value that was saved by itself, and so has no path.
+    """
 
     def __init__(self, saved: Saved, lone_name: str, is_paddle: bool) -> None:
         self._saved, self._lone_name = saved, lone_name
         self._is_paddle = is_paddle or _PADDLE_NAMES in fields_of(saved.root)
         self._rebuilder = Rebuilder(saved)
         self._contents = Contents()
-        self._ancestors: set[int] = set()
-        self._references: list[tuple[_Place, Rebuilt]] = []
-        self._paths: dict[str, tuple[str, ...]] = {}
+        self._ancestors: set[int] = set()  # The ids of the objects that are being visited.
+        self._references: list[tuple[_Place, Rebuilt]] = []  # The tensors at places that only refer.
+        self._paths: dict[str, tuple[str, ...]] = {}  # Of each tensor, by its name.
         self._not_run: dict[str, str] = {}  # By name, the call that would make it of tensors.
         self._unread: list[str] = []
         # Without shared references, a pickle has fewer values than opcodes.
@@ -117,7 +120,9 @@ class Walk:
         self._spend(len(items) // _CHARACTERS_A_VALUE)
         numbers = []
         for item in items:
-            array = numpy_arrays.pickled_array(item) if isinstance(item, Call) else None
+            array = None
+            if isinstance(item, Call):
+                array = numpy_arrays.pickled_array(item)
             if array and array.shape is None and array.dtype:
                 numbers.append(numpy_arrays.scalar_value(array, array.dtype))
             elif objects.is_scalar(item):
@@ -129,8 +134,9 @@ class Walk:
     def _visit_call(self, call: Call, place: _Place) -> None:
         self._spend(len(call.entries) // _CHARACTERS_A_VALUE)
         if inner := objects.unwrapped(call):
-            self._visit(inner[0], place)
-            self._visit_children(objects.attributes_of(inner[1]), place)
+            value, state = inner
+            self._visit(value, place)
+            self._visit_children(objects.attributes_of(state), place)
         elif array := numpy_arrays.pickled_array(call):
             self._visit_array(array, call, place)
         elif (items := objects.items_of(call)) is not None:
@@ -141,11 +147,12 @@ class Walk:
             count = len(self._contents.tensors)
             unsaved = objects.unsaved_buffers_of(call)
             self._visit_children(children, place, unsaved)
+            holds_tensors = len(self._contents.tensors) > count
             is_computed = call.arguments and not is_mapping(call)
-            if call.name.startswith("torch._utils._rebuild") or (is_computed and len(self._contents.tensors) > count):
+            if call.name.startswith("torch._utils._rebuild") or (is_computed and holds_tensors):
                 self._not_run[self._name(place)] = call.name
         elif place.path:
-            self._add_value([], place)
+            self._add_value([], place)  # An empty dict.
 
     def _visit_array(self, array: PickledArray, call: Call, place: _Place) -> None:
         dtype = array.dtype
@@ -158,7 +165,10 @@ class Walk:
         elif isinstance(array.data, list):
             self._visit(array.data, place)  # An array of objects.
         elif strings := numpy_arrays.strings_of(array):
-            self._add_value(strings[0] if array.shape is None else strings, place)
+            if array.shape is None:
+                self._add_value(strings[0], place)
+            else:
+                self._add_value(strings, place)
         else:
             self._add_unread(f"a numpy array of {array.code}", place)
 
@@ -196,7 +206,8 @@ class Walk:
         if place.only_refers:
             self._references.append((place, rebuilt))
             return
-        contents, name = self._contents, self._name(place)
+        contents = self._contents
+        name = self._name(place)
         while name in contents.tensors:  # The key a.b, and the key b under a.
             name = f"{name}#{len(contents.tensors)}"
         contents.tensors[name] = rebuilt
@@ -218,12 +229,16 @@ class Walk:
                 self._add_tensor(rebuilt, place._replace(only_refers=False))
 
     def _find_records(self) -> None:
-        """Only a dict that has the model under a key has any. In a state dict or a module, all is the model's."""
+        """Mark the tensors that record the training, such as a last loss.
+
+        Only a dict that has the model under a key has any. In a state dict or a module, all is the model's.
+        """
         if not is_mapping(self._saved.root):
             return
         tensors = self._contents.tensors
         kinds = {name: training.record_kind(path, tensors[name].tensor) for name, path in self._paths.items() if path}
-        if any(len(self._paths[name]) > 1 for name, kind in kinds.items() if kind is None):
+        has_model_under_a_key = any(len(self._paths[name]) > 1 for name, kind in kinds.items() if kind is None)
+        if has_model_under_a_key:
             self._contents.training_state.update((name, kind) for name, kind in kinds.items() if kind)
 
     def _notes(self) -> list[str]:

@@ -40,7 +40,9 @@ class PickledArray(NamedTuple):
         if parts := re.fullmatch(r"([iufc])(\d\d?)", self.code):
             name = f"{_KINDS[parts[1]]}{8 * int(parts[2])}"
         dtype = dtypes.BY_NAME.get(name)
-        return dtype if dtype and dtype.bits else None
+        if dtype is None or not dtype.bits:
+            return None
+        return dtype
 
 
 def pickled_array(call: Call) -> PickledArray | None:
@@ -48,25 +50,26 @@ def pickled_array(call: Call) -> PickledArray | None:
         return None
     match call.name, call.arguments, call.state:
         case (name, _, (_, sizes, dtype, is_fortran, data)) if name == _RECONSTRUCT:
-            return _described(dtype, sizes, "F" if is_fortran else "C", data)
+            return _described(dtype, sizes, data, is_fortran=bool(is_fortran))
         case (name, (data, dtype, sizes, "C" | "F" as order, *_), _) if name == _FROM_BUFFER:
-            return _described(dtype, sizes, order, data)
+            return _described(dtype, sizes, data, is_fortran=order == "F")
         case (name, (data, dtype, sizes, "K", axes), _) if name == _FROM_BUFFER:
-            return _permuted(_described(dtype, sizes, "C", data), integers(axes))
+            return _permuted(_described(dtype, sizes, data), integers(axes))
         case (name, (dtype, data), _) if name == _SCALAR:
-            array = _described(dtype, (), "C", data)
-            return array and array._replace(shape=None)
+            if array := _described(dtype, (), data):
+                return array._replace(shape=None)
     return None
 
 
-def _described(dtype: Any, sizes: Any, order: str, data: Any) -> PickledArray | None:
+def _described(dtype: Any, sizes: Any, data: Any, *, is_fortran: bool = False) -> PickledArray | None:
     shape = integers(sizes)
     match dtype:
         case Call(name="numpy.dtype", arguments=(str(code) | Name(text=code), *_), state=(_, byte_order, *_)):
             if shape is not None:
                 axes = tuple(range(len(shape)))
-                code = code.removeprefix("ml_dtypes.")
-                return PickledArray(code, byte_order == ">", shape, axes[::-1] if order == "F" else axes, data)
+                if is_fortran:
+                    axes = axes[::-1]
+                return PickledArray(code.removeprefix("ml_dtypes."), byte_order == ">", shape, axes, data)
     return None
 
 
@@ -85,34 +88,38 @@ def array_tensor(array: PickledArray, dtype: DType) -> Tensor:
         size = count * dtype.item_size
         source = source_of(array.data, size)
         if source is None or source.size != size:
-            raise ModelError(
-                f"{count} {dtype} elements need {size} bytes, but {source.size if source else 0} are stored"
-            )
+            stored_size = source.size if source else 0
+            raise ModelError(f"{count} {dtype} elements need {size} bytes, but {stored_size} are stored")
         storage = Raw(source, 0, count, dtype, array.is_big_endian)
         if list(array.axes) == sorted(array.axes):
             return storage
         stored = Strides.row_major(tuple(shape[axis] for axis in array.axes))
-        return Strided(
-            storage, stored.transposed([array.axes.index(axis) for axis in range(len(shape))]), is_whole=True
-        )
+        order = [array.axes.index(axis) for axis in range(len(shape))]
+        return Strided(storage, stored.transposed(order), is_whole=True)
 
     return stored_tensor("", dtype, shape, locate)
 
 
 def scalar_value(array: PickledArray, dtype: DType) -> bool | int | float | str:
-    value = array_tensor(array, dtype).storage.read(0, 1).astype(dtype.widened).item()
-    return str(value) if isinstance(value, complex) else value
+    value: bool | int | float | complex = array_tensor(array, dtype).storage.read(0, 1).astype(dtype.widened).item()
+    if isinstance(value, complex):
+        return str(value)
+    return value
 
 
 def strings_of(array: PickledArray) -> list[str] | None:
     """The items of an array of text, in stored order. None for any other."""
     parts = re.fullmatch(r"([US])([1-9]\d{0,8})", array.code)
-    source = source_of(array.data) if parts else None
-    if parts is None or source is None:
+    if parts is None:
         return None
-    encoding, width = "utf-8", int(parts[2])
+    source = source_of(array.data)
+    if source is None:
+        return None
+    encoding = "utf-8"
+    width = int(parts[2])
     if parts[1] == "U":
-        encoding, width = "utf-32-be" if array.is_big_endian else "utf-32-le", 4 * width
+        encoding = "utf-32-be" if array.is_big_endian else "utf-32-le"
+        width *= 4
     if source.size != width * math.prod(array.shape or ()):
         return None
     data = source.read(0, source.size)

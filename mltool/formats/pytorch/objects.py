@@ -85,7 +85,9 @@ def children_of(call: Call) -> list[Child]:
     if is_mapping(call):
         # A state dict's `_metadata` has the versions of its modules, and is no entry.
         attributes = [child for child in attributes_of(call.state) if child[0] != "_metadata"]
-        arguments = () if call.name == "collections.defaultdict" else call.arguments
+        arguments = call.arguments
+        if call.name == "collections.defaultdict":
+            arguments = ()  # Its factory is nothing that it holds.
         return [*positions_of([*arguments, *call.items]), *_entries_of(call), *attributes]
     children = [(CLASS_KEY, call.callee), *positions_of([*call.arguments, *call.items]), *_entries_of(call)]
     if is_module(call):
@@ -116,10 +118,11 @@ def is_module(call: Call) -> bool:
 
 
 def unsaved_buffers_of(module: Call) -> set[str]:
-    """Those that its state dict leaves out."""
+    """The names of the buffers that its state dict leaves out."""
     names = fields_of(module.state).get("_non_persistent_buffers_set")
-    items = items_of(names) if isinstance(names, Call) else None
-    return {item for item in items or () if isinstance(item, str)}
+    if not isinstance(names, Call):
+        return set()
+    return {item for item in items_of(names) or () if isinstance(item, str)}
 
 
 def _module_children(state: Call) -> Iterator[Child]:
@@ -133,8 +136,10 @@ def _module_children(state: Call) -> Iterator[Child]:
 
 
 def _as_dict(mapping: Call) -> Call:
-    inner = unwrapped(mapping)
-    return inner[0] if inner else mapping
+    """Python 2 gave an OrderedDict its entries as an argument."""
+    if inner := unwrapped(mapping):
+        mapping, _ = inner
+    return mapping
 
 
 def _is_empty(value: object) -> bool:
@@ -149,7 +154,9 @@ def _entries_of(call: Call) -> list[Child]:
     entries = {}
     for position, (key, value) in enumerate(call.entries):
         text = _key_text(key)
-        entries[type(key), f"#{position}" if text is None else text] = value
+        if text is None:
+            text = f"#{position}"
+        entries[type(key), text] = value
     return [(text, value) for (_, text), value in entries.items()]
 
 
@@ -163,7 +170,6 @@ def _key_text(key: Any) -> str | None:
         return repr(key)
     if isinstance(key, StoredText):
         return key.read()
-    source = source_of(key) if isinstance(key, StoredBytes | Call) else None
-    if source:
+    if isinstance(key, StoredBytes | Call) and (source := source_of(key)):
         return decode(source.read(0, source.size))
     return None

@@ -28,12 +28,13 @@ def read(origin: Origin) -> Model:
         contents.tensors = read_unindexed(origin.folder, shard, read_shard, contents.notes)
     else:
         contents = _read_file(origin, imports)
+    producer = "paddle" if contents.program_names else None
     return Model(
         origin.path,
         origin.folder,
         "pytorch",
         [graph_of(origin, contents)],
-        producer="paddle" if contents.program_names else None,
+        producer=producer,
         stated=contents.metadata,
         notes=contents.notes,
         pickled_names=imports,
@@ -49,7 +50,7 @@ def _read_file(origin: Origin, imports: list[PickledName], shard: str | None = N
     contents = Walk(saved, stem or "#0", is_paddle=suffix in (".pdparams", ".pdopt")).contents()
     if saved.code_digest:
         contents.metadata.add(CODE_KEY, saved.code_digest)
-    contents.notes[:0] = dict.fromkeys(saved.notes)
+    contents.notes = [*dict.fromkeys(saved.notes), *contents.notes]
     return contents
 
 

@@ -20,6 +20,8 @@ COMPRESSED = {
     "torch.sparse_bsc": (False, True),
 }
 _MISFIT = "the indices and values of the sparse tensor do not fit its shape"
+# A part is read whole, and with strides of 0 it may claim any size. It may outgrow its bytes by this many.
+_MOST_EXPANSION = 1 << 24
 
 
 def sparse_storage(layout: str, indices: Sequence[Tensor], values: Tensor, shape: Shape) -> Storage:
@@ -28,7 +30,7 @@ def sparse_storage(layout: str, indices: Sequence[Tensor], values: Tensor, shape
     for part in parts:
         if part.storage.fault:
             raise ModelError(part.storage.fault)
-        if part.dense_bytes > part.storage.stored_bytes + (1 << 24):
+        if part.dense_bytes > part.storage.stored_bytes + _MOST_EXPANSION:
             raise ModelError("a part of the sparse tensor is far larger than what is stored of it")
     if any(part.dtype.kind != "int" for part in indices):
         raise ModelError("the indices of the sparse tensor are not integers")
@@ -71,10 +73,15 @@ def _compressed_positions(layout: str, pointers: Array, indices: Array, value_sh
     rank = len(batch)
     if not pointers.ndim or indices.ndim != pointers.ndim or len(shape) < rank + 2:
         raise ModelError(_MISFIT)
-    stored_block = value_shape[rank + 1 : rank + 3] if has_blocks else ()
-    block, dense, count = stored_block or (1, 1), shape[rank + 2 :], indices.shape[-1]
+    stored_block: Shape = ()
+    if has_blocks:
+        stored_block = value_shape[rank + 1 : rank + 3]
+    block = stored_block or (1, 1)
+    dense = shape[rank + 2 :]
+    count = indices.shape[-1]
     if len(block) != 2 or 0 in block or value_shape != (*batch, count, *stored_block, *dense):
         raise ModelError(_MISFIT)
+    # The pointers run along one axis of the grid of blocks, and the indices along the other.
     pointed, indexed = (0, 1) if by_rows else (1, 0)
     grid = [shape[rank + axis] // block[axis] for axis in (0, 1)]
     if shape[:rank] != batch or indices.shape[:-1] != batch or pointers.shape[-1] != grid[pointed] + 1:

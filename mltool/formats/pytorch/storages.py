@@ -55,7 +55,7 @@ class StorageReference:
 
 
 class Storages(ABC):
-    """Those of one pickle."""
+    """The storages of one pickle. `resolve` collects the references to them, and no byte is read until `open`."""
 
     is_big_endian = False
 
@@ -86,14 +86,14 @@ class Storages(ABC):
 
 
 class NoStorages(Storages):
-    """Of a pickle that torch.save did not write."""
+    """For a pickle that torch.save did not write. It may refer to storages, but none can be opened."""
 
     def open(self, key: str) -> Source:
         raise ModelError("its values are not in this pickle; give the whole file that torch.save wrote")
 
 
 class ZipStorages(Storages):
-    """Each is a member of one folder of the archive."""
+    """Each storage is a member of one folder of the archive, named after its key."""
 
     def __init__(self, archive: Archive, members: dict[str, ZipInfo], folder: str, is_big_endian: bool) -> None:
         super().__init__()
@@ -130,7 +130,7 @@ class LegacyStorages(Storages):
         self._starts: dict[str, int] = {}
 
     def lay_out(self, keys: list[str], start: int) -> int:
-        """Returns where the last one ends."""
+        """Place the storages one after another from `start`. Returns where the last one ends."""
         for key in keys:
             reference = self.references.get(key)
             if reference is None or not reference.dtype.bits:
@@ -142,7 +142,8 @@ class LegacyStorages(Storages):
     def open(self, key: str) -> Source:
         if key not in self._starts:
             raise ModelError(f"its values should be in the storage {key}, which the file lacks")
-        start, reference = self._starts[key], self.references[key]
+        reference = self.references[key]
+        start = self._starts[key]
         first = start + _COUNT_BYTES
 
         def locate() -> int:

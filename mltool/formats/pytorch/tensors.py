@@ -34,7 +34,7 @@ class Rebuilt:
 
 
 class Rebuilder:
-    """For the values of one file."""
+    """Recognises the tensors among the values of one file. `_REBUILDERS` gives the method for each torch function."""
 
     def __init__(self, saved: Saved) -> None:
         self._inner_files = saved.inner_files
@@ -53,21 +53,26 @@ class Rebuilder:
     def _storage(self, value: Any) -> StorageReference | None:
         if isinstance(value, Call):
             value = self._inner_files.get(value)
-        return value if isinstance(value, StorageReference) else None
+        if isinstance(value, StorageReference):
+            return value
+        return None
 
     def _view(self, storage: Any, dtype: DType | None, offset: Any, sizes: Any, steps: Any) -> Rebuilt:
-        reference, shape, strides = self._storage(storage), integers(sizes), integers(steps)
+        reference = self._storage(storage)
+        shape, strides = integers(sizes), integers(steps)
         if reference is None or shape is None or strides is None or type(offset) is not int:
             raise ModelError(_MALFORMED)
         reference.storages.used.add(reference.key)
-        element_type, where = dtype or reference.dtype, Strides(shape, strides, offset)
+        element_type = dtype or reference.dtype
+        where = Strides(shape, strides, offset)
         tensor = stored_tensor("", element_type, shape, lambda _: view_of(reference, element_type, where))
         return Rebuilt(tensor, (reference.storages, reference.key, reference.offset, element_type, where))
 
     def plain(self, call: Call) -> Rebuilt:
         match call.arguments:
             case (storage, offset, shape, strides, *rest):
-                return _with_flags(self._view(storage, None, offset, shape, strides), rest[2:])
+                flags = rest[2:]  # After requires_grad and the hooks, which the oldest files lack.
+                return _with_flags(self._view(storage, None, offset, shape, strides), flags)
         raise ModelError(_MALFORMED)
 
     def of_untyped_storage(self, call: Call) -> Rebuilt:
@@ -85,12 +90,14 @@ class Rebuilder:
         raise ModelError(_MALFORMED)
 
     def _scales(self, parameters: Any) -> tuple[Scales, Hashable]:
+        """With their part of the tensor's identity."""
         match parameters:
             case (Name(text="torch.per_tensor_affine"), float(scale), int(zero_point)) if abs(zero_point) < 1 << 63:
                 return Scales(tensor_of("scale", scale), tensor_of("zero_point", zero_point)), (scale, zero_point)
             case (Name(text=scheme), scale, zero_point, int(axis)) if scheme in _PER_CHANNEL:
-                first, second = self._part(scale), self._part(zero_point)
-                return Scales(first.tensor, second.tensor, axis), (first.identity, second.identity, axis)
+                scales, zero_points = self._part(scale), self._part(zero_point)
+                identity = (scales.identity, zero_points.identity, axis)
+                return Scales(scales.tensor, zero_points.tensor, axis), identity
         raise ModelError("its scheme of quantization is not one that mltool knows")
 
     def _part(self, value: Any) -> Rebuilt:
@@ -102,12 +109,20 @@ class Rebuilder:
     def sparse(self, call: Call) -> Rebuilt:
         match call.arguments:
             case (Call(arguments=(str(layout),)) | Name(text=layout), tuple(data)):
-                count = 2 if layout == sparse.COORDINATES else 3
-            case _:
-                raise ModelError(_MALFORMED)
-        if layout != sparse.COORDINATES and layout not in sparse.COMPRESSED:
+                return self._sparse(layout, data)
+        raise ModelError(_MALFORMED)
+
+    def _sparse(self, layout: str, data: tuple[Any, ...]) -> Rebuilt:
+        """`data` has the tensors that it is made of, and then its shape."""
+        if layout == sparse.COORDINATES:
+            count = 2  # Coordinates and values.
+        elif layout in sparse.COMPRESSED:
+            count = 3  # Pointers, indices and values.
+        else:
             raise ModelError(f"its layout {layout} is not one that mltool knows")
-        shape = integers(data[count]) if len(data) > count else None
+        if len(data) <= count:
+            raise ModelError(_MALFORMED)
+        shape = integers(data[count])
         if shape is None:
             raise ModelError(_MALFORMED)
         parts = [self._part(part) for part in data[:count]]
@@ -143,7 +158,9 @@ def _dtype(name: Name) -> DType:
 
 def _with_flags(stored: Rebuilt, optional: list[Any]) -> Rebuilt:
     """torch conjugates and negates lazily, and saves a flag in place of the result."""
-    flags = fields_of(optional[0]) if optional else {}
+    if not optional:
+        return stored
+    flags = fields_of(optional[0])
     raised = sorted(flag for flag, value in flags.items() if value is True)
     if not raised:
         return stored

@@ -40,7 +40,8 @@ class Machine:
         self.position = start
         self.calls: list[Call] = []  # Also those whose result the pickle throws away.
         self._source, self._ledger, self._resolve = source, ledger, resolve
-        self._buffer, self._buffer_start = b"", start
+        self._buffer = b""
+        self._buffer_start = start
         self._stack: list[Any] = []
         self._stacks_below_marks: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
@@ -71,7 +72,8 @@ class Machine:
         if start + size > len(self._buffer):
             self._require(size)
             self._buffer = self._source.peek(self.position, max(size, _BUFFER))
-            self._buffer_start, start = self.position, 0
+            self._buffer_start = self.position
+            start = 0
         self.position += size
         return self._buffer[start : start + size]
 
@@ -137,7 +139,7 @@ class Machine:
         return self._stack[-1]
 
     def pop(self) -> Any:
-        self.top()
+        self.top()  # It raises if there is none.
         return self._stack.pop()
 
     def pop_several(self, count: int) -> list[Any]:
@@ -156,11 +158,14 @@ class Machine:
     def pop_to_mark(self) -> list[Any]:
         if not self._stacks_below_marks:
             raise _Damage("it ends a group that it has not begun")
-        values, self._stack = self._stack, self._stacks_below_marks.pop()
+        values = self._stack
+        self._stack = self._stacks_below_marks.pop()
         return values
 
     def remember(self, key: int | None = None) -> None:
-        self._memo[len(self._memo) if key is None else key] = self.top()
+        if key is None:
+            key = len(self._memo)
+        self._memo[key] = self.top()
 
     def recall(self, key: int) -> Any:
         if key not in self._memo:
@@ -180,7 +185,8 @@ class Machine:
         self._object().entries.extend(_pairs(keys_and_values))
 
     def set_state(self) -> None:
-        state, target = self.pop(), self._object()
+        state = self.pop()
+        target = self._object()
         if target.state is not None:
             raise _Damage("it sets the state of an object twice")
         target.state = state
@@ -211,7 +217,7 @@ class Machine:
         return call
 
     def instance(self) -> Call:
-        self.top()
+        self.top()  # It raises if there is no callee.
         callee, *arguments = self.pop_to_mark()
         return self.call(callee, tuple(arguments))
 
@@ -224,7 +230,7 @@ class Machine:
 
 
 class _Damage(Exception):
-    """The machine adds the place."""
+    """What is wrong with one opcode. `Machine.load` makes a ModelError of it, which also says where."""
 
 
 def _pairs(values: list[Any]) -> list[tuple[Any, Any]]:
@@ -234,7 +240,7 @@ def _pairs(values: list[Any]) -> list[tuple[Any, Any]]:
 
 
 def _written_integer(line: bytes) -> int:
-    if line in (b"00", b"01"):
+    if line in (b"00", b"01"):  # False and True, before protocol 2.
         return line == b"01"
     if len(line) > 2 * _LONGEST_INTEGER:
         raise ValueError
@@ -312,6 +318,7 @@ _VALUES = _by_opcode(
         "Q": lambda m: m.persistent(m.pop()),  # BINPERSID
     }
 )
+# The opcodes that push nothing.
 _ACTIONS = _by_opcode(
     {
         "\x80": Machine.require_protocol,  # PROTO

@@ -19,11 +19,13 @@ def view_of(reference: StorageReference, dtype: DType, where: Strides) -> Storag
     shape, strides, offset = where
     if len(shape) != len(strides) or min(offset, *strides, 0) < 0:
         raise ModelError(f"its offset {offset} and strides {shape_text(strides)} do not suit its shape")
-    source, elements = reference.open(), math.prod(shape)
+    source = reference.open()
+    elements = math.prod(shape)
     if not elements:
         return Raw(source, 0, 0, dtype)
     strides = _effective(shape, strides)
     is_contiguous = strides == _effective(shape, strides_of(shape))
+    # How many elements of the storage lie from its first to its last.
     reach = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     start = (reference.offset + offset) * dtype.item_size
     size = dtype.size_of(reach)
