@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from mltool.formats.protobuf.schema import Message, is_repeated
 from mltool.model.attributes import Attribute, Float32, Symbol
 
-WEIGHTS, NETWORK = "WeightParams", "NeuralNetwork"
+_WEIGHTS_MESSAGE = "WeightParams"
+_NETWORK_MESSAGE = "NeuralNetwork"
 
 
 class Fields(NamedTuple):
@@ -29,7 +30,8 @@ def fields_of(message: Message, without: str = "") -> Fields:
 def _collect(message: Message, prefix: str, found: Fields, without: str = "") -> None:
     present = {field.name for field, _ in message.ListFields()} - {without}
     for field in message.DESCRIPTOR.fields:
-        name, oneof = prefix + field.name, field.containing_oneof
+        name = prefix + field.name
+        oneof = field.containing_oneof
         if field.name not in present:
             if not oneof and not field.message_type:
                 found.defaults[name] = _attribute(field, getattr(message, field.name))
@@ -44,15 +46,16 @@ def _collect(message: Message, prefix: str, found: Fields, without: str = "") ->
 
 def _items(name: str, field: Any, value: Any) -> Iterator[tuple[str, Message]]:
     if is_repeated(field):
-        yield from ((f"{name}.{index}", item) for index, item in enumerate(value))
+        for index, item in enumerate(value):
+            yield f"{name}.{index}", item
     else:
         yield name, value
 
 
 def _collect_inner(message: Message, path: str, found: Fields) -> None:
-    if message.DESCRIPTOR.name == WEIGHTS:
+    if message.DESCRIPTOR.name == _WEIGHTS_MESSAGE:
         found.weights[path] = message
-    elif message.DESCRIPTOR.name == NETWORK:
+    elif message.DESCRIPTOR.name == _NETWORK_MESSAGE:
         found.networks[path] = message
     else:
         _collect(message, f"{path}.", found)

@@ -33,7 +33,8 @@ class BlobFiles:
     """The weights files that a program names. `home` is the folder of its .mlmodel, with a closing slash."""
 
     def __init__(self, folder: Folder, home: str) -> None:
-        self._folder, self._home = folder, home
+        self._folder = folder
+        self._home = home
         self._sources: dict[str, Source] = {}
         self.faults: dict[str, str] = {}  # Why a file cannot be opened, by the program's name for it.
 
@@ -54,7 +55,8 @@ class BlobFiles:
         if sentinel != _SENTINEL:
             raise ModelError(f"{source.label} has no record at offset {offset}; is it damaged, or another model's?")
         # Of a type that is not in the table, only the size can be checked.
-        if (code in _TYPES or dtype in _TYPES.values()) and _TYPES.get(code) is not dtype:
+        is_in_the_table = code in _TYPES or dtype in _TYPES.values()
+        if is_in_the_table and _TYPES.get(code) is not dtype:
             found = _TYPES.get(code, f"type {code}")
             raise ModelError(f"it is {dtype}, but {source.label} has {found} there; is that another model's?")
         return dense(source, start, size, count, dtype)

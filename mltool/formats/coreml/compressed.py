@@ -46,7 +46,9 @@ class Parts:
         return tensor
 
     def get(self, name: str) -> Tensor | None:
-        return self[name] if name in self._weights else None
+        if name not in self:
+            return None
+        return self[name]
 
     def integers(self, name: str) -> Shape:
         tensor = self[name]
@@ -56,7 +58,10 @@ class Parts:
 
     @property
     def vector_axis(self) -> int:
-        return self.integers("vector_axis")[0] if "vector_axis" in self else 0
+        """The axis along which a palette's entries lie, where each is a vector."""
+        if "vector_axis" not in self:
+            return 0
+        return self.integers("vector_axis")[0]
 
 
 def real_values(weight: Weight) -> Tensor:
@@ -83,34 +88,46 @@ def _unpacked(packed: Tensor, bits: int, shape: Shape) -> Tensor:
     if packed.dtype is not dtypes.UINT8 or packed.elements != needed:
         found = f"{packed.elements} of {packed.dtype}"
         raise ModelError(f"{shape_text(shape)} in {bits} bits needs {needed} bytes, but its {packed.name} has {found}")
-    return Tensor(packed.name, dtype, shape, Packed(packed.storage, dtype) if bits < 8 else packed.storage)
+    storage = packed.storage
+    if bits < 8:
+        storage = Packed(storage, dtype)
+    return Tensor(packed.name, dtype, shape, storage)
 
 
 def _scattered(values: Tensor, mask: Tensor) -> Tensor:
     return Tensor(values.name, values.dtype, mask.shape, Scattered(values, mask))
 
 
+def _masked(values: Tensor, mask: Tensor) -> Tensor:
+    return values.derived(values.dtype, values.shape, Masked(values.storage, mask.storage))
+
+
 def _in_blocks(data: Tensor, scale: Tensor, offset: Tensor | None) -> Weight:
     """The scale has the rank of the data, and each of its elements covers a block."""
     sizes = list(zip(data.shape, scale.shape, strict=False))
-    if len(scale.shape) != len(data.shape) or any(not size or not count or size % count for size, count in sizes):
+    divides = all(size and count and size % count == 0 for size, count in sizes)
+    if len(scale.shape) != len(data.shape) or not divides:
         raise ModelError(f"its scales {shape_text(scale.shape)} do not divide its shape {shape_text(data.shape)}")
     if offset and offset.shape != scale.shape:
         raise ModelError(f"its scales are {shape_text(scale.shape)}, but its offsets {shape_text(offset.shape)}")
     blocks = tuple(size // count for size, count in sizes)
-    divided = [axis for axis, count in enumerate(scale.shape) if count > 1]
-    axis = max(divided, key=blocks.__getitem__, default=None)
+    divided_axes = [axis for axis, count in enumerate(scale.shape) if count > 1]
+    axis = max(divided_axes, key=blocks.__getitem__, default=None)  # The one with the longest blocks.
     block_size = None
     if axis is not None and blocks[axis] > 1:
         block_size = blocks[axis]
     weight = Weight(data, Quantization(scale, offset, axis, block_size, codes=data, blocks=blocks))
+    if can_be_quantized(data.dtype):
+        return weight
     # The floats from a palette may have a scale for each channel. They are no codes.
-    return weight if can_be_quantized(data.dtype) else Weight(real_values(weight))
+    return Weight(real_values(weight))
 
 
 def _affine_dequantize(parts: Parts) -> Weight:
     codes, scale, zero_point = parts["quantized_data"], parts["scale"], parts["zero_point"]
-    if scale.elements == 1 < zero_point.elements <= codes.elements and not zero_point.storage.fault:
+    # Core ML allows one scale with a zero point for each channel. A `Quantization` needs as many of each.
+    has_several_zero_points = 1 < zero_point.elements <= codes.elements
+    if scale.elements == 1 and has_several_zero_points and not zero_point.storage.fault:
         repeated = np.broadcast_to(scale.storage.read(0, 1), zero_point.elements)
         scale = Tensor(scale.name, scale.dtype, (zero_point.elements,), InMemory(repeated))
     return Weight(codes, quantization(codes, scale, zero_point, parts.integers("axis")[0]))
@@ -122,7 +139,7 @@ def _blockwise_shift_scale(parts: Parts) -> Weight:
 
 def _lut_to_dense(parts: Parts) -> Weight:
     indices, table = parts["indices"], parts["lut"]
-    if "shape" in parts:
+    if "shape" in parts:  # Up to iOS 17, the indices are packed and the palette is flat.
         bits = table.elements.bit_length() - 1
         if not 1 <= bits <= 8 or table.elements != 2**bits:
             raise ModelError(f"its palette has {table.elements} entries, and not a power of two from 2 to 256")
@@ -146,7 +163,7 @@ def _lut_to_sparse(parts: Parts) -> Weight:
     table.require_expandable()
     bits = Tensor(mask.name, dtypes.UINT8, shape, InMemory(np.arange(2, dtype=np.uint8).repeat(shape[-1])))
     wide_mask = palettized(mask, bits, parts.vector_axis)
-    return Weight(values.derived(values.dtype, values.shape, Masked(values.storage, wide_mask.storage)))
+    return Weight(_masked(values, wide_mask))
 
 
 def _sparse_blockwise_shift_scale(parts: Parts) -> Weight:
@@ -155,8 +172,7 @@ def _sparse_blockwise_shift_scale(parts: Parts) -> Weight:
     if "offset" not in parts:
         return weight
     # With an offset, the code 0 does not stand for zero.
-    values = real_values(weight)
-    return Weight(values.derived(values.dtype, values.shape, Masked(values.storage, mask.storage)))
+    return Weight(_masked(real_values(weight), mask))
 
 
 DECOMPRESSORS: dict[str, Callable[[Parts], Weight]] = {

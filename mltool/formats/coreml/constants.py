@@ -10,6 +10,7 @@ from mltool.formats.coreml import compressed, values
 from mltool.formats.coreml.context import Context
 from mltool.formats.coreml.graphs import Block, Row, Weight
 from mltool.formats.protobuf.schema import Message
+from mltool.model.declarations import Declaration
 from mltool.model.graph import Value
 from mltool.support.lazy import np
 from mltool.support.wording import shape_text
@@ -21,16 +22,22 @@ class ConstantOp:
     """Calling it gives the weight. One whose parts do not fit is still listed, and fails when it is read."""
 
     def __init__(self, context: Context, op: str, row: Row, stated: dict[str, Message]) -> None:
-        self._context, self._op, self._row, self._stated = context, op, row, stated
+        """`stated` has the parts whose values the op itself holds. Other ops produce the rest, as the row's inputs."""
+        self._context = context
+        self._op = op
+        self._row = row
+        self._stated = stated
         self._producers = {name: _constant_op(given) for name, given in row.inputs.items()}
-        steps = sum(producer.steps for producer in self._producers.values() if producer)
-        self.steps: int = 0 if op == "const" else min(steps, _MOST_STEPS) + 1
+        self._steps: int = 0  # The `constexpr_` ops that lead to the weight, counted until there are too many.
+        if op != "const":
+            earlier_steps = sum(producer._steps for producer in self._producers.values() if producer)
+            self._steps = min(earlier_steps, _MOST_STEPS) + 1
 
     def __call__(self) -> Weight:
         declared = self._row.outputs[0]
-        if self._op == "const" and "val" not in self._stated:
-            return Weight(absent_tensor(declared.name, "its op has no val"))
         if self._op == "const":
+            if "val" not in self._stated:
+                return Weight(absent_tensor(declared.name, "its op has no val"))
             return Weight(values.tensor(self._context, declared.name, self._stated["val"]))
         try:
             weight = self._decompressed()
@@ -38,15 +45,13 @@ class ConstantOp:
             if self._op not in compressed.TO_SPARSE and shape != declared.shape:
                 raise ModelError(f"its parts give the shape {shape_text(shape)}, which is not the declared one")
         except ModelError as error:
-            shape = tuple(size if isinstance(size, int) else 0 for size in declared.shape or ())
-            dtype = declared.dtype or dtypes.unknown("none")
-            return Weight(Tensor(declared.name, dtype, shape, Unreadable(error.cause)))
+            return Weight(_unreadable(declared, error.cause))
         return weight
 
     def _decompressed(self) -> Weight:
         if self._op not in compressed.DECOMPRESSORS:
             raise ModelError(f"it is compressed by {self._op}, which mltool does not know")
-        if self.steps > _MOST_STEPS:
+        if self._steps > _MOST_STEPS:
             raise ModelError(f"it is compressed by more than {_MOST_STEPS} ops")
         parts = {name: Weight(values.tensor(self._context, name, value)) for name, value in self._stated.items()}
         for name, producer in self._producers.items():
@@ -67,7 +72,8 @@ class ConstantOp:
         """A weight that was pruned first, and compressed later, keeps a copy of the mask."""
         if self._producers.get("mask") is producer:
             return True
-        own, given = self._part("mask"), producer._part("data_mask") or producer._part("indices_mask")
+        own = self._part("mask")
+        given = producer._part("data_mask") or producer._part("indices_mask")
         if own is None or given is None or own.shape != given.shape:
             return False
         return all(np.array_equal(*pair) for pair in zip(own.chunks(), given.chunks(), strict=True))
@@ -75,13 +81,25 @@ class ConstantOp:
     def _part(self, name: str) -> Tensor | None:
         if name in self._stated:
             return values.tensor(self._context, name, self._stated[name])
-        producer = self._producers.get(name)
-        return producer._row.weight.tensor if producer else None
+        if producer := self._producers.get(name):
+            return producer._row.weight.tensor
+        return None
+
+
+def _unreadable(declared: Declaration, fault: str) -> Tensor:
+    shape = tuple(size if isinstance(size, int) else 0 for size in declared.shape or ())
+    dtype = declared.dtype or dtypes.unknown("none")
+    return Tensor(declared.name, dtype, shape, Unreadable(fault))
 
 
 def _constant_op(given: list[Value]) -> ConstantOp | None:
-    node = given[0].node if len(given) == 1 else None
-    if node is None or node.kind == "undefined" or not isinstance(node.graph, Block):
+    """The op that produces an input, if that is a single constant."""
+    if len(given) != 1:
+        return None
+    node = given[0].node
+    if node.kind == "undefined" or not isinstance(node.graph, Block):
         return None
     read = node.graph.rows[node.row].read_weight
-    return read if isinstance(read, ConstantOp) else None
+    if isinstance(read, ConstantOp):
+        return read
+    return None

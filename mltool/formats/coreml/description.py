@@ -19,6 +19,7 @@ _ARRAY_TYPES = {
 }
 _SCALAR_TYPES = {"int64Type": dtypes.INT64, "doubleType": dtypes.FLOAT64, "stringType": dtypes.STRING}
 _CHANNELS = {10: 1, 20: 3, 30: 3, 40: 1}  # By colour space: grey, RGB, BGR, grey in float16.
+_FREE_SIZE = -1
 # A declaration says these, so the metadata need not.
 _DECLARED = ("Type", "multiArrayType.shape", "multiArrayType.dataType", "imageType.width", "imageType.height")
 
@@ -30,7 +31,9 @@ def declaration(feature: Message) -> Declaration:
         return Declaration(feature.name, _ARRAY_TYPES.get(array.dataType), _shape(array))
     if kind == "imageType":
         image = feature.type.imageType
-        sizes = (None, None) if image.WhichOneof("SizeFlexibility") else shape_from((image.height, image.width))
+        sizes = shape_from((image.height, image.width))
+        if image.WhichOneof("SizeFlexibility"):
+            sizes = (None, None)
         return Declaration(feature.name, None, (_CHANNELS.get(image.colorSpace), *sizes))
     if kind in _SCALAR_TYPES:
         return Declaration(feature.name, _SCALAR_TYPES[kind], ())
@@ -45,7 +48,13 @@ def _shape(array: Message) -> PartialShape | None:
     shapes = shapes or [list(array.shape)]
     if not shapes[0] or len(set(map(len, shapes))) > 1:
         return None
-    return shape_from([sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes, strict=True)])
+    return shape_from([_common_size(sizes) for sizes in zip(*shapes, strict=True)])
+
+
+def _common_size(sizes: tuple[int, ...]) -> int:
+    if len(set(sizes)) > 1:
+        return _FREE_SIZE
+    return sizes[0]
 
 
 def add_attributes(metadata: Metadata, prefix: str, attributes: dict[str, Attribute]) -> None:
@@ -71,7 +80,8 @@ def add_features(metadata: Metadata, prefix: str, description: Message) -> None:
 
 
 def metadata_of(model: Message) -> Metadata:
-    metadata, stated = Metadata(), model.description.metadata
+    stated = model.description.metadata
+    metadata = Metadata()
     metadata.add("specificationVersion", model.specificationVersion)
     if model.isUpdatable:
         metadata.add("isUpdatable", True)

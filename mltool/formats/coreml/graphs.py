@@ -47,13 +47,13 @@ class Block(Graph):
     """A reader adds its rows one by one. A name means the last value that was given it, here or further out."""
 
     lacks_weights = False  # The file with its larger tensors is missing.
-    has_unique_names = False
+    has_unique_names = False  # A program names each value once. A network's layers may overwrite a blob.
 
     def __init__(self, name: str, outer: Block | None = None) -> None:
         super().__init__(name, Columns([], [], []), outer)
         self.outer = outer
         self.rows: list[Row] = []
-        self.written: dict[str, Value] = {}
+        self.written: dict[str, Value] = {}  # The last value that this block gave each name.
         self.results: list[Value] = []
         self.side_effects: list[Node] = []
 
@@ -75,11 +75,14 @@ class Block(Graph):
 
     def find(self, name: str) -> Value | None:
         block: Block | None = self
-        while block and name not in block.written:
+        while block:
+            if name in block.written:
+                return block.written[name]
             block = block.outer
-        return block.written[name] if block else None
+        return None
 
     def look_up(self, name: str) -> Value:
+        """A name that nothing has written gives an undefined node, which `check` reports."""
         return self.find(name) or Value(self.undefined(name), 0)
 
     def constant_names(self) -> Iterable[tuple[int, str]]:

@@ -18,9 +18,11 @@ from mltool.formats.protobuf.document import Document
 from mltool.formats.protobuf.schema import Message
 from mltool.support.lazy import Array, np
 
+# The fields of bytes whose dtype is fixed. That of `rawValue` follows from the weight's quantization.
 _PAYLOADS = {"float16Value": dtypes.FLOAT16, "int8RawValue": dtypes.INT8}
 # A constant channel has the scale 0 and its value as the bias. This scale gives the same, and allows a zero point.
 _LEAST_SCALE = 2.0**-126
+_DEFAULT_KERNEL_SIZE = (3, 3)
 
 
 def _kernel(layer: Message, inputs: int, sizes: Shape) -> Shape:
@@ -30,8 +32,14 @@ def _kernel(layer: Message, inputs: int, sizes: Shape) -> Shape:
     return layer.outputChannels, inputs, *sizes
 
 
+def _kernel_2d(layer: Message) -> Shape:
+    return _kernel(layer, layer.kernelChannels, tuple(layer.kernelSize) or _DEFAULT_KERNEL_SIZE)
+
+
 def _kernel_3d(layer: Message) -> Shape:
-    inputs = layer.inputChannels if layer.isDeconvolution else layer.inputChannels // max(1, layer.nGroups)
+    inputs = layer.inputChannels
+    if not layer.isDeconvolution:
+        inputs //= max(1, layer.nGroups)
     return _kernel(layer, inputs, (layer.kernelDepth, layer.kernelHeight, layer.kernelWidth))
 
 
@@ -41,7 +49,7 @@ _RECURRENT: dict[str, Callable[[Message], Shape]] = {
 }
 # By the kind of layer, and how the name of the weight ends in lower case. Any other weight is a vector.
 _SHAPES: dict[str, dict[str, Callable[[Message], Shape]]] = {
-    "convolution": {"weights": lambda layer: _kernel(layer, layer.kernelChannels, tuple(layer.kernelSize) or (3, 3))},
+    "convolution": {"weights": _kernel_2d},
     "convolution3d": {"weights": _kernel_3d},
     "innerProduct": {"weights": lambda layer: (layer.outputChannels, layer.inputChannels)},
     "batchedMatmul": {"weights": lambda layer: (layer.weightMatrixSecondDimension, layer.weightMatrixFirstDimension)},
@@ -54,6 +62,7 @@ _SHAPES: dict[str, dict[str, Callable[[Message], Shape]]] = {
     **{kind: {"data": lambda layer: tuple(layer.shape)} for kind in ("loadConstant", "loadConstantND")},
     **dict.fromkeys(("simpleRecurrent", "gru", "uniDirectionalLSTM", "biDirectionalLSTM"), _RECURRENT),
 }
+# The fields in which a layer may state the length of its vectors.
 _VECTOR_SIZES = ("outputChannels", "outputVectorSize", "embeddingSize", "weightMatrixSecondDimension")
 
 
@@ -69,30 +78,46 @@ def _size(document: Document, message: Message, name: str) -> int:
 
 def layer_weight(document: Document, kind: str, layer: Message, name: str, message: Message) -> Weight:
     """`layer` is the message of this kind of layer, and `name` the path of `message` in it."""
-    if document.list_bytes(message, "float_data"):
-        dtype, size = dtypes.FLOAT32, document.list_bytes(message, "float_data")
-        locate: Callable[[int], Storage] = partial(_floats, document, message)
+    locate: Callable[[int], Storage]
+    if size := document.list_bytes(message, "float_data"):
+        dtype = dtypes.FLOAT32
+        locate = partial(_floats, document, message)
     else:
-        field = next((field for field in _PAYLOADS if _size(document, message, field)), "rawValue")
-        bits = message.quantization.numberOfBits or 8  # A custom layer's bytes have no quantization.
-        dtype = _PAYLOADS.get(field) or dtypes.BY_NAME.get(f"uint{bits}" if bits <= 8 else "") or dtypes.unknown(bits)
+        field, dtype = _payload(document, message)
         size = _size(document, message, field)
         locate = partial(_from_bytes, document, message, field, dtype)
-    shape = _shape(kind, layer, name) or (size * 8 // int(dtype.bits or 8),)
+    shape = _shape(kind, layer, name)
+    if not shape:  # It is a vector of all that is stored.
+        shape = (size * 8 // int(dtype.bits or 8),)
     tensor = stored_tensor(name, dtype, shape, locate)
     if dtype.kind != "int" or tensor.storage.fault:
         return Weight(tensor)
+    output_axis = 1 if getattr(layer, "isDeconvolution", False) else 0
     try:
-        return _quantized(tensor, message.quantization, axis=int(getattr(layer, "isDeconvolution", False)))
+        return _quantized(tensor, message.quantization, output_axis)
     except ModelError as error:
         return Weight(Tensor(name, dtype, shape, Unreadable(error.cause)))
+
+
+def _payload(document: Document, message: Message) -> tuple[str, DType]:
+    """The field of bytes that holds the values, and their dtype."""
+    for field, dtype in _PAYLOADS.items():
+        if _size(document, message, field):
+            return field, dtype
+    bits = message.quantization.numberOfBits or 8  # A custom layer's bytes have no quantization.
+    if bits > 8:
+        return "rawValue", dtypes.unknown(bits)
+    return "rawValue", dtypes.BY_NAME[f"uint{bits}"]
 
 
 def _shape(kind: str, layer: Message, name: str) -> Shape | None:
     for ending, shape_of in _SHAPES.get(kind, {}).items():
         if name.lower().endswith(ending):
             return shape_of(layer)
-    return next(((getattr(layer, size),) for size in _VECTOR_SIZES if hasattr(layer, size)), None)
+    for field in _VECTOR_SIZES:
+        if hasattr(layer, field):
+            return (getattr(layer, field),)
+    return None
 
 
 def _floats(document: Document, message: Message, count: int) -> Storage:
@@ -109,7 +134,8 @@ def _from_bytes(document: Document, message: Message, field: str, dtype: DType, 
         return storage
     # Here the highest bits come first. With each byte mirrored, the stream is the usual one with each code mirrored.
     stream = Mapped(Raw(source, offset, size, dtypes.UINT8), _mirrored)
-    return Mapped(Packed(stream, dtype), lambda codes: (_mirrored(codes) >> 8 - int(dtype.bits)).view(dtype.numpy))
+    unused_bits = 8 - int(dtype.bits)
+    return Mapped(Packed(stream, dtype), lambda codes: (_mirrored(codes) >> unused_bits).view(dtype.numpy))
 
 
 def _mirrored(octets: Array) -> Array:
@@ -123,7 +149,8 @@ def _quantized(codes: Tensor, stated: Message, axis: int) -> Weight:
         return Weight(palettized(codes, tensor_of("table", entries.reshape(*[1] * len(codes.shape), -1, 1))))
     if not stated.HasField("linear"):
         return Weight(codes)
-    scale, bias = np.array(stated.linear.scale, np.float32), np.array(stated.linear.bias, np.float32)
+    scale = np.array(stated.linear.scale, np.float32)
+    bias = np.array(stated.linear.bias, np.float32)
     if len(bias) not in (0, len(scale)):
         raise ModelError(f"it has {len(scale)} scales but {len(bias)} biases")
     zero_point = None

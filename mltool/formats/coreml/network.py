@@ -12,7 +12,7 @@ from mltool.formats.coreml.layer_weights import has_values, layer_weight
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import undecoded
 from mltool.model.declarations import Declaration, shape_from
-from mltool.model.graph import Value
+from mltool.model.graph import Node, Value
 
 _LOADERS = ("loadConstant", "loadConstantND")
 _WITHOUT_RESULTS = ("loopBreak", "loopContinue")
@@ -20,8 +20,10 @@ _WITHOUT_RESULTS = ("loopBreak", "loopContinue")
 
 def read_network(context: Context, model: Message, name: str, prefix: str) -> Block:
     """A network, a regressor or a classifier. `prefix` is for the keys of metadata."""
-    kind, description = model.WhichOneof("kind"), model.description
-    network, block = getattr(model, kind), context.new_block(name)
+    kind = model.WhichOneof("kind")
+    network = getattr(model, kind)
+    description = model.description
+    block = context.new_block(name)
     for feature in description.input:
         block.add_input(declaration(feature))
     declared = {feature.name: declaration(feature) for feature in description.output}
@@ -48,16 +50,19 @@ def _add_layers(context: Context, block: Block, network: Message, declared: dict
 
 
 def _declaration(layer: Message, slot: int) -> Declaration:
-    sizes = layer.outputTensor[slot].dimValue if slot < len(layer.outputTensor) else ()
-    return Declaration(layer.output[slot], None, shape_from(sizes) or None)
+    name = layer.output[slot]
+    if slot >= len(layer.outputTensor) or not layer.outputTensor[slot].dimValue:
+        return Declaration(name)
+    return Declaration(name, None, shape_from(layer.outputTensor[slot].dimValue))
 
 
 def _add_layer(context: Context, block: Block, layer: Message, kind: str, row: Row) -> None:
     parameters = getattr(layer, kind)
     fields = fields_of(parameters)
-    row.attributes, row.defaults = fields.stored.copy, fields.defaults.copy
     if layer.isUpdatable:
         fields.stored["isUpdatable"] = True
+    row.attributes = fields.stored.copy
+    row.defaults = fields.defaults.copy
     for path, message in fields.weights.items():
         read = partial(layer_weight, context.document, kind, parameters, path, message)
         if kind in _LOADERS and row.outputs:
@@ -65,19 +70,28 @@ def _add_layer(context: Context, block: Block, layer: Message, kind: str, row: R
         elif has_values(context.document, message) and not _is_switched_off(path, fields):
             row.inputs[path] = [block.add_weight(f"{layer.name}/{path}", read)]
     node = block.add(layer.name, kind, "constant" if row.read_weight else "op", row)
-    inner = {path: context.new_block(f"{layer.name}.{path}", block) for path in fields.networks}
-    for path, graph in inner.items():
-        graph.holder, row.blocks[path] = node, [graph]
-        _add_layers(context, graph, fields.networks[path], {})
-        graph.results = list(graph.written.values())
-    # The blobs that a branch or a loop writes are there for the layers after it.
-    written = dict.fromkeys(name for graph in inner.values() for name in graph.written)
-    row.outputs += map(Declaration, written)
-    if earlier := [value for value in map(block.find, written) if value]:
-        row.inputs["overwrites"] = earlier
+    if fields.networks:
+        _add_bodies(context, block, node, fields.networks)
     if kind in _WITHOUT_RESULTS:
         block.side_effects.append(node)
     block.define(node)
+
+
+def _add_bodies(context: Context, block: Block, holder: Node, networks: dict[str, Message]) -> None:
+    """Of a branch or a loop. The blobs that they write are there for later layers, so they are the holder's outputs."""
+    row = block.rows[holder.row]
+    bodies = {path: context.new_block(f"{holder.name}.{path}", block) for path in networks}
+    for path, body in bodies.items():
+        body.holder = holder
+        row.blocks[path] = [body]
+        _add_layers(context, body, networks[path], {})
+        body.results = list(body.written.values())
+    written = dict.fromkeys(name for body in bodies.values() for name in body.written)
+    row.outputs += map(Declaration, written)
+    # A body may not run, and a blob then keeps its earlier value.
+    earlier_values = [value for value in map(block.find, written) if value]
+    if earlier_values:
+        row.inputs["overwrites"] = earlier_values
 
 
 def _is_switched_off(path: str, fields: Fields) -> bool:

@@ -33,7 +33,7 @@ def read_program(context: Context, model: Message, name: str, prefix: str) -> Bl
     if default not in functions:
         raise ModelError(f"its program has no function {default}; it has {listed(sorted(functions)) or 'none'}")
     blocks = {}
-    for key in sorted(functions, key=lambda key: (key != default, key)):
+    for key in (default, *sorted(functions.keys() - {default})):
         graph_name = name if key == "main" else prefix + key
         blocks[key] = _function(context, functions[key], graph_name)
         context.metadata.add(f"{prefix}opset", functions[key].opset, main=not prefix)
@@ -46,7 +46,8 @@ def read_program(context: Context, model: Message, name: str, prefix: str) -> Bl
 
 
 def _signature(name: str, block: Block) -> Signature:
-    inputs, outputs = ({value.name: value.declaration for value in ends} for ends in (block.inputs, block.outputs))
+    inputs = {value.name: value.declaration for value in block.inputs}
+    outputs = {value.name: value.declaration for value in block.outputs}
     return Signature(name, block, inputs, outputs)
 
 
@@ -67,7 +68,9 @@ class _BlockReader:
     """Fills one graph from one block."""
 
     def __init__(self, context: Context, block: Block, message: Message) -> None:
-        self._context, self._block, self._message = context, block, message
+        self._context = context
+        self._block = block
+        self._message = message
         self._only_parts = _only_parts(message)
 
     def read(self) -> None:
@@ -76,11 +79,13 @@ class _BlockReader:
         for variable in self._message.inputs:
             block.add_input(values.declaration(variable))
         for position, op in enumerate(self._message.operations):
-            block.define(self._add(op, op.outputs[0].name if op.outputs else f"#{position}"))
+            name = op.outputs[0].name if op.outputs else f"#{position}"
+            block.define(self._add(op, name))
         block.results = [block.look_up(name) for name in self._message.outputs]
 
     def _add(self, op: Message, name: str) -> Node:
-        context, block = self._context, self._block
+        context = self._context
+        block = self._block
         holds_a_weight = op.type == "const" or op.type.startswith(compressed.PREFIX)
         stated = {entry.key: entry.value for entry in op.attributes}
         row = Row([values.declaration(variable) for variable in op.outputs])
@@ -96,7 +101,8 @@ class _BlockReader:
         kind: Kind = "op"
         if holds_a_weight and op.outputs:
             row.read_weight = ConstantOp(context, op.type, row, stated)
-            if op.type == "const" or not (name in self._only_parts or op.type in compressed.TO_SPARSE):
+            is_a_step = name in self._only_parts or op.type in compressed.TO_SPARSE  # Towards another op's weight.
+            if op.type == "const" or not is_a_step:
                 kind = "constant"
         node = block.add(name, op.type, kind, row)
         for index, inner in enumerate(op.blocks):
@@ -106,6 +112,7 @@ class _BlockReader:
         return node
 
     def _bound(self, name: str, binding: Message) -> Value:
+        """An input either names a value or holds one. One that it holds becomes a constant, called `name`."""
         if not binding.HasField("value"):
             return self._block.look_up(binding.name)
         self._open_file_of(binding.value)
@@ -116,23 +123,33 @@ class _BlockReader:
             self._context.blobs.open(value.blobFileValue.fileName)
 
     def _add_block(self, holder: Node, index: int, message: Message) -> None:
-        names = _BLOCK_NAMES.get(holder.op, ())
-        attribute = names[index] if index < len(names) else f"block{index}"
+        attribute = _block_name(holder.op, index)
         inner = self._context.new_block(f"{holder.name}.{attribute}", self._block)
         inner.holder = holder
         self._block.rows[holder.row].blocks[attribute] = [inner]
         _BlockReader(self._context, inner, message).read()
 
 
+def _block_name(op: str, index: int) -> str:
+    names = _BLOCK_NAMES.get(op, ())
+    if index < len(names):
+        return names[index]
+    return f"block{index}"
+
+
 def _only_parts(block: Message) -> set[str]:
     """The values that are read only to decompress others. Listing them would count a weight twice."""
-    parts, others = set[str](), set[str]()
+    parts: set[str] = set()
+    others: set[str] = set()
     blocks = [block]
     for each in blocks:  # An inner block may read a value of this one.
         others.update(each.outputs)
         for op in each.operations:
-            names = parts if op.type.startswith(compressed.PREFIX) else others
-            names.update(binding.name for entry in op.inputs for binding in entry.value.arguments)
+            names = (binding.name for entry in op.inputs for binding in entry.value.arguments)
+            if op.type.startswith(compressed.PREFIX):
+                parts.update(names)
+            else:
+                others.update(names)
             blocks += op.blocks
     return parts - others
 

@@ -17,6 +17,7 @@ from mltool.formats.origin import Origin, parse_json
 from mltool.formats.protobuf.document import parse_binary
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import undecoded
+from mltool.model.metadata import Metadata
 from mltool.model.model import LostWeights, Model
 
 _VERSION_KEYS = ("com.github.apple.coremltools.version", "coremltoolsVersion")
@@ -25,28 +26,42 @@ _WITH_GRAPHS = ("mlProgram", "neuralNetwork", "neuralNetworkClassifier", "neural
 
 
 def read(origin: Origin) -> Model:
-    file = origin.beside(_root_model(origin)) if origin.sample.is_json else origin
+    file = origin
+    if origin.sample.is_json:
+        file = origin.beside(_root_model(origin))
     document = parse_binary(file.source, "coreml.Model")
-    home = file.name[: file.name.rfind("/") + 1]
-    context = Context(document, BlobFiles(origin.folder, home), metadata_of(document.root))
+    context = Context(document, BlobFiles(origin.folder, _folder_of(file.name)), metadata_of(document.root))
     context.metadata.add("modelType", _kind_of(document.root), main=True)
     _read_model(context, document.root, "main", "")
-    fault = next(iter(context.blobs.faults.values()), None)
-    for block in context.blocks:
-        block.lacks_weights = bool(fault)
-    stated = context.metadata.values
+    lost = None
+    if fault := next(iter(context.blobs.faults.values()), None):
+        lost = LostWeights(fault)
+        for block in context.blocks:
+            block.lacks_weights = True
     return Model(
         origin.path,
         origin.folder,
         "coreml",
         context.blocks,
-        producer=next((f"coremltools {stated[key]}" for key in _VERSION_KEYS if key in stated), None),
+        producer=_producer(context.metadata),
         stated=context.metadata,
         signatures=context.signatures,
         semantics=CoreMlSemantics(),
         notes=context.notes,
-        lost=LostWeights(fault) if fault else None,
+        lost=lost,
     )
+
+
+def _producer(metadata: Metadata) -> str | None:
+    for key in _VERSION_KEYS:
+        if key in metadata.values:
+            return f"coremltools {metadata.values[key]}"
+    return None
+
+
+def _folder_of(name: str) -> str:
+    """With a closing slash, or empty for a file at the top."""
+    return name[: name.rfind("/") + 1]
 
 
 def _root_model(manifest: Origin) -> str:
@@ -58,7 +73,7 @@ def _root_model(manifest: Origin) -> str:
         path = None
     if not isinstance(path, str):
         raise ModelError("its manifest has no entry with a path for its rootModelIdentifier")
-    return f"{manifest.name[: manifest.name.rfind('/') + 1]}Data/{path}"
+    return f"{_folder_of(manifest.name)}Data/{path}"
 
 
 def _kind_of(model: Message) -> str:
@@ -69,7 +84,7 @@ def _kind_of(model: Message) -> str:
 
 
 def _read_model(context: Context, model: Message, name: str, prefix: str) -> Block:
-    """`prefix` is for the keys of metadata, and is empty but in a pipeline."""
+    """`prefix` is for the keys of metadata, and is empty except in a pipeline."""
     kind = _kind_of(model)
     add_features(context.metadata, prefix, model.description)
     if kind == "mlProgram":
@@ -90,13 +105,16 @@ def _stages(model: Message) -> list[tuple[str, Message]]:
     kind = _kind_of(model)
     if kind not in _PIPELINES:
         return [(kind, model)]
-    pipeline = model.pipeline if kind == "pipeline" else getattr(model, kind).pipeline
+    pipeline = getattr(model, kind)
+    if kind != "pipeline":
+        pipeline = pipeline.pipeline  # A classifier or a regressor wraps it.
     names = dict(enumerate(pipeline.names))
     return [(names.get(index) or f"model{index}", stage) for index, stage in enumerate(pipeline.models)]
 
 
 def _add_stage(context: Context, block: Block, name: str, stage: Message) -> None:
-    kind, description = _kind_of(stage), stage.description
+    kind = _kind_of(stage)
+    description = stage.description
     row = Row([declaration(feature) for feature in description.output])
     row.inputs["input"] = [block.look_up(feature.name) for feature in description.input]
     parameters = getattr(stage, kind)
@@ -107,5 +125,6 @@ def _add_stage(context: Context, block: Block, name: str, stage: Message) -> Non
         row.attributes = partial(dict, parameters=undecoded([parameters]))
     else:
         fields = fields_of(parameters)
-        row.attributes, row.defaults = fields.stored.copy, fields.defaults.copy
+        row.attributes = fields.stored.copy
+        row.defaults = fields.defaults.copy
     block.define(block.add(name, kind, "op", row))

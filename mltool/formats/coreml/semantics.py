@@ -80,7 +80,9 @@ class CoreMlSemantics(Semantics):
         return CoreMlIdentity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
-        return _behaviour(node) if node.stored else None
+        if not node.stored:
+            return None
+        return _behaviour(node)
 
     def padding(self, convolution: Node) -> Padding:
         kind = _setting(convolution, "pad_type") or convolution.attributes.get("ConvolutionPaddingType")
@@ -90,11 +92,14 @@ class CoreMlSemantics(Semantics):
         if kind == "custom" and (not isinstance(amounts, tuple) or any(amounts)):
             return "stated"
         # A layer stores only the amounts that are not 0.
-        has_amounts = any(name.startswith(("valid.", "customPadding")) for name in convolution.attributes)
-        return "stated" if has_amounts else "none"
+        if any(name.startswith(("valid.", "customPadding")) for name in convolution.attributes):
+            return "stated"
+        return "none"
 
     def first_argument(self, node: Node, attribute: str) -> int | None:
-        return 0 if node.op == "while_loop" else None
+        if node.op == "while_loop":
+            return 0
+        return None
 
     def labels(self, node: Node) -> Sequence[str]:
         return [node.name]
@@ -108,7 +113,9 @@ def _setting(node: Node, name: str) -> Attribute:
     given = node.graph.input_slots_of(node).get(name)
     if not given:
         return node.setting(name)
-    constant = given[0] and given[0].node.constant
+    if given[0] is None:
+        return None
+    constant = given[0].node.constant
     if not constant or constant.storage.fault or constant.elements > limits.RANK:
         return None
     if constant.shape:
@@ -143,8 +150,9 @@ def _behaviour(node: Node) -> Behaviour | None:
         case "batchedMatmul":
             return matrix_product(node.setting("transposeA"), node.setting("transposeB"))
         case "gather":
-            picks_rows = _setting(node, "axis") in (None, 0)
-            return Linear({0: "IO"}, (), "lookup", 1) if picks_rows else Plain(tables=(0,))
+            if _setting(node, "axis") in (None, 0):  # It picks rows, as an embedding does.
+                return Linear({0: "IO"}, kind="lookup", data=1)
+            return Plain(tables=(0,))
         case "cast":
             return cast(_setting(node, "dtype"))
         case "transpose":
@@ -175,4 +183,6 @@ def _norm(node: Node) -> Behaviour:
     if "mean" not in parts.values() or node.attributes.get("computeMeanVar"):
         return Plain(parts)
     epsilon = _setting(node, "epsilon")
-    return BatchNorm(float(epsilon) if isinstance(epsilon, float) else _USUAL_EPSILON, parts)
+    if not isinstance(epsilon, float):
+        epsilon = _USUAL_EPSILON
+    return BatchNorm(float(epsilon), parts)

@@ -63,9 +63,11 @@ def declaration(variable: Message) -> Declaration:
         stated = stated.stateType.type
     if not stated.HasField("tensorType"):
         return Declaration(variable.name)
-    tensor = stated.tensorType
-    shape = tuple(each.constant.size if each.HasField("constant") else None for each in tensor.dimensions)
-    return Declaration(variable.name, _dtype(tensor), shape if tensor.rank >= 0 else None)
+    tensor_type = stated.tensorType
+    if tensor_type.rank < 0:  # The rank is not known.
+        return Declaration(variable.name, _dtype(tensor_type))
+    shape = tuple(each.constant.size if each.HasField("constant") else None for each in tensor_type.dimensions)
+    return Declaration(variable.name, _dtype(tensor_type), shape)
 
 
 def tensor(context: Context, name: str, value: Message) -> Tensor:
@@ -75,6 +77,7 @@ def tensor(context: Context, name: str, value: Message) -> Tensor:
         return absent_tensor(name, "its value is no tensor")
     stated = value.type.tensorType
     dtype = _dtype(stated)
+    # A constant may have no free size. As -1, that is a fault in its shape.
     sizes = [each.constant.size if each.HasField("constant") else -1 for each in stated.dimensions]
     return stored_tensor(name, dtype, sizes, partial(_storage, context, value, dtype))
 
@@ -95,7 +98,8 @@ def _list(context: Context, name: str, values: list[Message]) -> Tensor:
 def _storage(context: Context, value: Message, dtype: DType, count: int) -> Storage:
     if value.HasField("blobFileValue") and dtype.bits:
         return context.blobs.storage(value.blobFileValue.fileName, value.blobFileValue.offset, count, dtype)
-    elements, document = value.immediateValue.tensor, context.document
+    document = context.document
+    elements = value.immediateValue.tensor
     kind = elements.WhichOneof("kind")
     if kind is None:
         if count:
@@ -128,4 +132,6 @@ def attribute(context: Context, name: str, value: Message) -> Attribute:
 
 def single_value(found: Tensor) -> Attribute:
     item: Attribute | bytes = found.read(0, 1).tolist()[0]
-    return decode(item) if isinstance(item, bytes) else item
+    if isinstance(item, bytes):
+        return decode(item)
+    return item
