@@ -12,9 +12,9 @@ from mltool.model.attributes import Attribute, Float32, Symbol
 
 _FLOAT = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|inf|nan)")
 _BOOLEANS = {"true": True, "false": False, "True": True, "False": False}
-ANY_RANK = "..."
+ANY_RANK = "..."  # In place of a shape whose rank is not known.
 
-# A list of one number looks like a number, and an empty one like empty text.
+# The names that decide the type. A list of one number looks like a number, and an empty one like empty text.
 _LISTS = re.compile(
     r"strides|dilations|kernel|pads_(begin|end)|output_padding|axes|rates|sizes|order|(\w+_)?shape|\w+_mask"
     r"|activations(_alpha|_beta)?|(min|max|fixed)_size|(aspect|fixed)_ratio|density|variance|anchors|mask"
@@ -30,14 +30,18 @@ def typed_attributes(stated: Mapping[str, str]) -> dict[str, Attribute]:
 def typed(name: str, text: str) -> Attribute:
     if _TEXTS.fullmatch(name) or text == ANY_RANK:
         return text
-    if _TYPES.fullmatch(name) and text != NF4 and (dtype := dtype_named(text)):
-        return Symbol(str(dtype), text)
+    if _TYPES.fullmatch(name) and text != NF4:  # NF4 keeps its spelling, since its dtype is only that of its codes.
+        dtype = dtype_named(text)
+        if dtype:
+            return Symbol(str(dtype), text)
     items = tuple(map(_item, split_list(text)))
     if _LISTS.fullmatch(name):
         return items
     if not items or any(not isinstance(item, int | float) for item in items):
         return text
-    return items if len(items) > 1 else items[0]
+    if len(items) == 1:
+        return items[0]
+    return items
 
 
 def _item(text: str) -> Attribute:
@@ -56,4 +60,6 @@ def _float(number: float) -> float:
         (narrowed,) = struct.unpack("f", struct.pack("f", number))
     except OverflowError:
         return number
-    return Float32(number) if narrowed == number else number
+    if narrowed == number:
+        return Float32(number)
+    return number

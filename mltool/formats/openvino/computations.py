@@ -45,7 +45,9 @@ def _slice(value: Value, inputs: Inputs) -> Expr:
 
 def _variadic_split(value: Value, inputs: Inputs) -> Expr:
     """One size may be -1, which takes the rest."""
-    data, (axis,), sizes = inputs[0], integers(inputs[1]), integers(inputs[2])
+    data = inputs[0]
+    (axis,) = integers(inputs[1])
+    sizes = integers(inputs[2])
     rest = data.shape[axis] - sum(size for size in sizes if size != -1)
     return shared.split(value, data, axis, [rest if size == -1 else size for size in sizes])
 

@@ -7,6 +7,7 @@ The Reshape merges groups into rows. NNCF writes this chain for all its modes, a
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -28,19 +29,19 @@ _NF4_PALETTE = Palette(
     )
 )
 _MOST_CONVERTS = 4
-_WIDEST_CODES = 32
-_WIDEST_CODEBOOK_INDEX = 8
+_WIDEST_CODES = 32  # Bits.
+_WIDEST_CODEBOOK_INDEX = 8  # Bits.
 
 
 @dataclass
 class _Chain:
-    """What was found after one constant."""
+    """The steps from a constant of codes towards its real values. Each is all that computes with the one before."""
 
     codes: Constant
     end: Node  # The last node so far.
     steps: dict[Node, int] = field(default_factory=dict)  # The position at which each reads the weight. No Convert.
     scale: Constant | None = None
-    scale_is_compressed: bool = False  # As in NVFP4, where one more factor serves the whole tensor.
+    scale_is_compressed: bool = False  # As in NVFP4, where one more scale serves the whole tensor.
     zero_point: Constant | None = None
     codebook: Constant | None = None
     group_axis: int | None = None  # The Reshape merges this axis with the next.
@@ -50,15 +51,17 @@ class _Chain:
         self.end = use.node
 
     def next_use(self, op: str) -> Use | None:
-        """If an op of this type is all that computes with the weight, after any Converts."""
+        """The next step, if an op of this type is all that computes with the weight, after any Converts."""
         node = self.end
         for _ in range(_MOST_CONVERTS):
             uses = [use for use in node.uses_by_slot.get(0, ()) if use.node.op != "ShapeOf"]
             if len(uses) != 1:
                 return None
             node = uses[0].node
+            if node.op == op:
+                return uses[0]
             if node.op != "Convert":
-                return uses[0] if node.op == op else None
+                return None
         return None
 
 
@@ -73,10 +76,16 @@ class Decompressions:
         """By the node of their codes."""
         constants = (self._graph.node(row).constant for row, _ in self._graph.constant_names())
         candidates = [each for each in constants if each and _may_be_codes(each)]
-        chains = {codes.node: chain for codes in candidates if (chain := _chain_after(codes, {}))}
-        scales = {chain.end: chain.codes for chain in chains.values() if chain.group_axis is None}
+        chains = {}
         for codes in candidates:
-            if codes.node not in chains and (chain := _chain_after(codes, scales)):
+            if chain := _chain_after(codes, {}):
+                chains[codes.node] = chain
+        # A scale may itself be the result of a chain. So the codes that are left get another try, with those as scales.
+        compressed_scales = {chain.end: chain.codes for chain in chains.values() if chain.group_axis is None}
+        for codes in candidates:
+            if codes.node in chains:
+                continue
+            if chain := _chain_after(codes, compressed_scales):
                 chains[codes.node] = chain
         return chains
 
@@ -89,7 +98,9 @@ class Decompressions:
         if not _may_be_codes(constant):
             return None
         chain = self._chains.get(constant.node)
-        palette = _NF4_PALETTE if constant.node.attributes.get("element_type") == NF4 else None
+        palette = None
+        if constant.node.attributes.get("element_type") == NF4:
+            palette = _NF4_PALETTE
         if chain is None or chain.scale is None:
             if palette is None:
                 return None
@@ -107,12 +118,17 @@ def _may_be_codes(constant: Constant) -> bool:
 
 
 def _converts(node: Node) -> int | None:
-    return 0 if node.op == "Convert" else None
+    """For the walk backwards: only a Convert hands its input on."""
+    if node.op == "Convert":
+        return 0
+    return None
 
 
 def constant_behind(value: Value | None) -> Constant | None:
     """A constant as it is, or converted to another type."""
-    return origin_of(value, _converts).node.constant if value else None
+    if value is None:
+        return None
+    return origin_of(value, _converts).node.constant
 
 
 def _chain_after(codes: Constant, compressed_scales: dict[Node, Constant]) -> _Chain | None:
@@ -132,9 +148,10 @@ def _chain_after(codes: Constant, compressed_scales: dict[Node, Constant]) -> _C
         return None
     if use.position == 1 and codes.dtype.kind == "float":
         return None  # It is the scale, in a type of 8 bits.
-    if (factor := use.node.input(1 - use.position)) is None:
+    scale = use.node.input(1 - use.position)
+    if scale is None:
         return None
-    source = origin_of(factor, _converts).node
+    source = origin_of(scale, _converts).node
     chain.scale = source.constant or compressed_scales.get(source)
     chain.scale_is_compressed = source in compressed_scales
     if not _parameters_fit(chain):
@@ -156,7 +173,9 @@ def _codebook(gather: Use, codes: Constant) -> Constant | None:
     is_an_index = codes.dtype.startswith("uint") and codes.dtype.bits <= _WIDEST_CODEBOOK_INDEX
     if gather.position != 1 or table is None or not is_an_index:
         return None
-    return table if table.dtype.kind == "float" and len(table.shape) == 1 and table.elements else None
+    if table.dtype.kind != "float" or len(table.shape) != 1 or not table.elements:
+        return None
+    return table
 
 
 def _with_rank(shape: Shape, rank: int) -> Shape:
@@ -164,7 +183,9 @@ def _with_rank(shape: Shape, rank: int) -> Shape:
 
 
 def _parameters_fit(chain: _Chain) -> bool:
-    shape, scale, zero_point = chain.codes.shape, chain.scale, chain.zero_point
+    """Whether the scale broadcasts to the codes, with one zero point for each scale or one for all."""
+    shape = chain.codes.shape
+    scale = chain.scale
     if scale is None or len(scale.shape) > len(shape):
         return False
     if scale.dtype.kind != "float" and not chain.scale_is_compressed:
@@ -172,9 +193,9 @@ def _parameters_fit(chain: _Chain) -> bool:
     grid = _with_rank(scale.shape, len(shape))
     if any(count not in (1, size) for count, size in zip(grid, shape, strict=True)):
         return False
-    if zero_point is None:
+    if chain.zero_point is None:
         return True
-    return _with_rank(zero_point.shape, len(shape)) in (grid, (1,) * len(shape))
+    return _with_rank(chain.zero_point.shape, len(shape)) in (grid, (1,) * len(shape))
 
 
 def _merged(shape: Shape, axis: int) -> Shape:
@@ -197,7 +218,9 @@ def _merged_axis(chain: _Chain, reshape: Use) -> int | None:
 
 
 def _fitted(chain: _Chain, scale: Tensor) -> Quantization:
-    codes, axis = chain.codes, chain.group_axis
+    """With the codes in the shape that the chain ends in."""
+    codes = chain.codes
+    axis = chain.group_axis
     grid = _with_rank(scale.shape, len(codes.shape))
     if axis is None:
         return quantization(codes, scale.derived(scale.dtype, grid, scale.storage), chain.zero_point)
@@ -209,7 +232,7 @@ def _fitted(chain: _Chain, scale: Tensor) -> Quantization:
 def _palette_of(codebook: Constant, codes: Constant) -> Palette:
     count = 1 << int(codes.dtype.bits)
     entries = [float(entry) for entry in codebook.read(0, min(count, codebook.elements))]
-    if not all(abs(entry) < float("inf") for entry in entries):
+    if not all(map(math.isfinite, entries)):
         raise ModelError(f"its codebook {codebook.name} has an entry that is not finite")
     # A Gather gives zero for an index past the end.
     return Palette((*entries, *[0.0] * (count - len(entries))))

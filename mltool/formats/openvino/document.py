@@ -32,8 +32,10 @@ def parse(source: Source) -> Element:
     except DefusedXmlException:
         raise ModelError("its XML has a DTD, which OpenVINO never writes and mltool never expands") from None
     except ParseError as error:
-        hint = "; is it truncated?" if error.code in _ENDS_TOO_SOON else ""
-        raise ModelError(f"it is not valid XML: {error}{hint}") from None
+        cause = f"it is not valid XML: {error}"
+        if error.code in _ENDS_TOO_SOON:
+            cause += "; is it truncated?"
+        raise ModelError(cause) from None
     except (LookupError, ValueError) as error:
         raise ModelError(f"its XML has an encoding that cannot be read: {error}") from None
     return root
@@ -42,12 +44,16 @@ def parse(source: Source) -> Element:
 def children(element: Element, group: str, tag: str) -> list[Element]:
     """Such as each `port` of the `input`. As in the runtime, only the first group counts."""
     found = element.find(group)
-    return [] if found is None else found.findall(tag)
+    if found is None:
+        return []
+    return found.findall(tag)
 
 
 def split_list(text: str) -> list[str]:
     """The items of an attribute such as `1, 3, 224`."""
-    return [item.strip() for item in text.split(",")] if text.strip() else []
+    if not text.strip():
+        return []
+    return [item.strip() for item in text.split(",")]
 
 
 def required_text(element: Element, name: str, owner: str) -> str:

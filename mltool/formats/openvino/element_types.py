@@ -24,9 +24,11 @@ _TYPES = (
     *((f"i{bits}", f"I{bits}", f"int{bits}") for bits in (4, 8, 16, 32, 64)),
     *((f"u{bits}", f"U{bits}", f"uint{bits}") for bits in (1, 2, 3, 4, 6, 8, 16, 32, 64)),
 )
-_BY_SPELLING = {spelling: name for *spellings, name in _TYPES for spelling in spellings}
+_BY_SPELLING: dict[str | None, DType] = {
+    spelling: dtypes.BY_NAME[name] for *spellings, name in _TYPES for spelling in spellings
+}
 
 
 def dtype_named(spelling: str | None) -> DType | None:
     """None for a type that is left open, or that is in no table."""
-    return dtypes.BY_NAME.get(_BY_SPELLING.get(spelling or "", ""))
+    return _BY_SPELLING.get(spelling)

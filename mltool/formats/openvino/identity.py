@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from xml.etree.ElementTree import Element
 
 from mltool.formats.openvino import unread
+from mltool.formats.openvino.attributes import ANY_RANK
 from mltool.formats.openvino.document import children
 from mltool.formats.openvino.element_types import NF4
 from mltool.formats.openvino.layers import Layer, split_names
@@ -43,7 +44,9 @@ class OpenVinoIdentity(Identity):
         for result in main.nodes_with_op(["Result"]):
             if value := result.input(0):
                 names = split_names(_layer_of(result).element.get("output_names", ""))
-                name = value.name if value.name in names or not names else names[0]
+                name = value.name
+                if names and name not in names:
+                    name = names[0]
                 yield value.declaration._replace(name=name), value
 
     def only_fetches(self, node: Node) -> bool:
@@ -53,8 +56,10 @@ class OpenVinoIdentity(Identity):
         if node.kind != "input":
             return ()
         # A body's shapes follow from its holder's inputs. A range of sizes, such as 1..8, is in no signature.
-        has_a_range = ".." in _layer_of(node).data.get("shape", "").replace("...", "")
-        return ("element_type",) if has_a_range and not _is_in_a_body(node) else ("element_type", "shape")
+        has_a_range = ".." in _layer_of(node).data.get("shape", "").replace(ANY_RANK, "")
+        if has_a_range and not _is_in_a_body(node):
+            return ("element_type",)
+        return ("element_type", "shape")
 
     def unlisted(self, node: Node) -> Mapping[str, Attribute]:
         layer = _layer_of(node)
@@ -90,4 +95,4 @@ def _hints(element: Element, place: str) -> Iterator[tuple[str, Attribute]]:
         if len(hint):
             values.append(unread.digest(hint))
         if name not in _INCIDENTAL_HINTS:
-            yield place + name, " ".join(values) or True
+            yield place + name, " ".join(values) or True  # A hint without a value is a flag.

@@ -12,7 +12,7 @@ from mltool.formats.openvino.document import INTEGER, children, required_integer
 from mltool.formats.openvino.element_types import dtype_named
 from mltool.model.declarations import Declaration
 
-_NAME_SEPARATOR = re.compile(r"(?<!\\),")
+_NAME_SEPARATOR = re.compile(r"(?<!\\),")  # A comma within a name is escaped.
 
 
 class Layer:
@@ -40,11 +40,15 @@ class Layer:
     def data(self) -> Mapping[str, str]:
         """Its attributes, as text."""
         found = self.element.find("data")
-        return {} if found is None else found.attrib
+        if found is None:
+            return {}
+        return found.attrib
 
     def names_at(self, slot: int) -> list[str]:
         """What the source model called an output. TorchScript's numbers for its values are left out."""
-        listed = self.output_ports[slot].get("names", "") if slot < len(self.output_ports) else ""
+        if slot >= len(self.output_ports):
+            return []
+        listed = self.output_ports[slot].get("names", "")
         return [name for name in split_names(listed) if not name.isdigit()]
 
     def declaration(self, slot: int) -> Declaration:

@@ -23,6 +23,7 @@ from mltool.model.declarations import Declaration, Roles, Slot
 from mltool.model.graph import Columns, Constant, Graph, Kind, Node, Value
 
 _KINDS: dict[str, Kind] = {"Parameter": "input", "Const": "constant"}
+_WITH_A_STATED_SHAPE = ("Const", "Parameter")
 _EDGE_ENDS = ("from-layer", "from-port", "to-layer", "to-port")
 _LONGEST_NAME = 200  # Of a layer, where it goes into another name.
 
@@ -59,7 +60,8 @@ class Network(Graph):
     def _add_bodies(self, layer: Layer, depth: int) -> None:
         row = self._rows[layer.id]
         for attribute in WIRING:
-            if (element := layer.element.find(attribute)) is None:
+            element = layer.element.find(attribute)
+            if element is None:
                 continue
             body = Network(f"{layer.name[-_LONGEST_NAME:]}/{attribute}", element, self._weights, depth + 1)
             self._bodies.setdefault(row, {})[attribute] = body
@@ -74,7 +76,8 @@ class Network(Graph):
         if to_port not in target.input_positions:
             raise ModelError(f"an edge leads to port {to_port} of {target.name}, which has no such input")
         place = row, target.input_positions[to_port]
-        if self._sources.setdefault(place, (from_layer, from_port)) != (from_layer, from_port):
+        source = from_layer, from_port
+        if self._sources.setdefault(place, source) != source:
             raise ModelError(f"two edges lead to port {to_port} of {target.name}")
 
     def _other_names(self, row: int) -> tuple[str, ...]:
@@ -83,7 +86,7 @@ class Network(Graph):
 
     def with_bodies(self) -> list[Network]:
         found = [self]
-        for network in found:
+        for network in found:  # It grows on the way.
             found += [body for bodies in network._bodies.values() for body in bodies.values()]
         return found
 
@@ -133,9 +136,11 @@ class Network(Graph):
         """A port of unknown rank looks like a scalar's. It is taken for one, unless an input's rank is unknown."""
         if not any(layer.data.get("shape") == ANY_RANK for layer in self.layers if layer.op == "Parameter"):
             return set()
-        stated = ("Const", "Parameter")
-        rows = enumerate(self.layers)
-        return {row for row, layer in rows if layer.op not in stated or layer.data.get("shape") == ANY_RANK}
+        return {
+            row
+            for row, layer in enumerate(self.layers)
+            if layer.op not in _WITH_A_STATED_SHAPE or layer.data.get("shape") == ANY_RANK
+        }
 
     def value_named(self, name: str) -> Value | None:
         return self.values_by_name.get(name) or self._values_by_any_name.get(name)
@@ -156,4 +161,6 @@ class Network(Graph):
         return self.decompressions.quantization_of(constant)
 
     def scales_of(self, activation: Value) -> Scales | None:
-        return scales_after(activation.node) if activation.node.op == "FakeQuantize" else None
+        if activation.node.op != "FakeQuantize":
+            return None
+        return scales_after(activation.node)

@@ -26,7 +26,8 @@ def wiring_attributes(holder: Layer, body: str, layers: Sequence[Layer]) -> dict
         ends.update({id: f"{op.lower()} {position}" for position, id in enumerate(ids)})
     found: dict[str, Attribute] = {}
     for name in WIRING[body]:
-        if (wiring := holder.element.find(name)) is not None:
+        wiring = holder.element.find(name)
+        if wiring is not None:
             found[name] = tuple(sorted(_wire(holder, entry, ends) for entry in wiring))
     return found
 
@@ -40,7 +41,8 @@ def _wire(holder: Layer, entry: Element, ends: Mapping[int, str]) -> str:
 
     if entry.tag == "edge":
         return f"{end('from-layer')} -> {end('to-layer')}"
-    port, inner = required_integer(entry, "external_port_id", owner), end("internal_layer_id")
+    port = required_integer(entry, "external_port_id", owner)
+    inner = end("internal_layer_id")
     if port == _NO_PORT:
         wire = inner  # The number of the iteration, or the condition. Its `purpose` says which.
     elif entry.tag == "input":

@@ -16,7 +16,8 @@ from mltool.model.metadata import Metadata
 from mltool.model.model import Model
 from mltool.support.wording import listed
 
-_OLDEST_VERSION, _NEWEST_VERSION = 10, 11
+_OLDEST_VERSION = 10
+_NEWEST_VERSION = 11
 _LONGEST_KEY = 1000
 # The trees of metadata, each with the start of its keys. The last two are those of version 10.
 _METADATA = {"rt_info": "", "meta_data": "meta_data.", "quantization_parameters": "quantization_parameters."}
@@ -84,15 +85,17 @@ def _entries(tree: Element, prefix: str, depth: int) -> Iterator[tuple[str, str]
         raise ModelError(f"its metadata is nested past the limit of {limits.NESTING}, or of {_LONGEST_KEY} characters")
     for element in tree:
         stated = dict(element.attrib)
-        # A key that is no valid name for an element is in an attribute.
-        key = prefix + (stated.pop("name", "info") if element.tag == "info" else element.tag)
+        key = prefix + element.tag
+        if element.tag == "info" and "name" in stated:  # The form for a key that is no valid name for an element.
+            key = prefix + stated.pop("name")
         if "value" in stated:
             yield key, stated.pop("value")
         elif text := (element.text or "").strip():
             yield key, text
         if stated or len(element):
             yield from _entries(element, f"{key}.", depth + 1)
-            yield from ((f"{key}.{name}", value) for name, value in stated.items())
+            for name, value in stated.items():
+                yield f"{key}.{name}", value
 
 
 def _producer(metadata: Metadata) -> str | None:

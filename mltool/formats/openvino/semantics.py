@@ -45,7 +45,7 @@ _FIXED: dict[str, Behaviour] = {
     **each_of(
         "Gather EmbeddingBagOffsets EmbeddingBagOffsetsSum EmbeddingBagPacked EmbeddingBagPackedSum "
         "EmbeddingSegmentsSum",
-        Linear({0: "IO"}, (), "lookup", 1),
+        Linear({0: "IO"}, kind="lookup", data=1),
     ),
     "LSTMSequence": _recurrent(4, "SOI", "figo"),
     "GRUSequence": _recurrent(3, "SOI", "zrn"),
@@ -69,6 +69,7 @@ _FIXED: dict[str, Behaviour] = {
         Plain(),
     ),
 }
+_USUAL_EPSILON = 1e-5
 
 
 class OpenVinoSemantics(Semantics):
@@ -80,7 +81,8 @@ class OpenVinoSemantics(Semantics):
         return OpenVinoIdentity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
-        if (position := _decompresses(node)) is not None:
+        position = _decompresses(node)
+        if position is not None:
             return Passthrough(position)
         match node.op:
             case "Convert":
@@ -92,7 +94,7 @@ class OpenVinoSemantics(Semantics):
             case "Transpose":
                 return transpose_by_input(node)
             case "BatchNormInference":
-                return batch_norm(node, 1e-5)
+                return batch_norm(node, _USUAL_EPSILON)
         return _FIXED.get(node.op)
 
     def computation(self, node: Node) -> Computation | None:

@@ -34,6 +34,8 @@ def of_layer(layer: Layer) -> list[Element]:
 def digest(elements: Iterable[Element]) -> str:
     """Of their tags, attributes and text, however those are indented."""
     found = hashlib.sha256()
-    for each in (inner for element in elements for inner in element.iter()):
-        found.update(repr((each.tag, sorted(each.items()), (each.text or "").strip(), len(each))).encode())
+    for element in elements:
+        for each in element.iter():
+            text = (each.text or "").strip()
+            found.update(repr((each.tag, sorted(each.items()), text, len(each))).encode())
     return found.hexdigest()[:_DIGITS]

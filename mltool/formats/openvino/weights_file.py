@@ -17,7 +17,7 @@ from mltool.formats.openvino.element_types import dtype_named
 from mltool.formats.origin import Origin
 from mltool.support.lazy import Array, np
 
-_OWNER = "the constant"
+_OWNER = "the constant"  # As errors call it.
 _WORD = 4  # The bytes of a count or an offset among strings.
 
 
@@ -48,8 +48,12 @@ class WeightsFile:
 
     def note_on_surplus(self, constants: Iterable[Mapping[str, str]]) -> str | None:
         """There is no checksum, so its size is the only sign that it was written with another XML file."""
-        places = ([data.get(name, "").strip() for name in ("offset", "size")] for data in constants)
-        ends = [int(offset) + int(size) for offset, size in places if all(map(INTEGER.fullmatch, (offset, size)))]
+        ends = []
+        for data in constants:
+            offset = data.get("offset", "").strip()
+            size = data.get("size", "").strip()
+            if INTEGER.fullmatch(offset) and INTEGER.fullmatch(size):
+                ends.append(int(offset) + int(size))
         if self._source is None or not ends or self._source.size <= max(ends):
             return None
         return (
@@ -58,7 +62,8 @@ class WeightsFile:
         )
 
     def _storage(self, data: Element, dtype: DType, count: int) -> Storage:
-        offset, size = required_integer(data, "offset", _OWNER), required_integer(data, "size", _OWNER)
+        offset = required_integer(data, "offset", _OWNER)
+        size = required_integer(data, "size", _OWNER)
         if count == 0:
             size = 0  # OpenVINO stores one element's bytes all the same.
         if self._source is None:
