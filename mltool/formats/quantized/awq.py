@@ -22,11 +22,12 @@ def decode(parts: Parts, settings: Settings) -> Quantization:
         raise settings.unknown("backend", "llm-awq")
     words = parts.require_codes(".qweight", [dtypes.INT32], rank=2)
     columns, width = words.shape
-    rows = 8 * width
+    rows = len(_NIBBLE_OF_OUTPUT) * width
     size = group_size(settings, columns)
-    count = -(-columns // size)
+    groups = -(-columns // size)
     words = in_bands(words, (columns, width))
-    scale = in_bands(parts.take("scales", FLOATS, (count, rows)), (count, rows))
-    zeros = in_bands(parts.take("qzeros", [dtypes.INT32], (count, width)), (count, width))
-    codes, zero_point = (swapped(unpacked(each, 4, rows, _NIBBLE_OF_OUTPUT)) for each in (words, zeros))
+    scale = in_bands(parts.take("scales", FLOATS, (groups, rows)), (groups, rows))
+    zeros = in_bands(parts.take("qzeros", [dtypes.INT32], (groups, width)), (groups, width))
+    codes = swapped(unpacked(words, 4, rows, _NIBBLE_OF_OUTPUT))
+    zero_point = swapped(unpacked(zeros, 4, rows, _NIBBLE_OF_OUTPUT))
     return in_blocks("awq", codes, swapped(scale), zero_point, blocks_of(codes.shape, 1, size))

@@ -31,7 +31,8 @@ _PALETTES = {
 }
 _NESTED_ERROR = 0.0071  # Half the widest gap in the 8-bit palette of nested scales, which spans -1 to 1.
 _LARGEST_BLOCK = 4096
-_LONGEST_STATE = 1 << 16
+_LONGEST_STATE = 1 << 16  # Bytes.
+_LARGEST_OFFSET = 1e38  # It is added as a float32.
 _INT8_END = 127
 
 
@@ -39,7 +40,9 @@ def decode(parts: Parts, settings: Settings) -> Quantization:
     """The tensors say it all, so the settings are not needed."""
     if parts.codes.dtype is dtypes.INT8 and ".absmax" not in parts:
         return _eight_bits(parts)
-    return _four_bits(parts, "fp4" if f"{STATE}fp4" in parts else "nf4")
+    if f"{STATE}fp4" in parts:
+        return _four_bits(parts, "fp4")
+    return _four_bits(parts, "nf4")
 
 
 def needs_no_config(parts: Parts) -> bool:
@@ -68,19 +71,23 @@ def _four_bits(parts: Parts, kind: str) -> Quantization:
         absmax, error = _nested_absmax(parts, state, count)
         layout = f"bitsandbytes nested {kind}"
     else:
-        absmax, error = parts.take(".absmax", FLOATS, (count,)), None
+        absmax = parts.take(".absmax", FLOATS, (count,))
+        error = None
         layout = f"bitsandbytes {kind}"
     palette = _palette(parts, kind)
     flat = Quantization(absmax, None, codes=reshaped(codes, (elements,)), blocks=(block,), palette=palette)
     # A block may run on into the next row. It is then cut into pieces that do not, each with the block's numbers.
     piece = math.gcd(block, shape[1])
-    times, pieces = block // piece, elements // piece
-    found = in_blocks(layout, codes, _repeated(absmax, times, pieces), None, blocks_of(shape, 1, piece))
+    pieces_per_block = block // piece
+    pieces = elements // piece
+    scale = _repeated(absmax, pieces_per_block, pieces)
+    if error:
+        error = _repeated(error, pieces_per_block, pieces)
     return replace(
-        found,
+        in_blocks(layout, codes, scale, None, blocks_of(shape, 1, piece)),
         palette=palette,
-        scale_error=error and _repeated(error, times, pieces),
-        unused_range=_repeated(unused_range(flat), times, pieces),
+        scale_error=error,
+        unused_range=_repeated(unused_range(flat), pieces_per_block, pieces),
     )
 
 
@@ -105,7 +112,8 @@ def _block_size(state: Mapping[str, Any], key: str) -> int:
 
 def _nibbles(stored: Tensor, elements: int) -> Storage:
     """The high nibble comes first. The bytes may be stored under any dtype."""
-    size, needed = stored.storage.stored_bytes, -(-elements // 2)
+    size = stored.storage.stored_bytes
+    needed = -(-elements // 2)
     if size != needed or stored.storage.place is None:
         raise ModelError(f"its {elements:,} codes need {needed:,} bytes, but {size:,} are stored")
     data = Raw(*stored.storage.place, size, dtypes.UINT8)
@@ -124,7 +132,7 @@ def _nested_absmax(parts: Parts, state: Mapping[str, Any], count: int) -> tuple[
     """nested_quant_map[byte] * nested_absmax + nested_offset, and how far that may be from the true absmax."""
     block = _block_size(state, "nested_blocksize")
     offset = state.get("nested_offset")
-    if not isinstance(offset, int | float) or not abs(offset) < 1e38:
+    if not isinstance(offset, int | float) or not abs(offset) < _LARGEST_OFFSET:
         raise ModelError(f"the nested_offset in its quant_state should be a number, but is {quoted(offset)}")
     codes = reshaped(parts.take(".absmax", [dtypes.UINT8], (count,)), (count,))
     entries = parts.take(".nested_quant_map", FLOATS, (256,)).numpy().astype(np.float64).reshape(-1)
@@ -145,8 +153,10 @@ class _Repeated(Storage):
     """Each element of another storage, several times in a row."""
 
     def __init__(self, inner: Storage, times: int) -> None:
-        self._inner, self._times = inner, times
-        self.stored_bytes, self.fault = inner.stored_bytes, inner.fault
+        self._inner = inner
+        self._times = times
+        self.stored_bytes = inner.stored_bytes
+        self.fault = inner.fault
 
     def read(self, start: int, stop: int) -> Array:
         first = start // self._times

@@ -14,6 +14,7 @@ from mltool.arrays.views import BoxView
 from mltool.support.lazy import Array, np
 
 BAND = 1 << 20  # Elements.
+_TALL_SHARE = 1 / 8  # A box with this share of the rows is worth a whole band.
 _KEPT = 8  # In the whole process: enough for the codes, scales and zeros of two layers.
 
 
@@ -32,12 +33,15 @@ class _Banded(BoxView):
 
     def box(self, box: Box) -> Array:
         rows, columns = box
-        width = BAND // self._shape[0]
-        if len(columns) >= min(width, self._shape[1]) or 8 * len(rows) < self._shape[0]:
+        all_rows, all_columns = self._shape
+        width = BAND // all_rows
+        is_narrow = len(columns) < min(width, all_columns)
+        is_tall = len(rows) >= all_rows * _TALL_SHARE
+        if not (is_narrow and is_tall):
             return self._matrix.read_box(self._shape, box)
         pieces = []
         for first in range(columns.start // width * width, columns.stop, width):
-            band = _band(self._matrix, first, min(first + width, self._shape[1]))
+            band = _band(self._matrix, first, min(first + width, all_columns))
             pieces.append(band[rows.start : rows.stop, max(columns.start - first, 0) : columns.stop - first])
         return np.concatenate(pieces, axis=1)
 

@@ -37,30 +37,29 @@ def decode(parts: Parts, settings: Settings) -> Quantization:
     sparsity = table(settings.values.get("sparsity_config")).get("format")
     if sparsity not in (None, "dense"):
         raise settings.unknown("sparsity_config.format", sparsity)
-    fitting, faults = [], []
+    fitting: list[Quantization] = []
+    faults: list[tuple[int, ModelError]] = []  # Each after the number of parts that its scheme left unused.
     for scheme in schemes_of(settings):
         attempt = parts.anew()
         try:
-            found = _decode_as(scheme, attempt)
-            attempt.require_all_taken()
-            fitting.append(found)
+            fitting.append(_decode_as(scheme, attempt))
         except ModelError as error:
             faults.append((len(attempt.unused), error))
     if not fitting:
-        raise min(faults, key=lambda fault: fault[0])[1]  # That of the scheme which came closest.
+        _, closest = min(faults, key=lambda fault: fault[0])
+        raise closest
     if len({found.blocks for found in fitting}) > 1:
         raise ModelError("its scales fit several of the config_groups, whose blocks differ")
-    parts.unused.clear()
+    parts.unused.clear()  # The attempts took them.
     return max(fitting, key=lambda found: found.codes.dtype.bits)
 
 
 def fits(scheme: Scheme, parts: Parts) -> bool:
-    attempt = parts.anew()
     try:
-        _decode_as(scheme, attempt)
+        _decode_as(scheme, parts.anew())
     except ModelError:
         return False
-    return not attempt.unused
+    return True
 
 
 def schemes_of(settings: Settings) -> list[Scheme]:
@@ -81,6 +80,7 @@ def schemes_of(settings: Settings) -> list[Scheme]:
 
 
 def _decode_as(scheme: Scheme, parts: Parts) -> Quantization:
+    """Raises unless the layer has all the parts that the scheme calls for, and no others."""
     if not isinstance(scheme.format, str) or scheme.format not in _FORMATS:
         raise scheme.weights.unknown("format", scheme.format)
     found = _FORMATS[scheme.format](parts, scheme.weights)
@@ -88,6 +88,7 @@ def _decode_as(scheme: Scheme, parts: Parts) -> Quantization:
         found = _with_groups(found, parts)
     if scheme.has_input_scale and len(found.codes.shape) == 2:
         parts.require_activation_scale()
+    parts.require_all_taken()
     return found
 
 
@@ -124,7 +125,8 @@ def _packed_integers(parts: Parts, weights: Settings) -> Quantization:
     weights.require("num_bits", *UNSIGNED)
     bits = int(weights.values["num_bits"])
     words = parts.require_codes(".weight_packed", [dtypes.INT32])
-    shape = tuple(parts.take("_shape", [dtypes.INT64, dtypes.INT32], (len(words.shape),)).numpy().reshape(-1).tolist())
+    stated_shape = parts.take("_shape", [dtypes.INT64, dtypes.INT32], (len(words.shape),))
+    shape = tuple(stated_shape.numpy().reshape(-1).tolist())
     if shape_fault(shape) or words.shape != (*shape[:-1], words_for(shape[-1], bits)):
         raise ModelError(
             f"its weight_shape is {shape_text(shape)}, but its {bits}-bit codes fill {shape_text(words.shape)} words"

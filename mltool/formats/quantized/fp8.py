@@ -13,10 +13,13 @@ def decode(parts: Parts, settings: Settings) -> Quantization:
     codes = parts.require_codes("", FLOAT8S)
     if settings.values.get("activation_scheme") == "static" and len(codes.shape) == 2:
         parts.require_activation_scale()
-    key = "_scale" if "_scale" in parts else "_scale_inv"  # The first is vLLM's name.
+    key = "_scale_inv"
+    if "_scale" in parts:
+        key = "_scale"  # vLLM's name for it.
     types = (*FLOATS, dtypes.FLOAT8_E8M0FNU)
     rows, columns = codes.shape[-2:]
-    if (stated := settings.values.get("weight_block_size")) is not None:
+    stated = settings.values.get("weight_block_size")
+    if stated is not None:
         blocks = blocks_of(codes.shape, *two_sizes(stated, "the config's weight_block_size"))
     elif fits(parts.take(key, types).shape, codes.shape[:-1]):
         blocks = blocks_of(codes.shape, 1, columns)
@@ -29,4 +32,5 @@ def needs_no_config(parts: Parts) -> bool:
     """One scale, or one for each row, has only one meaning. Blocks have more: 160 rows are 128 + 32, or 80 + 80."""
     if parts.codes.dtype not in FLOAT8S or parts.keys != {"_scale"}:
         return False
-    return any(fits(parts.shape_of("_scale"), shape) for shape in ((), (*parts.codes.shape[:-1], 1)))
+    shape = parts.shape_of("_scale")
+    return fits(shape, ()) or fits(shape, parts.codes.shape[:-1])

@@ -67,7 +67,9 @@ class QuantizedWeights(Weights):
 
     def unknown_layout_of(self, constant: Constant) -> str | None:
         outcome = self._outcome(constant)
-        return outcome.cause if isinstance(outcome, UnknownLayout) else None
+        if isinstance(outcome, UnknownLayout):
+            return outcome.cause
+        return None
 
     def objection_to(self, constant: Constant) -> Objection | None:
         outcome = self._outcome(constant)
@@ -93,6 +95,7 @@ class QuantizedWeights(Weights):
         return Parts(codes, layer, {key: self._constant(name) for key, name in layer.parts.items()})
 
     def _outcome(self, constant: Constant) -> Quantization | ModelError | None:
+        """Of decoding it, which is tried once. None for a tensor that holds no codes."""
         if constant.name not in self.quantized_layers:
             return None
         if constant not in self._outcomes:

@@ -41,7 +41,11 @@ def find_layers(tensors: Mapping[str, Tensor], *, is_stated: bool, is_known: boo
 def find_cache_scales(tensors: Mapping[str, Tensor]) -> frozenset[str]:
     """Those of a quantized cache of keys and values: one number, or one for each head."""
     named = (tensor for name, tensor in tensors.items() if name.endswith(_OF_THE_CACHE))
-    return frozenset(tensor.name for tensor in named if sum(size > 1 for size in tensor.shape) < 2)
+    return frozenset(tensor.name for tensor in named if _is_at_most_a_vector(tensor))
+
+
+def _is_at_most_a_vector(tensor: Tensor) -> bool:
+    return sum(size > 1 for size in tensor.shape) < 2
 
 
 def _layer_of(codes: str, tensors: Mapping[str, Tensor]) -> QuantizedLayer:
@@ -70,7 +74,8 @@ def _has_codes(tensor: Tensor, layer: QuantizedLayer, is_stated: bool, is_known:
         return bool(layer.parts)  # It is lost with its shard.
     if not _may_hold_codes(tensor.dtype) or len(tensor.shape) < 2:
         return False
-    is_named_a_weight = layer.weight.rpartition(".")[2] == "weight" or layer.weight != tensor.name
+    has_a_packed_ending = layer.weight != tensor.name
+    is_named_a_weight = has_a_packed_ending or layer.weight.rpartition(".")[2] == "weight"
     if not is_stated:
         return is_named_a_weight and bool(layer.parts)
     if not is_known:

@@ -14,7 +14,9 @@ _MOST_REGEXES = 1000
 
 
 def names_in(value: object) -> list[str]:
-    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return [each for each in value if isinstance(each, str)]
 
 
 class ModuleList:

@@ -20,7 +20,8 @@ class Objections:
     """A config names modules as they are in memory, and a file may not. So only a module that it names is certain."""
 
     def __init__(self, settings: Settings, quantized_modules: Collection[str]) -> None:
-        self._settings, self._quantized = settings, quantized_modules
+        self._settings = settings
+        self._quantized = quantized_modules
         self._ignored = ModuleList(settings.values.get("ignore"))
         self._skipped = {key: set(names_in(settings.values.get(key))) for key in _SKIPPED}
 
@@ -29,8 +30,7 @@ class Objections:
             return Objection(f"it is quantized, but {NOT_STATED}")
         if self._settings.method == METHOD:
             return self._to_compressed_tensors(module, parts)
-        words = module.split(".")
-        ends = {".".join(side) for cut in range(len(words) + 1) for side in (words[:cut], words[cut:]) if side}
+        ends = _prefixes_and_suffixes(module)
         for key, skipped in self._skipped.items():
             if ends & skipped:
                 return Objection(f"it is quantized, but the config has it in {key}")
@@ -71,6 +71,7 @@ class Objections:
 
     @cached_property
     def _quantized_roles(self) -> set[str]:
+        """The names of the quantized modules, without the numbers of their layers."""
         return {_NUMBER.sub("", module) for module in self._quantized}
 
     @cached_property
@@ -78,7 +79,17 @@ class Objections:
         return set(map(_from_the_layer, self._ignored.names))
 
 
+def _prefixes_and_suffixes(module: str) -> set[str]:
+    """In whole words. A config may skip a module by the name of a parent, or by the end of its own."""
+    words = module.split(".")
+    prefixes = {".".join(words[: cut + 1]) for cut in range(len(words))}
+    suffixes = {".".join(words[cut:]) for cut in range(len(words))}
+    return prefixes | suffixes
+
+
 def _from_the_layer(module: str) -> str:
     """Its name from the number of its layer on, which is the same in memory and in a file."""
     found = _NUMBER.search(module)
-    return module[found.start() :] if found else module
+    if found is None:
+        return module
+    return module[found.start() :]

@@ -53,11 +53,14 @@ class _Unpacked(BoxView):
 
     def __init__(self, words: Tensor, shape: Shape, bits: int, order: Sequence[int] | None) -> None:
         super().__init__(shape, words.storage)
-        self._words, self._bits, self._order = words, bits, order
+        self._words = words
+        self._bits = bits
+        self._order = order
         self._per_word = int(words.dtype.bits) // bits
 
     def box(self, box: Box) -> Array:
-        wanted, per_word = box[-1], self._per_word
+        wanted = box[-1]
+        per_word = self._per_word
         covering = range(wanted.start // per_word, -(-wanted.stop // per_word))
         words = box_of(self._words, self._words.shape, (*box[:-1], covering))
         data = np.ascontiguousarray(words).view(np.uint8)
@@ -78,7 +81,8 @@ class _Converted(BoxView):
 
     def __init__(self, inner: Tensor, convert: Callable[[Array], Array]) -> None:
         super().__init__(inner.shape, inner.storage)
-        self._inner, self._convert = inner, convert
+        self._inner = inner
+        self._convert = convert
 
     def box(self, box: Box) -> Array:
         return self._convert(box_of(self._inner, self._shape, box))

@@ -23,7 +23,9 @@ class Parts:
     """A part is asked for by its key in `QuantizedLayer.parts`. One that is never taken is `unused`."""
 
     def __init__(self, codes: Tensor, layer: QuantizedLayer, tensors: Mapping[str, Tensor]) -> None:
-        self.codes, self._layer, self._tensors = codes, layer, tensors
+        self.codes = codes
+        self._layer = layer
+        self._tensors = tensors
         self.keys = set(layer.parts)
         self.unused = dict(layer.parts)
 
@@ -84,8 +86,11 @@ class Parts:
 
 
 def _label(key: str) -> str:
+    """What an error calls a part."""
+    if key == "_scales":
+        return "scales"
     if key.startswith("_"):
-        return "scales" if key == "_scales" else f"weight{key}"
+        return f"weight{key}"
     return key.removeprefix(".")
 
 
@@ -112,7 +117,9 @@ def blocks_of(shape: Shape, rows: int, columns: int) -> Shape:
 
 def in_blocks(layout: str, codes: Tensor, scale: Tensor, zero_point: Tensor | None, blocks: Shape) -> Quantization:
     """The scales are known to fit."""
-    cut = [axis for axis, count in enumerate(grid_of(codes.shape, blocks)) if count > 1]
-    axis = cut[-1] if cut else None
-    block_size = blocks[axis] if axis is not None and blocks[axis] > 1 else None
+    divided_axes = [axis for axis, count in enumerate(grid_of(codes.shape, blocks)) if count > 1]
+    axis = max(divided_axes, default=None)
+    block_size = None
+    if axis is not None and blocks[axis] > 1:
+        block_size = blocks[axis]
     return Quantization(scale, zero_point, axis, block_size, codes=codes, blocks=blocks, layout=layout)

@@ -12,6 +12,7 @@ from mltool.formats.origin import Origin
 
 NOT_STATED = "config.json has no quantization_config"
 _LONGEST_QUOTE = 60
+_SIZE_LIMIT = 1 << 48
 
 
 class UnknownLayout(ModelError):
@@ -32,12 +33,15 @@ class Settings(NamedTuple):
         method = self.values.get("quant_method")
         if method is None and (self.values.get("load_in_4bit") or self.values.get("load_in_8bit")):
             return "bitsandbytes"  # It was the only method before there was a key for that.
-        return method.lower() if isinstance(method, str) else quoted(method)
+        if isinstance(method, str):
+            return method.lower()
+        return quoted(method)
 
     def require(self, key: str, *known: object) -> None:
         """Include None in `known` if the key may be left out."""
         value = self.values.get(key)
-        if (value.lower() if isinstance(value, str) else value) not in known:
+        is_known = value in known or (isinstance(value, str) and value.lower() in known)
+        if not is_known:
             raise self.unknown(key, value)
 
     def unknown(self, key: str, value: object) -> UnknownLayout:
@@ -61,11 +65,13 @@ def read_settings(origin: Origin) -> Settings:
 
 def table(value: object) -> Mapping[str, Any]:
     """What is no JSON object counts as an empty one."""
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def positive(value: object, what: str) -> int:
-    if type(value) is not int or not 0 < value < 1 << 48:
+    if type(value) is not int or not 0 < value < _SIZE_LIMIT:
         raise ModelError(f"{what} should be a positive integer, but is {quoted(value)}")
     return value
 
@@ -81,4 +87,6 @@ def quoted(value: object) -> str:
         text = json.dumps(value)
     except RecursionError:
         return "nested too deeply"
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+    if len(text) > _LONGEST_QUOTE:
+        return f"{text[:_LONGEST_QUOTE]}..."
+    return text
