@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from mltool.arrays.boxes import coordinates_of
 from mltool.arrays.streaming import Span
@@ -12,7 +12,7 @@ from mltool.support.lazy import Array, np
 
 Test = Callable[[Array], Array]
 
-_GLANCE = 1024
+_GLANCE = 1024  # So many elements are tried first, which often saves a pass over them all.
 
 
 def first_where(tensor: Tensor, test: Test) -> tuple[int, ...] | None:
@@ -20,14 +20,35 @@ def first_where(tensor: Tensor, test: Test) -> tuple[int, ...] | None:
 
     def position_in(chunk: Array, span: Span) -> int | None:
         hits = np.flatnonzero(test(chunk))
-        return span.start + int(hits[0]) if len(hits) else None
+        if not len(hits):
+            return None
+        return span.start + int(hits[0])
 
     glance = Span(0, min(_GLANCE, tensor.elements))
     with progress.unreported(), np.errstate(all="ignore"):
         position = position_in(tensor.read_widened(glance.start, glance.stop), glance)
         if position is None and tensor.elements > _GLANCE:
             position = next((each for each in tensor.scan(position_in) if each is not None), None)
-    return None if position is None else coordinates_of(position, tensor.shape)
+    if position is None:
+        return None
+    return coordinates_of(position, tensor.shape)
+
+
+def first_of_each(tensor: Tensor, tests: Mapping[str, Test]) -> dict[str, tuple[int, ...]]:
+    """`first_where` for several tests, in one pass. A test that holds for no element is left out."""
+
+    def positions_in(chunk: Array, span: Span) -> dict[str, int]:
+        hits = {name: np.flatnonzero(test(chunk)) for name, test in tests.items()}
+        return {name: span.start + int(found[0]) for name, found in hits.items() if len(found)}
+
+    firsts: dict[str, int] = {}
+    with progress.unreported(), np.errstate(all="ignore"):
+        if tensor.elements <= _GLANCE:
+            firsts = positions_in(tensor.read_widened(0, tensor.elements), Span(0, tensor.elements))
+        else:
+            for positions in tensor.scan(positions_in):
+                firsts = positions | firsts  # Those of earlier chunks stay.
+    return {name: coordinates_of(position, tensor.shape) for name, position in firsts.items()}
 
 
 def count_where(tensor: Tensor, test: Test) -> int:

@@ -10,7 +10,7 @@ from mltool.arrays.dequantization import dequantized
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.storage import Mapped
 from mltool.arrays.tensor import Tensor
-from mltool.checks.elements import first_where, is_all_zero
+from mltool.checks.elements import Test, first_of_each, first_where, is_all_zero
 from mltool.checks.findings import Finding
 from mltool.errors import ModelError
 from mltool.model.graph import Constant, Value
@@ -30,11 +30,11 @@ def unreadable_scales(path: str, name: str, error: ModelError) -> Finding:
 
 
 def weight_scale_findings(codes: Constant, quantization: Quantization) -> Iterator[Finding]:
-    path, scale = codes.node.graph.path, quantization.scale
-    yield from _not_finite(path, codes.name, scale)
-    index = first_where(scale, lambda scales: scales == 0)
-    if index is not None and _loses_values(codes, quantization):
-        yield _finding(path, "bad-scale", codes.name, "has a scale of 0 for values that are not 0", index)
+    path = codes.node.graph.path
+    faults = _first_faults(quantization.scale)
+    yield from _not_finite(path, codes.name, faults)
+    if "zero" in faults and _loses_values(codes, quantization):
+        yield _finding(path, "bad-scale", codes.name, "has a scale of 0 for values that are not 0", faults["zero"])
 
 
 def _loses_values(codes: Constant, quantization: Quantization) -> bool:
@@ -46,7 +46,7 @@ def _loses_values(codes: Constant, quantization: Quantization) -> bool:
     if is_all_zero(scale):
         return not is_all_zero(lost_codes)
     if (scale.base or scale).dtype not in _NEVER_UNDERFLOW:
-        return False
+        return False  # In a narrow type, the scale of a group of tiny values may have been rounded to 0.
     with progress.unreported():
         ends = extremes(lost_codes)
     one_code = ends.max or ends.min
@@ -61,11 +61,13 @@ def activation_scale_findings(model: Model, errors: list[ModelError]) -> Iterato
         elif found not in checked and found.dtype.is_real:
             checked.add(found)
             try:
-                yield from _not_finite(model.path, name, found)
-                if (index := first_where(found, lambda scales: scales == 0)) is not None:
-                    yield _finding(model.path, "bad-scale", name, "has a scale of 0", index)
+                faults = _first_faults(found)
             except ModelError as error:
                 errors.append(error)
+                continue
+            yield from _not_finite(model.path, name, faults)
+            if "zero" in faults:
+                yield _finding(model.path, "bad-scale", name, "has a scale of 0", faults["zero"])
 
 
 def _activation_scales(model: Model) -> Iterator[tuple[str, Tensor | ModelError]]:
@@ -90,14 +92,24 @@ def _scale_of(value: Value) -> Iterator[tuple[str, Tensor | ModelError]]:
         yield value.node.name, error
 
 
-def _not_finite(path: str, name: str, scale: Tensor) -> Iterator[Finding]:
+def _first_faults(scale: Tensor) -> dict[str, tuple[int, ...]]:
+    """The index of its first "nan", "inf" and "zero", for those that it has."""
+    tests: dict[str, Test] = {"inf": np.isinf, "zero": lambda scales: scales == 0}
     is_listed = isinstance(scale.base or scale, Constant)  # Then its NaN has been found among the constants.
-    if not is_listed and (index := first_where(scale, np.isnan)) is not None:
-        yield _finding(path, "nan", name, "has a scale that is NaN", index)
-    if (index := first_where(scale, np.isinf)) is not None:
-        yield _finding(path, "bad-scale", name, "has an infinite scale", index)
+    if not is_listed:
+        tests["nan"] = np.isnan
+    return first_of_each(scale, tests)
+
+
+def _not_finite(path: str, name: str, faults: dict[str, tuple[int, ...]]) -> Iterator[Finding]:
+    if "nan" in faults:
+        yield _finding(path, "nan", name, "has a scale that is NaN", faults["nan"])
+    if "inf" in faults:
+        yield _finding(path, "bad-scale", name, "has an infinite scale", faults["inf"])
 
 
 def _finding(path: str, rule: str, name: str, cause: str, index: tuple[int, ...]) -> Finding:
-    place = f", at {list(index)} of its scales" if any(index) else ""
-    return Finding(path, rule, "error", name, cause + place, cause, index)
+    message = cause
+    if any(index):
+        message += f", at {list(index)} of its scales"
+    return Finding(path, rule, "error", name, message, cause, index)

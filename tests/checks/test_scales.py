@@ -70,3 +70,12 @@ def test_scales_are_followed_through_a_max_pool():
 def test_the_same_scales_along_another_axis(axis, count):
     quantize = onnx_node("QuantizeLinear", ["x", "w_scale"], "codes", axis=0)
     assert len(found([quantize, onnx_node("DequantizeLinear", ["codes", "w_scale"], "y", axis=axis)])) == count
+
+
+def test_the_first_fault_of_each_kind_is_found_among_many_scales(monkeypatch):
+    monkeypatch.setattr("mltool.arrays.streaming.CHUNK", 1024)
+    scales = np.ones(4096, np.float32)
+    scales[[1500, 3500]] = 0
+    scales[[2500, 4000]] = np.inf
+    model = onnx_model([onnx_node("QuantizeLinear", ["x", "scales"], "codes", axis=0)], {"scales": scales})
+    assert [each.index for each in mltool.check(model) if each.rule == "bad-scale"] == [(2500,), (1500,)]
