@@ -14,7 +14,7 @@ from mltool.model.graph import Node
 from mltool.model.model import Model
 from mltool.support.lazy import np
 
-# In these a NaN stands for a missing value, or parts two lists.
+# In these a NaN stands for a missing value, or separates two lists.
 _MAY_BE_NAN = {
     *("replaced_value_float", "membership_values", "mask_value"),
     *("keys_floats", "keys_tensor", "values_floats", "values_tensor", "default_float", "default_tensor"),
@@ -26,31 +26,44 @@ def attribute_findings(model: Model, errors: list[ModelError]) -> Iterator[Findi
         if node.kind != "op":
             continue
         for key, value in node.attributes.items():
+            if key in _MAY_BE_NAN:
+                continue
             try:
-                index = None if key in _MAY_BE_NAN else _first_nan(_in_use(node, key, value))
+                index = _first_nan(_in_use(node, key, value))
             except ModelError as error:
                 errors.append(error.at(model.path))
                 continue
             if index is not None:
-                cause = f"has NaN in its attribute {key}"
-                place = f", first at {list(index)}" if index else ""
-                yield Finding(model.path, "nan", "error", node.name, f"{cause}{place} ({node.op})", cause, index)
+                yield _finding(model, node, key, index)
+
+
+def _finding(model: Model, node: Node, key: str, index: tuple[int, ...]) -> Finding:
+    cause = f"has NaN in its attribute {key}"
+    message = cause
+    if index:
+        message += f", first at {list(index)}"
+    return Finding(model.path, "nan", "error", node.name, f"{message} ({node.op})", cause, index)
 
 
 def _in_use(node: Node, key: str, value: Attribute) -> Attribute:
     """A tree's leaves have a place for a threshold, which nothing reads."""
-    modes = node.attributes.get("nodes_modes") if key == "nodes_values" else None
+    if key != "nodes_values":
+        return value
+    modes = node.attributes.get("nodes_modes")
     if isinstance(modes, tuple) and isinstance(value, tuple) and len(modes) == len(value):
         return tuple(None if mode == "LEAF" else threshold for mode, threshold in zip(modes, value, strict=True))
     return value
 
 
 def _first_nan(value: Attribute) -> tuple[int, ...] | None:
-    if isinstance(value, float):
-        return () if math.isnan(value) else None
-    if isinstance(value, Tensor):
-        return first_where(value, np.isnan) if value.dtype.is_inexact else None
-    for position, item in enumerate(value if isinstance(value, tuple) else ()):
-        if (inner := _first_nan(item)) is not None:
-            return (position, *inner)
+    """Its index, which is () for a single number."""
+    if isinstance(value, float) and math.isnan(value):
+        return ()
+    if isinstance(value, Tensor) and value.dtype.is_inexact:
+        return first_where(value, np.isnan)
+    if isinstance(value, tuple):
+        for position, item in enumerate(value):
+            inner = _first_nan(item)
+            if inner is not None:
+                return (position, *inner)
     return None

@@ -1,4 +1,4 @@
-"""The rules `saturated` and `scale-mismatch`, for a bias that is added to the integers of a product."""
+"""The rules `saturated` and `scale-mismatch`, for a bias that is added to the integers of a linear op."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ def bias_findings(bias: Constant, quantization: Quantization, inventory: Callabl
         found: Array = np.abs(codes.astype(np.float64)) >= end
         return found
 
-    if (index := first_where(bias, is_at_the_end)) is not None:
+    index = first_where(bias, is_at_the_end)
+    if index is not None:
         cause = f"has {counted(count_where(bias, is_at_the_end), 'value')} at the end of {dtype}"
         yield about_constant(bias, "saturated", "warning", cause, index)
     weight = inventory().weight_of[bias]
@@ -36,11 +37,13 @@ def bias_findings(bias: Constant, quantization: Quantization, inventory: Callabl
 
 def _multiplies_integers(op: Node, inventory: Inventory) -> bool:
     """With one scale for its input, and at most one for each channel. A recurrent layer has its own conventions."""
-    linear, kernel = inventory.flow.behaviour(op), inventory.scale_at.get(op)
+    linear = inventory.flow.behaviour(op)
+    kernel = inventory.scale_at.get(op)
     if not isinstance(linear, Linear) or linear.kind == "recurrent" or kernel is None:
         return False
-    data, of_kernel = op.input(linear.data), kernel.stored.quantization
-    if data is None or of_kernel is None or of_kernel.block_size:
+    data = op.input(linear.data)
+    kernel_quantization = kernel.stored.quantization
+    if data is None or kernel_quantization is None or kernel_quantization.block_size:
         return False
     scale = activation_scale(data, inventory.flow)
     return scale is not None and scale.elements == 1

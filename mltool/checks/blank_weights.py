@@ -15,7 +15,7 @@ from mltool.weights import names
 from mltool.weights.inventory import Inventory
 from mltool.weights.uses import Use
 
-# Zeros are a usual value of these, or a usual start.
+# Tensors with these words in their names are often all zero, at least before training.
 _NO_KERNEL = re.compile(
     r"bias|mask|cache|state|buffer|pos|token(?!_emb)|scale|zero|mean|var|gate\b|queue|exp_avg|momentum", re.IGNORECASE
 )
@@ -64,7 +64,7 @@ def _is_a_kernel(tensor: Constant, inventory: Inventory) -> bool:
 
 
 def _is_a_first_state(use: Use, inventory: Inventory) -> bool:
-    """A product takes it where it takes its data, and multiplies it with a weight."""
+    """A linear op takes it where it takes its data, and multiplies it with a weight."""
     if use.linear is None or use.position != use.linear.data:
         return False
     return len(inventory.operands[use.node]) > 1

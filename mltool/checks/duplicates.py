@@ -14,20 +14,23 @@ from mltool.support.wording import byte_size
 from mltool.tensors.digest import digest
 from mltool.tensors.read_ahead import will_read
 
-LARGE_CONSTANT = 4096
-_GLANCE = 4
+_LARGE_CONSTANT = 4096  # Bytes.
+_GLANCE = 4  # Only tensors that agree in this many first values are read in full.
 
 
 def duplicate_findings(model: Model, constants: Sequence[Constant], errors: list[ModelError]) -> Iterator[Finding]:
-    large = [each for each in constants if each.storage.stored_bytes >= LARGE_CONSTANT and each.dtype.bits]
+    large = [each for each in constants if each.storage.stored_bytes >= _LARGE_CONSTANT and each.dtype.bits]
     will_read(model, large, _GLANCE)
     lookalikes: dict[Hashable, list[Constant]] = defaultdict(list)
     for tensor in large:
         first = tensor.first_values(_GLANCE)
-        lookalikes[tensor.dtype, tensor.shape, first is None or first.tobytes()].append(tensor)
+        start = b"" if first is None else first.tobytes()
+        lookalikes[tensor.dtype, tensor.shape, start].append(tensor)
     for tensors in lookalikes.values():
+        if len(tensors) == 1:
+            continue
         try:
-            yield from _duplicates(tensors) if len(tensors) > 1 else ()
+            yield from _duplicates(tensors)
         except ModelError as error:
             errors.append(error)
 
@@ -38,9 +41,10 @@ def _duplicates(tensors: list[Constant]) -> Iterator[Finding]:
     places = set()
     for tensor in tensors:
         place = tensor.storage.place or tensor
-        if place not in places:  # Tensors that share one buffer waste nothing.
-            places.add(place)
-            first = firsts.setdefault(digest(tensor), tensor)
-            if first is not tensor:
-                cause = f"repeats {first.name}, which wastes {byte_size(tensor.storage.stored_bytes)}"
-                yield about_constant(tensor, "duplicate-constant", "warning", cause)
+        if place in places:
+            continue  # Tensors that share one buffer waste nothing.
+        places.add(place)
+        first = firsts.setdefault(digest(tensor), tensor)
+        if first is not tensor:
+            cause = f"repeats {first.name}, which wastes {byte_size(tensor.storage.stored_bytes)}"
+            yield about_constant(tensor, "duplicate-constant", "warning", cause)

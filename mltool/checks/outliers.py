@@ -22,21 +22,26 @@ from mltool.tensors.statistics import Extremes
 _LEAST_OUTLIER = 256  # Where most channels have died, the living ones are far above the rest, but still small.
 _TIMES_IN_A_MATRIX = 2.0**12
 _TIMES_IN_A_VECTOR = 2.0**20  # A variance is a square, and so spreads further.
-_LARGEST_BIAS = 16  # That may have been added to a mask.
-_ENDS_OF_TYPES = (65504, 3.4028234663852886e38, sys.float_info.max)
+_LARGEST_BIAS = 16  # So much may have been added to a mask.
+_ENDS_OF_TYPES = (65504, 3.4028234663852886e38, sys.float_info.max)  # float16, float32 and float64.
 _FEWEST_OTHERS = 16
 _SHARE_OF_THE_REST = 0.9
 _DEAD = -20  # Values under 2 to this power say nothing about the size of the living ones.
-_EXPONENTS = 1025 - _DEAD
+_LARGEST_EXPONENT = 1024  # That frexp gives for a float64. 2 to this power is itself too large for one.
+_EXPONENTS = _LARGEST_EXPONENT - _DEAD + 1
 
 
 def outlier_findings(tensor: Constant, ends: Extremes) -> Iterator[Finding]:
     if ends.min is None or ends.max is None:
         return
-    if max(ends.max, -ends.min) < _LEAST_OUTLIER or not (usual := _size_of_the_rest(tensor)):
+    if max(ends.max, -ends.min) < _LEAST_OUTLIER:
+        return
+    usual = _size_of_the_rest(tensor)
+    if usual is None:
         return
     is_matrix = sum(size > 1 for size in tensor.shape) > 1
-    limit = max(_LEAST_OUTLIER, usual * (_TIMES_IN_A_MATRIX if is_matrix else _TIMES_IN_A_VECTOR))
+    times = _TIMES_IN_A_MATRIX if is_matrix else _TIMES_IN_A_VECTOR
+    limit = max(_LEAST_OUTLIER, usual * times)
     far_ends = [end for end in (ends.min, ends.max) if abs(end) >= limit]
     if not far_ends:
         return
@@ -48,7 +53,8 @@ def outlier_findings(tensor: Constant, ends: Extremes) -> Iterator[Finding]:
             found &= ~_is_near(values, mask)
         return found
 
-    if (index := first_where(tensor, is_outlier)) is not None:
+    index = first_where(tensor, is_outlier)
+    if index is not None:
         count = counted(count_where(tensor, is_outlier), "value")
         position = int(np.ravel_multi_index(index, tensor.shape))
         first = float(tensor.read_widened(position, position + 1)[0])
@@ -57,9 +63,14 @@ def outlier_findings(tensor: Constant, ends: Extremes) -> Iterator[Finding]:
 
 
 def _is_a_mask(tensor: Constant, end: float) -> bool:
-    """Or a bound. People choose a power of ten, or the end of a type. Any other mask shows by being repeated."""
+    """Whether someone chose this extreme value, as a mask or a bound.
+
+    People choose a power of ten, or the end of a type. Any other mask shows by being negative and repeated.
+    """
     size = abs(end)
-    rounding = tensor.dtype.float_info.eps if tensor.dtype.kind == "float" else 0.0
+    rounding = 0.0
+    if tensor.dtype.kind == "float":
+        rounding = tensor.dtype.float_info.eps
     if math.isclose(size, 10.0 ** round(math.log10(size)), rel_tol=rounding, abs_tol=_LARGEST_BIAS):
         return True
     if any(math.isclose(size, largest, rel_tol=1e-7, abs_tol=_LARGEST_BIAS) for largest in _ENDS_OF_TYPES):
@@ -85,4 +96,4 @@ def _size_of_the_rest(tensor: Constant) -> float | None:
     if up_to[-1] <= _FEWEST_OTHERS:
         return None
     exponent = int(np.searchsorted(up_to, _SHARE_OF_THE_REST * up_to[-1])) + _DEAD
-    return 2.0 ** min(exponent, 1023)
+    return 2.0 ** min(exponent, _LARGEST_EXPONENT - 1)

@@ -64,10 +64,14 @@ def pickle_findings(model: Model) -> Iterator[Finding]:
             continue
         severity: Severity
         if power := _power_of(name):
-            severity, cause = "error", f"can {power} when a framework loads this pickle"
+            severity = "error"
+            cause = f"can {power} when a framework loads this pickle"
         else:
-            severity, cause = "warning", "is imported when a framework loads this pickle, and mltool does not know it"
-        message = f"{cause}; it is in {shard}" if shard else cause
+            severity = "warning"
+            cause = "is imported when a framework loads this pickle, and mltool does not know it"
+        message = cause
+        if shard:
+            message += f"; it is in {shard}"
         yield Finding(model.path, "unsafe-pickle", severity, name, message, cause)
 
 
@@ -75,4 +79,7 @@ def _power_of(name: str) -> str | None:
     for word in name.split("."):
         if word in _POWER_OF_WORD:
             return _POWER_OF_WORD[word]
-    return next((power for power, functions in _FUNCTIONS.items() if functions.fullmatch(name)), None)
+    for power, functions in _FUNCTIONS.items():
+        if functions.fullmatch(name):
+            return power
+    return None

@@ -55,8 +55,12 @@ class Rule:
     def _expectation(self) -> str:
         if self.most is None:
             return f"expected at least {counted(self.fewest, 'match', 'matches')}"
-        start = "" if self.fewest == self.most else f"{self.fewest} to " if self.fewest else "at most "
-        return f"expected {start}{counted(self.most, 'match', 'matches')}"
+        most = counted(self.most, "match", "matches")
+        if self.fewest == self.most:
+            return f"expected {most}"
+        if self.fewest == 0:
+            return f"expected at most {most}"
+        return f"expected {self.fewest} to {most}"
 
     def _nearest_miss(self, model: Model) -> str:
         diagnosis = diagnose(self.query, model)
@@ -72,15 +76,14 @@ class _RuleFile:
     """Reads one file. Each error names its line."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._text = urls.shown(path), read_text(path)
+        self._path = urls.shown(path)
+        self._text = read_text(path)
 
     def rules(self) -> list[Rule]:
         try:
             document = tomllib.loads(self._text)
         except ValueError as error:
-            line = self._line_of(error).strip()[:_LONGEST_QUOTE]
-            cure = "; write a pattern that has quotes or backslashes in 'single quotes'" if "pattern" in line else ""
-            raise MltoolError(f"{self._path}: it is not valid TOML: {error}{line and ': '}{line}{cure}") from None
+            raise MltoolError(f"{self._path}: it is not valid TOML: {error}{self._quote_for(error)}") from None
         except RecursionError:
             raise MltoolError(f"{self._path}: it is nested too deeply") from None
         for key in document.keys() - {"rule"}:
@@ -90,27 +93,36 @@ class _RuleFile:
             raise MltoolError(f"{self._path}: it has no rules; each starts with [[rule]], in double brackets")
         return [self._rule(index, table) for index, table in enumerate(tables)]
 
-    def _line_of(self, error: ValueError) -> str:
-        line = re.search(r"at line (\d+)", str(error))
-        return "".join(self._text.split("\n")[int(line[1]) - 1 : int(line[1])]) if line else ""
+    def _quote_for(self, error: ValueError) -> str:
+        """The end of the message for a TOML error: the line at fault, and advice if that has a pattern."""
+        place = re.search(r"at line (\d+)", str(error))
+        if place is None:
+            return ""
+        number = int(place[1])
+        line = "".join(self._text.split("\n")[number - 1 : number]).strip()[:_LONGEST_QUOTE]
+        if not line:
+            return ""
+        if "pattern" in line:
+            return f": {line}; write a pattern that has quotes or backslashes in 'single quotes'"
+        return f": {line}"
 
     def _rule(self, index: int, table: dict[str, Any]) -> Rule:
         for key, value in table.items():
             if key not in _KEYS:
-                raise self._error(
-                    index,
-                    key,
-                    f"unknown key {key}{did_you_mean(key, _KEYS, 1) or '; the keys are ' + ', '.join(_KEYS)}",
-                )
+                hint = did_you_mean(key, _KEYS, 1) or f"; the keys are {', '.join(_KEYS)}"
+                raise self._error(index, key, f"unknown key {key}{hint}")
             if key in ("name", "pattern") and not isinstance(value, str):
                 raise self._error(index, key, f"{key} must be a string")
             if key in ("count", "min", "max") and (type(value) is not int or value < 0):
                 raise self._error(index, key, f"{key} must be a whole number from 0 up, without quotes")
         if "pattern" not in table:
             raise self._error(index, None, "it has no pattern")
-        if ("count" in table) == ("min" in table or "max" in table):
+        has_count = "count" in table
+        has_bounds = "min" in table or "max" in table
+        if has_count == has_bounds:
             raise self._error(index, None, "give either count, or min and max or one of those")
-        fewest, most = table.get("count", table.get("min", 0)), table.get("count", table.get("max"))
+        fewest = table.get("count", table.get("min", 0))
+        most = table.get("count", table.get("max"))
         if most is not None and fewest > most:
             raise self._error(index, "min", f"min {fewest} is more than max {most}")
         try:
@@ -119,10 +131,22 @@ class _RuleFile:
             raise PatternError(str(self._error(index, "pattern", error.cause)), error.excerpt) from None
 
     def _error(self, index: int | None, key: str | None, cause: str) -> MltoolError:
-        """tomllib keeps no places, so the line is looked for in the text."""
+        place = f"line {self._line_index(index, key) + 1}"
+        if index is not None:
+            place += f", rule {index + 1}"
+        return MltoolError(f"{self._path}: {place}: {cause}")
+
+    def _line_index(self, index: int | None, key: str | None) -> int:
+        """That of the key, or else of the rule's header. tomllib keeps no places, so it is looked for in the text."""
         lines = self._text.split("\n")
         headers = [number for number, line in enumerate(lines) if re.match(_HEADER, line)]
-        start = headers[index] if index is not None and index < len(headers) else 0
-        spelt = re.compile(rf"""(^|[{{,])[\s\[]*["']?{re.escape(key or "")}["']?\s*[=.\]]""")
-        line = next((number for number in range(start, len(lines)) if key and spelt.search(lines[number])), start)
-        return MltoolError(f"{self._path}: line {line + 1}{'' if index is None else f', rule {index + 1}'}: {cause}")
+        start = 0
+        if index is not None and index < len(headers):
+            start = headers[index]
+        if key:
+            # It may be quoted or dotted, and stand in a header or an inline table.
+            spelt = re.compile(rf"""(^|[{{,])[\s\[]*["']?{re.escape(key)}["']?\s*[=.\]]""")
+            for number in range(start, len(lines)):
+                if spelt.search(lines[number]):
+                    return number
+        return start

@@ -46,7 +46,9 @@ def check_model(
     model: Model, rules: Sequence[Rule], fits: DType | None, ignored: Collection[str] = ()
 ) -> tuple[list[Finding], list[ModelError]]:
     """The findings, errors first, and the faults of the tensors that could not be checked."""
-    errors = [model.lost_weights] if model.lost_weights else []
+    errors: list[ModelError] = []
+    if model.lost_weights:
+        errors.append(model.lost_weights)
     findings = [
         *(finding for rule in rules if rule.name not in ignored for finding in rule.findings(model, errors)),
         *pickle_findings(model),

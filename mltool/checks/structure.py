@@ -12,11 +12,7 @@ _RUN_IN_STORED_ORDER = ("onnx", "tflite")
 
 
 def structural_findings(model: Model) -> Iterator[Finding]:
-    for outermost in dict.fromkeys(graph.outermost for graph in model.graphs):
-        for node, consumers in outermost.edges.consumers.items():
-            for consumer in consumers if node.kind == "undefined" else ():
-                cause = f"reads {node.name}, which nothing produces or declares"
-                yield Finding(model.path, "dangling-input", "error", consumer.name, f"{consumer.op} {cause}", cause)
+    yield from _dangling_inputs(model)
     for graph in model.graphs:
         for node, _ in graph.outputs:
             if node.kind == "undefined":
@@ -33,26 +29,40 @@ def structural_findings(model: Model) -> Iterator[Finding]:
         yield Finding(model.path, "dead-node", "warning", node.name, f"{node.op} {cause}", cause)
 
 
+def _dangling_inputs(model: Model) -> Iterator[Finding]:
+    for outermost in dict.fromkeys(graph.outermost for graph in model.graphs):
+        for node, consumers in outermost.edges.consumers.items():
+            if node.kind != "undefined":
+                continue
+            cause = f"reads {node.name}, which nothing produces or declares"
+            for consumer in consumers:
+                yield Finding(model.path, "dangling-input", "error", consumer.name, f"{consumer.op} {cause}", cause)
+
+
 def _nodes_out_of_order(model: Model) -> Iterator[tuple[Node, Node]]:
     """Each with its producer. A cycle has such a pair too."""
-    for node in model.nodes if model.format in _RUN_IN_STORED_ORDER else ():
+    if model.format not in _RUN_IN_STORED_ORDER:
+        return
+    for node in model.nodes:
         for producer in dict.fromkeys(node.producers):
             # What a subgraph reads from outside must come before the node that holds the subgraph.
-            reader: Node | None = node
-            while reader and reader.graph is not producer.graph:
-                reader = reader.graph.holder
-            if reader and producer.stored and producer.row >= reader.row:
+            consumer: Node | None = node
+            while consumer and consumer.graph is not producer.graph:
+                consumer = consumer.graph.holder
+            if consumer and producer.stored and producer.row >= consumer.row:
                 yield node, producer
 
 
 def _dead_nodes(model: Model) -> list[Node]:
-    """In a graph that declares no outputs, any node may be one."""
     needed: list[Node] = []
     for graph in model.graphs:
         outputs = [value.node for value in graph.outputs]
-        needed += [*outputs, *graph.effects()] if outputs else graph.nodes
+        if outputs:
+            needed += [*outputs, *graph.effects()]
+        else:
+            needed += graph.nodes  # Where a graph declares no outputs, any node may be one.
     live = set(needed)
-    for node in needed:
+    for node in needed:  # It grows on the way.
         for producer in node.producers:
             if producer not in live:
                 live.add(producer)

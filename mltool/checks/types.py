@@ -26,6 +26,9 @@ _LIKE_THE_RESULT = {
     "Where": slice(1, None),
 }
 _COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+# The inputs that have the same type as each other.
+_ALIKE = _LIKE_THE_RESULT | dict.fromkeys(_COMPARISONS, slice(None))
+# The ops whose result has a fixed type.
 _RESULTS = {
     **dict.fromkeys((*_COMPARISONS, "Not", "IsNaN", "IsInf"), dtypes.BOOL),
     **dict.fromkeys(("Shape", "Size", "ArgMax", "ArgMin", "NonZero"), dtypes.INT64),
@@ -52,13 +55,17 @@ def _contradiction(node: Node) -> str | None:
         return None
     if node.op != "Cast" and node.op not in _RESULTS and node.op not in _LIKE_THE_RESULT:
         return None
-    alike = node.inputs if node.op in _COMPARISONS else node.inputs[_LIKE_THE_RESULT.get(node.op, slice(0))]
+    alike = node.inputs[_ALIKE.get(node.op, slice(0))]
     given = list(dict.fromkeys(value.dtype for value in alike if value and value.dtype))
     if len(given) > 1:
         return f"{node.op} takes inputs of one type, but gets {given[0]} and {given[1]}"
-    gives: object = _RESULTS.get(node.op) or next(iter(given), None)
+    gives: object = None
     if node.op == "Cast":
         gives = node.attributes.get("to")
+    elif node.op in _RESULTS:
+        gives = _RESULTS[node.op]
+    elif given:
+        gives = given[0]
     recorded = Value(node, 0).dtype
     if recorded and gives in dtypes.BY_NAME and recorded != gives:
         return f"{node.op} gives {gives}, but its result is recorded as {recorded}"

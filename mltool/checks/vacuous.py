@@ -33,15 +33,27 @@ def _unknown_ops(pattern: Pattern, model: Model) -> Iterator[str]:
         return
     known = {*schemas, *used, "Const", "Input"}
     domains = {_domain(op) for op in known}
-    # A rule may list the names that several formats have for one op.
-    choices = (part for part in pattern.walk() if isinstance(part, Either))
-    alternatives = {op for choice in choices if known & (choice.ops or set()) for op in choice.ops or ()}
+    alternatives = _alternatives_to(known, pattern)
     for op in (part.wanted for part in wanted):
         is_custom = _domain(op) not in domains or op.startswith(("Flex", "TFLite_"))
         if op in known or is_custom:
             continue
-        if op not in alternatives or not any(op in (ops_of(format) or ()) for format in WITH_SCHEMAS):
-            yield f"{model.format} has no op {op}{did_you_mean(op, sorted(known), 1)}"
+        if op in alternatives and _is_in_some_format(op):
+            continue  # A rule may list the names that several formats have for one op.
+        yield f"{model.format} has no op {op}{did_you_mean(op, sorted(known), 1)}"
+
+
+def _alternatives_to(known: set[str], pattern: Pattern) -> set[str]:
+    """The ops of each choice in the pattern that also has a known one."""
+    alternatives: set[str] = set()
+    for part in pattern.walk():
+        if isinstance(part, Either) and part.ops and not known.isdisjoint(part.ops):
+            alternatives.update(part.ops)
+    return alternatives
+
+
+def _is_in_some_format(op: str) -> bool:
+    return any(op in (ops_of(format) or ()) for format in WITH_SCHEMAS)
 
 
 def _domain(op: str) -> str:
@@ -50,11 +62,13 @@ def _domain(op: str) -> str:
 
 def _untested_fields(pattern: Pattern, model: Model) -> Iterator[str]:
     """Of the nodes at which the search ended for want of a field."""
-    search, untested = Search(model.node_count), Counter[str]()
+    search = Search(model.node_count)
+    untested = Counter[str]()
     for _, outcome in attempts(pattern, model, candidates(pattern, model), errors=[]):
         if not isinstance(outcome, Mismatch) or not isinstance(outcome.part, Field):
             continue
-        field, node = outcome.part, outcome.node
+        field = outcome.part
+        node = outcome.node
         if isinstance(field, Attr):
             settings = [*node.attributes, *node.defaults]
             if field.name not in settings and (close := closest(field.name, settings, 1)):
@@ -63,8 +77,10 @@ def _untested_fields(pattern: Pattern, model: Model) -> Iterator[str]:
         elif field.name in _MAY_BE_UNRECORDED and field.found(Value(node, None), search) is None:
             untested[field.name] += 1
     for name, count in untested.items():
-        cure = "; --infer-shapes may add it" if model.format == "onnx" else ""
-        yield f"the file does not record the {name} of {counted(count, 'node')}{cure}"
+        cause = f"the file does not record the {name} of {counted(count, 'node')}"
+        if model.format == "onnx":
+            cause += "; --infer-shapes may add it"
+        yield cause
 
 
 def _misspelt(name: str, close: str, model: Model) -> Iterator[str]:

@@ -36,7 +36,8 @@ def value_findings(tensor: Constant, fits: DType | None) -> Iterator[Finding]:
     if not tensor.dtype.is_inexact or holds_packed_codes:
         return
     parts = [extremes(part) for part in real_parts(tensor)]
-    nan, inf = sum(part.nan for part in parts), sum(part.inf for part in parts)
+    nan = sum(part.nan for part in parts)
+    inf = sum(part.inf for part in parts)
     if nan:
         cause = f"holds {counted(nan, 'NaN', 'NaNs')}"
         yield about_constant(tensor, "nan", "error", cause, first_where(tensor, np.isnan))
@@ -50,8 +51,11 @@ def value_findings(tensor: Constant, fits: DType | None) -> Iterator[Finding]:
 
 
 def _range_findings(tensor: Constant, parts: Sequence[Extremes], fits: DType) -> Iterator[Finding]:
-    furthest = max((end for part in parts for end in (part.min, part.max) if end is not None), key=abs, default=0.0)
-    shown = value_text(furthest, tensor.dtype if tensor.dtype.kind == "float" else dtypes.FLOAT64)
+    """The rules `overflow` and `underflow`: what a cast to the type `fits` would do to it."""
+    ends = [end for part in parts for end in (part.min, part.max) if end is not None]
+    furthest = max(ends, key=abs, default=0.0)
+    shown_as = tensor.dtype if tensor.dtype.kind == "float" else dtypes.FLOAT64
+    shown = value_text(furthest, shown_as)
     info = fits.float_info
     largest = info.max
     # Rounding goes to the nearest number, so the limits lie half a step beyond the last ones.
@@ -62,5 +66,8 @@ def _range_findings(tensor: Constant, parts: Sequence[Extremes], fits: DType) ->
         cause = f"holds {shown}, past the largest {fits} ({largest:g})"
         yield about_constant(tensor, "overflow", "error", cause, index)
     elif furthest and abs(furthest) <= info.smallest_subnormal / 2 and is_finite:
-        what = f"is {shown}, which" if tensor.elements == 1 else f"has nothing larger than {shown}, so it"
-        yield about_constant(tensor, "underflow", "error", f"{what} would become zero in {fits}")
+        if tensor.elements == 1:
+            cause = f"is {shown}, which would become zero in {fits}"
+        else:
+            cause = f"has nothing larger than {shown}, so it would become zero in {fits}"
+        yield about_constant(tensor, "underflow", "error", cause)

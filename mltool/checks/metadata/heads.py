@@ -49,9 +49,11 @@ def _mismatch(
     if value_heads is None or rest:
         return None
     if values:
-        tensor, rows = values, value_heads.value * head_size
+        tensor = values
+        rows = value_heads.value * head_size
     elif fused and settings.is_plain:
-        tensor, rows = fused, (heads.value + 2 * value_heads.value) * head_size
+        tensor = fused
+        rows = (heads.value + 2 * value_heads.value) * head_size  # Queries, keys and values.
     else:
         return None
     if tensor.shape[0] == rows:

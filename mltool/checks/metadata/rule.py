@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mltool.checks.findings import Finding, about_constant
+from mltool.checks.findings import Finding, Severity, about_constant
 from mltool.checks.metadata.heads import head_contradictions
 from mltool.checks.metadata.layers import layer_contradictions
 from mltool.checks.metadata.settings import settings_in
@@ -17,7 +17,8 @@ def metadata_findings(model: Model) -> Iterator[Finding]:
         return  # An export renames, transposes and drops weights, and may hold only a part of the model.
     for constant in model.constants:
         if objection := constant.node.graph.objection_to(constant):
-            yield about_constant(constant, "metadata", "error" if objection.is_certain else "warning", objection.reason)
+            severity: Severity = "error" if objection.is_certain else "warning"
+            yield about_constant(constant, "metadata", severity, objection.reason)
     settings = settings_in(model.metadata)
     if settings is None:
         return

@@ -42,7 +42,7 @@ class Settings:
     is_plain: bool  # The architecture is one of those in `architectures`.
     stacks: Sequence[Stack]
     draft_layers: int  # For multi-token prediction. They follow the others, and a file may leave them out.
-    counts_draft_layers: bool
+    counts_draft_layers: bool  # The length of a stack includes them.
     token_list: Setting | None  # The length of the tokenizer's list.
     vocabulary_size: Setting | None
     special_tokens: Sequence[Setting]
@@ -68,7 +68,8 @@ def settings_in(metadata: Mapping[str, MetadataValue]) -> Settings | None:
     """None where the settings are not about the tensors at hand, as with an adapter or one part of a model."""
     if "split.count" in metadata or "config.peft_type" in metadata:
         return None
-    if isinstance(architecture := metadata.get("general.architecture"), str):
+    architecture = metadata.get("general.architecture")
+    if isinstance(architecture, str):
         if metadata.get("general.type", "model") != "model":
             return None
         return _of_gguf(_Keys(metadata, f"{architecture}."), architecture)
@@ -94,6 +95,13 @@ class _Keys:
                 return Setting(self.prefix + name, value)
         return None
 
+    def count(self, names: str) -> int:
+        """0 if none of these keys has one."""
+        setting = self.number(names)
+        if setting is None:
+            return 0
+        return setting.value
+
     def stacks(self, table: Sequence[tuple[str, str]]) -> list[Stack]:
         return [Stack(count, prefix) for names, prefix in table if (count := self.number(names))]
 
@@ -101,23 +109,24 @@ class _Keys:
         for key, value in self.metadata.items():
             if not re.fullmatch(re.escape(self.prefix) + pattern, key):
                 continue
-            for token in value if isinstance(value, list) else [value]:
-                if type(token) is int and 0 < token != _NO_TOKEN:
+            tokens = value if isinstance(value, list) else [value]
+            for token in tokens:
+                if type(token) is int and token > 0 and token != _NO_TOKEN:
                     yield Setting(key, token)
 
 
 def _of_gguf(keys: _Keys, architecture: str) -> Settings:
     token_list = None
-    if isinstance(tokens := keys.metadata.get("tokenizer.ggml.tokens"), StoredList) and tokens:
+    tokens = keys.metadata.get("tokenizer.ggml.tokens")
+    if isinstance(tokens, StoredList) and tokens:
         token_list = Setting("tokenizer.ggml.tokens", len(tokens))
-    draft_layers = keys.number("nextn_predict_layers")
     heads = value_heads = keys.number("attention.head_count")
     if f"{keys.prefix}attention.head_count_kv" in keys.metadata:
         value_heads = keys.number("attention.head_count_kv")
     return Settings(
         is_plain=architecture in PLAIN_IN_GGUF,
         stacks=keys.stacks(_GGUF_STACKS),
-        draft_layers=draft_layers.value if draft_layers else 0,
+        draft_layers=keys.count("nextn_predict_layers"),
         counts_draft_layers=True,
         token_list=token_list,
         vocabulary_size=keys.number("vocab_size"),
@@ -132,11 +141,10 @@ def _of_config(keys: _Keys, stacks: Sequence[tuple[str, str]]) -> Settings:
     model_type = keys.metadata[f"{keys.prefix}model_type"]
     # A model that brings its own code may keep the name of the architecture that it changes.
     has_own_code = any(key.startswith("config.auto_map.") for key in keys.metadata)
-    draft_layers = keys.number("num_nextn_predict_layers num_mtp_layers num_mtp_modules mtp_num_hidden_layers")
     return Settings(
         is_plain=str(model_type) in PLAIN_IN_CONFIG and not has_own_code,
         stacks=keys.stacks(stacks),
-        draft_layers=draft_layers.value if draft_layers else 0,
+        draft_layers=keys.count("num_nextn_predict_layers num_mtp_layers num_mtp_modules mtp_num_hidden_layers"),
         counts_draft_layers=False,
         token_list=None,
         vocabulary_size=keys.number("vocab_size"),

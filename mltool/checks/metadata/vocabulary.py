@@ -37,7 +37,9 @@ def _sizes(embeddings: list[Constant], settings: Settings) -> Iterator[Contradic
     may_be_padded = largest.shape[0] > size.value and not settings.is_plain
     if may_be_padded:
         return
-    stated = f"has {counted(size.value, 'token')}" if settings.token_list else f"is {size.value}"
+    stated = f"is {size.value}"
+    if settings.token_list:
+        stated = f"has {counted(size.value, 'token')}"
     yield Contradiction(size.key, f"{stated}, but {largest.name} has {counted(largest.shape[0], 'row')}")
 
 
