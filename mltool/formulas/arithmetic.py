@@ -26,7 +26,7 @@ from mltool.formulas.moves import reshape
 from mltool.support.lazy import Array, np
 
 _BINDINGS = {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "**": POWER}
-_LARGEST_KEPT = 1 << 20
+_LARGEST_KEPT = 1 << 20  # Elements of a sum.
 
 # Each function, and the size of its slope from its argument and its result.
 FUNCTIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Array | int]]] = {
@@ -47,7 +47,9 @@ _WITH_ABSOLUTE_ERROR = ("sigmoid", "tanh", "sin", "cos")  # Runtimes approximate
 def values_and_terms(found: Numbers) -> tuple[Array, Array]:
     """The values in float64, and the sizes of their terms."""
     values = found.values.astype(np.float64, copy=False)
-    return values, np.abs(values) if found.terms is None else np.maximum(found.terms, np.abs(values))
+    if found.terms is None:
+        return values, np.abs(values)
+    return values, np.maximum(found.terms, np.abs(values))
 
 
 class Computed(Expr):
@@ -69,28 +71,40 @@ class Elementwise(Computed):
         except ValueError:
             raise FormulaError(f"the shapes {list(left.shape)} and {list(right.shape)} do not broadcast") from None
         super().__init__(shape, [left, right])
-        self.symbol, self.binding = symbol, _BINDINGS[symbol]
-        self._larger = left if left.elements >= right.elements else right
+        self.symbol = symbol
+        self.binding = _BINDINGS[symbol]
+        self._larger = max(left, right, key=lambda operand: operand.elements)
 
     def numbers(self, box: Box) -> Numbers:
         first, second = (each.numbers(_own_box(each.shape, box)) for each in self.operands)
-        (left, left_terms), (right, right_terms) = values_and_terms(first), values_and_terms(second)
-        slopes: tuple[Array | int, Array | int]  # Of the result, by each operand.
-        if self.symbol in ("+", "-"):
-            values = left + right if self.symbol == "+" else left - right
-            terms, slopes = left_terms + right_terms, (1, 1)
+        left, left_terms = values_and_terms(first)
+        right, right_terms = values_and_terms(second)
+        # How fast the result changes with each operand, which is how much of its quantization step comes through.
+        slopes: tuple[Array | int, Array | int] = (1, 1)
+        if self.symbol == "+":
+            values = left + right
+            terms = left_terms + right_terms
+        elif self.symbol == "-":
+            values = left - right
+            terms = left_terms + right_terms
         elif self.symbol == "*":
-            values, terms, slopes = left * right, left_terms * right_terms, (np.abs(right), np.abs(left))
+            values = left * right
+            terms = left_terms * right_terms
+            slopes = (np.abs(right), np.abs(left))
         elif self.symbol == "/":
             values = left / right
-            terms, slopes = left_terms * right_terms / right**2, (1 / np.abs(right), np.abs(values / right))
+            terms = left_terms * right_terms / right**2
+            slopes = (1 / np.abs(right), np.abs(values / right))
         else:
             values = left**right
-            terms, slopes = left_terms ** np.abs(right) if (right > 0).all() else np.abs(values), (0, 0)
+            terms = left_terms ** np.abs(right) if (right > 0).all() else np.abs(values)
+            slopes = (0, 0)
         steps = [
             each.step * slope for each, slope in zip((first, second), slopes, strict=True) if each.step is not None
         ]
-        step = np.broadcast_to(sum(steps), shape_of(box)) if steps else None
+        step = None
+        if steps:
+            step = np.broadcast_to(sum(steps), shape_of(box))
         return Numbers(np.asarray(values), np.asarray(terms), step)
 
     @property
@@ -118,17 +132,22 @@ class Applied(Computed):
 
     def __init__(self, name: str, inner: Expr) -> None:
         super().__init__(inner.shape, [inner])
-        self.name, self.inner = name, inner
-        self.binding = SIGN if name == "-" else ATOM
+        self.name = name
+        self.inner = inner
+        if name == "-":
+            self.binding = SIGN
 
     def numbers(self, box: Box) -> Numbers:
         found = self.inner.numbers(box)
-        (argument, terms), (function, slope_of) = values_and_terms(found), FUNCTIONS[self.name]
+        argument, terms = values_and_terms(found)
+        function, slope_of = FUNCTIONS[self.name]
         values = np.asarray(function(argument))
         slope = slope_of(argument, values)
-        own = 1 if self.name in _WITH_ABSOLUTE_ERROR else np.abs(values)
-        step = None if found.step is None else np.asarray(found.step * slope)
-        return Numbers(values, np.asarray(np.maximum(own, slope * terms)), step)
+        own_terms = 1 if self.name in _WITH_ABSOLUTE_ERROR else np.abs(values)
+        step = None
+        if found.step is not None:
+            step = np.asarray(found.step * slope)
+        return Numbers(values, np.asarray(np.maximum(own_terms, slope * terms)), step)
 
     @property
     def fastest_axis(self) -> int:
@@ -138,7 +157,9 @@ class Applied(Computed):
         return self.inner.locate(index)
 
     def formula(self) -> str:
-        return f"-{self.inner.text(POWER)}" if self.name == "-" else f"{self.name}({self.inner.formula()})"
+        if self.name == "-":
+            return f"-{self.inner.text(POWER)}"
+        return f"{self.name}({self.inner.formula()})"
 
 
 class InFloat32(Expr):
@@ -146,7 +167,9 @@ class InFloat32(Expr):
 
     def __init__(self, inner: Expr) -> None:
         super().__init__(inner.shape, [inner])
-        self.inner, self.binding, self.is_in_float32 = inner, inner.binding, True
+        self.inner = inner
+        self.binding = inner.binding
+        self.is_in_float32 = True
 
     def numbers(self, box: Box) -> Numbers:
         return self.inner.numbers(box)
@@ -163,7 +186,9 @@ class Clipped(Expr):
 
     def __init__(self, inner: Expr, low: float, high: float) -> None:
         super().__init__(inner.shape, [inner])
-        self.inner, self.low, self.high = inner, low, high
+        self.inner = inner
+        self.low = low
+        self.high = high
 
     def numbers(self, box: Box) -> Numbers:
         found = self.inner.numbers(box)
@@ -180,8 +205,12 @@ class Summed(Computed):
     """The sum along some axes, which keep the length 1. A small result is kept, since every box needs all of it."""
 
     def __init__(self, inner: Expr, axes: Sequence[int]) -> None:
-        self.inner, self.axes = inner, tuple(sorted({axis_in(inner.shape, axis) for axis in axes}))
-        super().__init__(tuple(1 if axis in self.axes else size for axis, size in enumerate(inner.shape)), [inner])
+        self.inner = inner
+        self.axes = tuple(sorted({axis_in(inner.shape, axis) for axis in axes}))
+        shape = list(inner.shape)
+        for axis in self.axes:
+            shape[axis] = 1
+        super().__init__(tuple(shape), [inner])
 
     @cached_property
     def _all(self) -> Numbers:
@@ -194,13 +223,19 @@ class Summed(Computed):
         return self._all.moved(lambda array: np.asarray(array[cut]))
 
     def _sum(self, box: Box) -> Numbers:
-        needed = [range(self.inner.shape[axis]) if axis in self.axes else extent for axis, extent in enumerate(box)]
-        values, terms, shape = np.zeros(shape_of(box)), np.zeros(shape_of(box)), shape_of(tuple(needed))
+        needed = list(box)
+        for axis in self.axes:
+            needed[axis] = range(self.inner.shape[axis])
+        shape = shape_of(tuple(needed))
+        values = np.zeros(shape_of(box))
+        terms = np.zeros(shape_of(box))
         for tile in tiles(shape, slab_shape(shape, streaming.CHUNK)):
             inner_box = tuple(outer[part.start : part.stop] for outer, part in zip(needed, tile, strict=True))
-            target = tuple(slice(None) if axis in self.axes else slice(p.start, p.stop) for axis, p in enumerate(tile))
+            target = [slice(part.start, part.stop) for part in tile]
+            for axis in self.axes:
+                target[axis] = slice(None)
             for total, addends in zip((values, terms), values_and_terms(self.inner.numbers(inner_box)), strict=True):
-                total[target] += addends.sum(self.axes, keepdims=True)
+                total[tuple(target)] += addends.sum(self.axes, keepdims=True)
         return Numbers(values, terms * _growth(self.inner.elements // max(1, self.elements)))
 
     def formula(self) -> str:
@@ -221,12 +256,15 @@ class Multiplied(Computed):
         super().__init__((left.shape[0], right.shape[1]), [left, right])
 
     def numbers(self, box: Box) -> Numbers:
-        (rows, columns), (left, right) = box, self.operands
-        values, terms, inner = np.zeros(shape_of(box)), np.zeros(shape_of(box)), left.shape[1]
-        for (part,) in tiles((inner,), (max(1, streaming.CHUNK // max(shape_of(box))),)):
-            (first, first_terms), (second, second_terms) = map(
-                values_and_terms, (left.numbers((rows, part)), right.numbers((part, columns)))
-            )
+        rows, columns = box
+        left, right = self.operands
+        inner = left.shape[1]
+        values = np.zeros(shape_of(box))
+        terms = np.zeros(shape_of(box))
+        part_length = max(1, streaming.CHUNK // max(shape_of(box)))
+        for (part,) in tiles((inner,), (part_length,)):
+            first, first_terms = values_and_terms(left.numbers((rows, part)))
+            second, second_terms = values_and_terms(right.numbers((part, columns)))
             values += first @ second
             terms += first_terms @ second_terms
         return Numbers(values, terms * _growth(inner))
@@ -236,7 +274,11 @@ class Multiplied(Computed):
 
 
 def combine(symbol: str, left: Expr | float, right: Expr | float) -> Expr:
-    return Elementwise(symbol, *(each if isinstance(each, Expr) else Number(each) for each in (left, right)))
+    if not isinstance(left, Expr):
+        left = Number(left)
+    if not isinstance(right, Expr):
+        right = Number(right)
+    return Elementwise(symbol, left, right)
 
 
 def matmul(left: Expr, right: Expr) -> Expr:
@@ -250,7 +292,9 @@ def matmul(left: Expr, right: Expr) -> Expr:
 
 def total(expr: Expr, axes: Sequence[int], *, keepdims: bool) -> Expr:
     summed = Summed(expr, axes)
-    return summed if keepdims else reshape(summed, [n for axis, n in enumerate(expr.shape) if axis not in summed.axes])
+    if keepdims:
+        return summed
+    return reshape(summed, [size for axis, size in enumerate(expr.shape) if axis not in summed.axes])
 
 
 def standardized(expr: Expr, axes: Sequence[int], epsilon: float) -> Expr:
@@ -261,11 +305,13 @@ def standardized(expr: Expr, axes: Sequence[int], epsilon: float) -> Expr:
         return combine("/", summed, values.elements // summed.elements)
 
     centred = combine("-", expr, mean(expr))
-    return combine("/", centred, Applied("sqrt", combine("+", mean(combine("**", centred, 2)), epsilon)))
+    variance = mean(combine("**", centred, 2))
+    return combine("/", centred, Applied("sqrt", combine("+", variance, epsilon)))
 
 
 def along(vector: Expr, shape: Shape, axes: Sequence[int]) -> Expr:
     """A number for each position along these axes of `shape`, ready to broadcast against it."""
     if vector.elements == 1:
         return reshape(vector, ())
-    return reshape(vector, [size if axis in axes else 1 for axis, size in enumerate(shape)][min(axes) :])
+    sizes = [size if axis in axes else 1 for axis, size in enumerate(shape)]
+    return reshape(vector, sizes[min(axes) :])

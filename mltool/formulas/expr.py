@@ -41,8 +41,12 @@ class Numbers(NamedTuple):
     unused_range: Array | None = None
 
     def moved(self, move: Callable[[Array], Array]) -> Numbers:
+        """With each array rearranged in the same way. A single number holds for every element, and stays."""
         values, *others = self
-        return Numbers(move(values), *(each if each is None or not each.ndim else move(each) for each in others))
+        for index, array in enumerate(others):
+            if array is not None and array.ndim:
+                others[index] = move(array)
+        return Numbers(move(values), *others)
 
 
 class Expr(ABC):
@@ -87,7 +91,10 @@ class Expr(ABC):
         return None
 
     def text(self, least_binding: int) -> str:
-        return self.formula() if self.binding >= least_binding else f"({self.formula()})"
+        """The formula, in parentheses if it binds less tightly than its place needs."""
+        if self.binding < least_binding:
+            return f"({self.formula()})"
+        return self.formula()
 
     def array(self) -> Array:
         """All the values of a small formula."""
@@ -103,7 +110,9 @@ class Stored(Expr):
     holds_its_cast = False  # It is computed, and its terms already allow for the rounding to its own dtype.
 
     def __init__(self, constant: Tensor, quantization: Quantization | None = None, *, literal: bool = False) -> None:
-        self.constant, self.quantization, self._literal = constant, quantization, literal
+        self.constant = constant
+        self.quantization = quantization
+        self._literal = literal
         self.tensor = quantization.codes if quantization else constant  # In the shape of the real values.
         self.dtype: DType = self.tensor.dtype
         super().__init__(self.tensor.shape, ())
@@ -133,7 +142,8 @@ class Stored(Expr):
             return Numbers(widened(self.tensor.as_bits().read_box(self.shape, box), self.dtype))
         stored = box_of(self.tensor.as_bits(), self.shape, box)
         values, scale, zero_point = real_values(quantization, stored, box)
-        codes, step = None, np.abs(scale)
+        codes = None
+        step = np.abs(scale)
         if quantization.palette:
             step = step * quantization.palette.steps.take(stored.view(np.uint8))
         else:
@@ -143,11 +153,13 @@ class Stored(Expr):
         found = Numbers(values, None, _spread(step, box), _spread(zero_point, box), codes)
         if quantization.layout is None:
             return found
-        error, unused = (
-            _spread(spread_over(quantization, each, box, np.float32), box) if each else None
-            for each in (quantization.scale_error, quantization.unused_range)
-        )
-        return found._replace(scale=_spread(scale, box), scale_error=error, unused_range=unused)
+        if quantization.scale_error:
+            error = spread_over(quantization, quantization.scale_error, box, np.float32)
+            found = found._replace(scale_error=_spread(error, box))
+        if quantization.unused_range:
+            unused = spread_over(quantization, quantization.unused_range, box, np.float32)
+            found = found._replace(unused_range=_spread(unused, box))
+        return found._replace(scale=_spread(scale, box))
 
     def viewed(self, shape: Shape) -> Stored:
         """The same plain values in another shape, which costs nothing to read."""
@@ -155,7 +167,9 @@ class Stored(Expr):
 
 
 def _spread(numbers: Array, box: Box) -> Array:
-    return np.broadcast_to(numbers, shape_of(box)) if numbers.ndim else numbers
+    if not numbers.ndim:
+        return numbers
+    return np.broadcast_to(numbers, shape_of(box))
 
 
 class Number(Expr):
@@ -164,22 +178,29 @@ class Number(Expr):
     def __init__(self, value: float, shape: Shape = ()) -> None:
         super().__init__(shape, ())
         self.value = value
-        self.binding = SIGN if value < 0 else ATOM
+        if value < 0:
+            self.binding = SIGN
 
     def numbers(self, box: Box) -> Numbers:
         return Numbers(np.full(shape_of(box), self.value, np.float64))
 
     def formula(self) -> str:
-        return f"zeros({tuple_text(self.shape)})" if self.shape else repr(self.value)
+        if self.shape:
+            return f"zeros({tuple_text(self.shape)})"
+        return repr(self.value)
 
 
 def tuple_text(numbers: Sequence[int]) -> str:
-    return f"({', '.join(map(str, numbers))}{',' * (len(numbers) == 1)})"
+    if len(numbers) == 1:
+        return f"({numbers[0]},)"
+    return f"({', '.join(map(str, numbers))})"
 
 
 def dtype_of(expr: Expr) -> DType:
     leaf = expr.main_leaf
-    return leaf.dtype if leaf else dtypes.FLOAT32
+    if leaf is None:
+        return dtypes.FLOAT32
+    return leaf.dtype
 
 
 def axis_in(shape: Shape, axis: int) -> int:

@@ -27,8 +27,9 @@ _USAGE = {
     "zeros": "zeros((2, 3))",
     **{name: f"{name}(a)" for name in arithmetic.FUNCTIONS if name != "-"},
 }
+_WITH_AN_AXIS = ("concat", "stack", "take", "sum", "resize")
 _EXCERPT_WIDTH = 72
-_MOST_GROWTH = 64
+_MOST_GROWTH = 64  # A large result may have this many times the elements of its largest tensor.
 
 
 class Formula:
@@ -42,7 +43,9 @@ class Formula:
             with literal_warnings_ignored():
                 self._root = ast.parse(self._text, mode="eval").body
         except SyntaxError as error:
-            start = min(max((error.offset or len(self._text) + 1) - 1, 0), len(self._text))
+            start = len(self._text)
+            if error.offset:
+                start = min(max(error.offset - 1, 0), start)
             raise self._error_at(f"the formula cannot be read: {_cure(error, self._text)}", start, start + 1) from None
         except (RecursionError, MemoryError):
             raise self._too_deep() from None
@@ -72,10 +75,14 @@ class Formula:
     def _error_at(self, cause: str, start: int, stop: int) -> PatternError:
         first = max(0, min(start - _EXCERPT_WIDTH // 4, len(self._text) - _EXCERPT_WIDTH))
         last = first + _EXCERPT_WIDTH
-        before = "..." * bool(first) + printable(self._text[first:start])
-        marked, after = printable(self._text[start : min(stop, last)]), printable(self._text[stop:last])
-        more = "..." * (last < len(self._text))
-        return PatternError(cause, (before + marked + after + more, " " * len(before) + "^" * max(1, len(marked))))
+        before = printable(self._text[first:start])
+        marked = printable(self._text[start : min(stop, last)])
+        after = printable(self._text[stop:last])
+        if first:
+            before = "..." + before
+        if last < len(self._text):
+            after += "..."
+        return PatternError(cause, (before + marked + after, " " * len(before) + "^" * max(1, len(marked))))
 
     def build(self, find: Callable[[str], Expr]) -> Expr:
         """`find` raises a FormulaError for a name that it does not know."""
@@ -94,7 +101,8 @@ class _Builder:
     """Turns a syntax tree into an Expr. Each error points to the part at fault."""
 
     def __init__(self, formula: Formula, find: Callable[[str], Expr]) -> None:
-        self._formula, self._find = formula, find
+        self._formula = formula
+        self._find = find
 
     def expr(self, node: ast.expr) -> Expr:
         try:
@@ -103,15 +111,8 @@ class _Builder:
             raise self._formula.error(str(error), node) from None
         if len(result.shape) > limits.FORMULA_RANK:
             raise self._formula.error(f"its result has more than {limits.FORMULA_RANK} axes", node)
-        # A few bytes of text must not ask for hours of work, as a sum over a huge broadcast would.
-        if result.elements > limits.FORMULA_ELEMENTS and not isinstance(node, ast.Constant):
-            largest = max((leaf.elements for leaf in result.leaves()), default=0)
-            if result.elements > largest * max(result.size, _MOST_GROWTH) and not isinstance(
-                result, arithmetic.Multiplied
-            ):
-                raise self._formula.error(
-                    f"its result has {result.elements:,} elements, far more than its tensors", node
-                )
+        if not isinstance(node, ast.Constant) and _is_blown_up(result):
+            raise self._formula.error(f"its result has {result.elements:,} elements, far more than its tensors", node)
         return result
 
     def _build(self, node: ast.expr) -> Expr:
@@ -133,27 +134,34 @@ class _Builder:
             case ast.Call(func=ast.Name(id=name)) if name in _USAGE:
                 return self._call(name, node)
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
-                hint = f"; write {_USAGE[name]}" if name in _USAGE else did_you_mean(name, _USAGE, 1)
-                raise FormulaError(f"this is no function of the language{hint or '; these are: ' + ', '.join(_USAGE)}")
+                raise FormulaError(f"this is no function of the language{_function_hint(name)}")
             case ast.Name() | ast.Attribute(value=ast.Name() | ast.Attribute()):
                 raise FormulaError(f"""a tensor's name needs quotes of its own: '"{ast.unparse(node)}"'""")
         raise FormulaError("expected a quoted name, a number, + - * / ** @, .T, a slice or a function")
 
     def _call(self, name: str, node: ast.Call) -> Expr:
         keywords = {keyword.arg: keyword.value for keyword in node.keywords}
-        axis = keywords.pop("axis", None) if name in ("concat", "stack", "take", "sum", "resize") else None
-        keepdims = keywords.pop("keepdims", None) if name == "sum" else None
-        method = self._interpolation(keywords) if name == "resize" else None
-        match name, node.args if not keywords else None:
-            case "concat" | "stack", [ast.List(elts=[_, *_] as parts) | ast.Tuple(elts=[_, *_] as parts)] | (
-                [_, *_] as parts
-            ):
-                join = moves.concat if name == "concat" else moves.stack
-                return join([self.expr(each) for each in parts], self._integer(axis) if axis else 0)
+        axis = keepdims = method = None
+        if name in _WITH_AN_AXIS:
+            axis = keywords.pop("axis", None)
+        if name == "sum":
+            keepdims = keywords.pop("keepdims", None)
+        if name == "resize":
+            method = self._interpolation(keywords)
+        misuse = f"{name} is used as in {_USAGE[name]}"
+        if keywords:
+            raise FormulaError(misuse)
+        match name, node.args:
+            case "concat" | "stack", [ast.List(elts=[_, *_] as parts) | ast.Tuple(elts=[_, *_] as parts)]:
+                return self._join(name, parts, axis)
+            case "concat" | "stack", [_, *_]:
+                return self._join(name, node.args, axis)
             case "reshape", [operand, sizes]:
                 return moves.reshape(self.expr(operand), self._integers(sizes))
-            case "transpose", [operand, *order] if len(order) < 2:
-                return moves.transpose(self.expr(operand), self._integers(order[0]) if order else None)
+            case "transpose", [operand]:
+                return moves.transpose(self.expr(operand))
+            case "transpose", [operand, order]:
+                return moves.transpose(self.expr(operand), self._integers(order))
             case "take", [operand, indices] if axis:
                 return moves.take(self.expr(operand), self._integers(indices), self._integer(axis))
             case "sum", [operand] if axis:
@@ -166,31 +174,47 @@ class _Builder:
                 return Number(0, tuple(self._integers(sizes)))
             case _, [operand] if name in arithmetic.FUNCTIONS:
                 return arithmetic.Applied(name, self.expr(operand))
-        raise FormulaError(f"{name} is used as in {_USAGE[name]}")
+        raise FormulaError(misuse)
+
+    def _join(self, name: str, parts: list[ast.expr], axis: ast.expr | None) -> Expr:
+        operands = [self.expr(part) for part in parts]
+        along = self._optional_integer(axis) or 0
+        if name == "concat":
+            return moves.concat(operands, along)
+        return moves.stack(operands, along)
 
     def _interpolation(self, keywords: dict[str | None, ast.expr]) -> resizing.Interpolation:
         """It takes its own keywords out."""
         cubic = keywords.pop("cubic", None)
-        flags = [self._flag(keywords.pop(name, None)) for name in ("align_corners", "antialias")]
-        return resizing.Interpolation(self._number(cubic) if cubic else 0, *flags)
+        align_corners = self._flag(keywords.pop("align_corners", None))
+        antialias = self._flag(keywords.pop("antialias", None))
+        coefficient = self._number(cubic) if cubic else 0
+        return resizing.Interpolation(coefficient, align_corners, antialias)
 
     def _subscript(self, expr: Expr, index: ast.expr) -> Expr:
-        items = index.elts if isinstance(index, ast.Tuple) else [index]
-        words = [item.value if isinstance(item, ast.Constant) else 0 for item in items]
-        spare = len(expr.shape) - sum(word is not None and word is not ... for word in words)
-        if spare < 0 or words.count(...) > 1:
+        """As in numpy: None adds an axis, `...` stands for the axes not named, and a single index drops its axis."""
+        items = [index]
+        if isinstance(index, ast.Tuple):
+            items = index.elts
+        new_axes = sum(_is_constant(item, None) for item in items)
+        ellipses = sum(_is_constant(item, ...) for item in items)
+        unnamed_axes = len(expr.shape) - (len(items) - new_axes - ellipses)
+        if unnamed_axes < 0 or ellipses > 1:
             raise FormulaError(f"the slice has more axes than the shape {list(expr.shape)}")
-        axis, shape = 0, []
-        for item, word in zip(items, words, strict=True):
-            if word is None:
+        axis = 0
+        shape = []
+        for item in items:
+            if _is_constant(item, None):
                 shape.append(1)
-            elif word is ...:
-                shape += expr.shape[axis : axis + spare]
-                axis += spare
+            elif _is_constant(item, ...):
+                shape += expr.shape[axis : axis + unnamed_axes]
+                axis += unnamed_axes
             else:
                 extent = self._extent(item, expr.shape[axis])
-                expr, axis = moves.part(expr, axis, extent), axis + 1
-                shape += [len(extent)] * isinstance(item, ast.Slice)
+                expr = moves.part(expr, axis, extent)
+                axis += 1
+                if isinstance(item, ast.Slice):
+                    shape.append(len(extent))
         return moves.reshape(expr, (*shape, *expr.shape[axis:]))
 
     def _extent(self, item: ast.expr, size: int) -> range:
@@ -199,7 +223,7 @@ class _Builder:
             if not -size <= at < size:
                 raise self._formula.error(f"this index lies outside an axis of length {size}", item)
             return range(at % size, at % size + 1)
-        start, stop, step = (self._integer(each) if each else None for each in (item.lower, item.upper, item.step))
+        start, stop, step = map(self._optional_integer, (item.lower, item.upper, item.step))
         if step == 0 or not range(size)[start:stop:step]:
             raise self._formula.error(f"this slice takes nothing of an axis of length {size}", item)
         return range(size)[start:stop:step]
@@ -216,22 +240,52 @@ class _Builder:
             raise self._formula.error("expected a whole number", node)
         return number
 
+    def _optional_integer(self, node: ast.expr | None) -> int | None:
+        if node is None:
+            return None
+        return self._integer(node)
+
     def _integers(self, node: ast.expr) -> list[int]:
-        return [self._integer(item) for item in (node.elts if isinstance(node, ast.Tuple | ast.List) else [node])]
+        if isinstance(node, ast.Tuple | ast.List):
+            return [self._integer(item) for item in node.elts]
+        return [self._integer(node)]
 
     def _flag(self, node: ast.expr | None) -> bool:
-        if node is not None and not (isinstance(node, ast.Constant) and isinstance(node.value, bool)):
+        if node is None:
+            return False
+        if not isinstance(node, ast.Constant) or not isinstance(node.value, bool):
             raise self._formula.error("expected True or False", node)
-        return node is not None and bool(node.value)
+        return node.value
+
+
+def _is_blown_up(result: Expr) -> bool:
+    """A few bytes of text must not ask for hours of work, as a sum over a huge broadcast would."""
+    if result.elements <= limits.FORMULA_ELEMENTS or isinstance(result, arithmetic.Multiplied):
+        return False
+    largest = max((leaf.elements for leaf in result.leaves()), default=0)
+    return result.elements > largest * max(result.size, _MOST_GROWTH)
+
+
+def _function_hint(name: str) -> str:
+    if name in _USAGE:
+        return f"; write {_USAGE[name]}"  # It was called as a method.
+    return did_you_mean(name, _USAGE, 1) or f"; these are: {', '.join(_USAGE)}"
+
+
+def _is_constant(node: ast.expr, value: object) -> bool:
+    return isinstance(node, ast.Constant) and node.value is value
 
 
 def _number_in(node: ast.expr) -> float | None:
     match node:
         case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
-            return value if isinstance(value, float) or value < limits.ELEMENTS else math.inf
+            if isinstance(value, int) and value >= limits.ELEMENTS:
+                return math.inf
+            return value
         case ast.Name(id=name):
             return _NUMBERS.get(name)
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() | ast.Name() as operand):
             size = _number_in(operand)
-            return None if size is None else -size
+            if size is not None:
+                return -size
     return None

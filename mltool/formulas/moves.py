@@ -16,13 +16,16 @@ from mltool.support.lazy import Array, np
 
 _Place = tuple[Tensor, Shape] | None
 
+_MOST_OVERREAD = 4  # A box of a reshaped tensor may read this many times its own elements at once.
+
 
 class Transposed(Expr):
     """Axis i of the result is axis `order[i]` of the operand."""
 
     def __init__(self, inner: Expr, order: Shape) -> None:
         super().__init__(tuple(inner.shape[axis] for axis in order), [inner])
-        self.inner, self.order = inner, order
+        self.inner = inner
+        self.order = order
         self._inverse = tuple(order.index(axis) for axis in range(len(order)))
 
     def numbers(self, box: Box) -> Numbers:
@@ -48,14 +51,19 @@ class Reshaped(Expr):
     def __init__(self, inner: Expr, shape: Shape) -> None:
         super().__init__(shape, [inner])
         self.inner = inner
-        is_plain = isinstance(inner, Stored) and inner.quantization is None and not inner.is_computed
-        self.view = inner.viewed(shape) if is_plain and isinstance(inner, Stored) else None
-        self._groups = _shared_groups(shape, inner.shape) if self.elements else []
+        self.view: Stored | None = None
+        if isinstance(inner, Stored) and inner.quantization is None and not inner.is_computed:
+            self.view = inner.viewed(shape)
+        self._groups: list[tuple[list[int], list[int]]] = []
+        if self.elements:
+            self._groups = _shared_groups(shape, inner.shape)
 
     def numbers(self, box: Box) -> Numbers:
         if self.view:
             return self.view.numbers(box)
-        inner_box, extents, picks = [range(1)] * len(self.inner.shape), [], []
+        inner_box = [range(1)] * len(self.inner.shape)
+        extents = []  # For each group of axes, how many elements are read,
+        picks = []  # and which of them belong to the box.
         for own, others in self._groups:
             sizes = tuple(self.inner.shape[axis] for axis in others)
             strides = strides_of(tuple(self.shape[axis] for axis in own))
@@ -66,7 +74,7 @@ class Reshaped(Expr):
             extents.append(math.prod(map(len, ranges)))
             for axis, extent in zip(others, ranges, strict=True):
                 inner_box[axis] = extent
-        if math.prod(extents) > 4 * max(math.prod(shape_of(box)), streaming.CHUNK):
+        if math.prod(extents) > _MOST_OVERREAD * max(math.prod(shape_of(box)), streaming.CHUNK):
             return self._in_halves(box)
 
         def pick(array: Array) -> Array:
@@ -90,8 +98,10 @@ class Reshaped(Expr):
 
     @property
     def fastest_axis(self) -> int:
-        own = next((own for own, others in self._groups if self.inner.fastest_axis in others), None)
-        return own[-1] if own else len(self.shape) - 1
+        for own, others in self._groups:
+            if self.inner.fastest_axis in others:
+                return own[-1]
+        return len(self.shape) - 1
 
     def locate(self, index: Shape) -> _Place:
         position = sum(map(operator.mul, index, strides_of(self.shape)))
@@ -103,13 +113,15 @@ class Reshaped(Expr):
 
 def _shared_groups(left: Shape, right: Shape) -> list[tuple[list[int], list[int]]]:
     """The axes of two shapes, in runs that hold the same elements. Axes of length 1 are left out."""
-    ends = [dict(enumerate(itertools.accumulate(shape, operator.mul))) for shape in (left, right)]
-    cuts = sorted({1} | (set(ends[0].values()) & set(ends[1].values())))
+    # A run ends where both shapes have come to the same number of elements.
+    left_ends = list(itertools.accumulate(left, operator.mul))
+    right_ends = list(itertools.accumulate(right, operator.mul))
+    cuts = sorted({1} | (set(left_ends) & set(right_ends)))
 
-    def within(side: int, low: int, high: int) -> list[int]:
-        return [axis for axis, end in ends[side].items() if low < end <= high and (left, right)[side][axis] > 1]
+    def within(shape: Shape, ends: list[int], low: int, high: int) -> list[int]:
+        return [axis for axis, end in enumerate(ends) if low < end <= high and shape[axis] > 1]
 
-    return [(within(0, *cut), within(1, *cut)) for cut in itertools.pairwise(cuts)]
+    return [(within(left, left_ends, *run), within(right, right_ends, *run)) for run in itertools.pairwise(cuts)]
 
 
 class Sliced(Expr):
@@ -117,7 +129,8 @@ class Sliced(Expr):
 
     def __init__(self, inner: Expr, selection: Box) -> None:
         super().__init__(shape_of(selection), [inner])
-        self.inner, self.selection = inner, selection
+        self.inner = inner
+        self.selection = selection
 
     def numbers(self, box: Box) -> Numbers:
         chosen = [axis[part.start : part.stop] for axis, part in zip(self.selection, box, strict=True)]
@@ -144,8 +157,12 @@ def _slice_text(extent: range, size: int) -> str:
         return ":"
     if extent == range(size)[::-1]:
         return "::-1"
-    stop = "" if extent.stop < 0 else extent.stop
-    return f"{extent.start}:{stop}" if extent.step == 1 else f"{extent.start}:{stop}:{extent.step}"
+    text = f"{extent.start}:"
+    if extent.stop >= 0:  # In a slice, a negative stop would count from the end.
+        text += str(extent.stop)
+    if extent.step != 1:
+        text += f":{extent.step}"
+    return text
 
 
 class Joined(Expr):
@@ -157,10 +174,12 @@ class Joined(Expr):
         self.axis = axis
 
     def numbers(self, box: Box) -> Numbers:
-        wanted, found = box[self.axis], []
+        wanted = box[self.axis]
+        found = []
         for index in range(self._part_at(wanted.start), self._part_at(wanted.stop - 1) + 1):
             start, stop = self._starts[index : index + 2]
-            if extent := range(max(wanted.start, start) - start, min(wanted.stop, stop) - start):
+            extent = range(max(wanted.start, start) - start, min(wanted.stop, stop) - start)
+            if extent:
                 found.append(self.operands[index].numbers(_replaced(box, self.axis, extent)))
         return _joined(found, self.axis)
 
@@ -178,7 +197,11 @@ class Joined(Expr):
 
     def formula(self) -> str:
         stacked = [part.inner for part in self.operands if isinstance(part, Reshaped) and self._adds_the_axis(part)]
-        word, parts = ("stack", stacked) if len(stacked) == len(self.operands) else ("concat", self.operands)
+        if len(stacked) == len(self.operands):
+            return self._call_text("stack", stacked)
+        return self._call_text("concat", self.operands)
+
+    def _call_text(self, word: str, parts: Sequence[Expr]) -> str:
         return f"{word}({', '.join(part.formula() for part in parts)}, axis={self.axis})"
 
     def _adds_the_axis(self, part: Reshaped) -> bool:
@@ -190,7 +213,9 @@ class Taken(Expr):
 
     def __init__(self, inner: Expr, indices: Sequence[int], axis: int) -> None:
         super().__init__((*inner.shape[:axis], len(indices), *inner.shape[axis + 1 :]), [inner])
-        self.inner, self.indices, self.axis = inner, indices, axis
+        self.inner = inner
+        self.indices = indices
+        self.axis = axis
 
     def numbers(self, box: Box) -> Numbers:
         extent = box[self.axis]
@@ -218,24 +243,35 @@ def _joined(parts: list[Numbers], axis: int) -> Numbers:
     if len(parts) == 1:
         return parts[0]
 
-    def column(field: int) -> Array | None:
+    def joined_field(field: int) -> Array | None:
+        """A part that lacks the field, as a plain one beside a quantized one does, has zeros there."""
         if all(part[field] is None for part in parts):
             return None
-        given = ((part[field], part.values.shape) for part in parts)
-        filled = (np.zeros(shape) if array is None else np.broadcast_to(array, shape) for array, shape in given)
-        return np.concatenate(list(filled), axis)
+        arrays = []
+        for part in parts:
+            array = part[field]
+            if array is None:
+                arrays.append(np.zeros(part.values.shape))
+            else:
+                arrays.append(np.broadcast_to(array, part.values.shape))
+        return np.concatenate(arrays, axis)
 
-    return Numbers(np.concatenate([part.values for part in parts], axis), *map(column, range(1, len(Numbers._fields))))
+    values = np.concatenate([part.values for part in parts], axis)
+    return Numbers(values, *map(joined_field, range(1, len(Numbers._fields))))
 
 
 def transpose(expr: Expr, order: Sequence[int] | None = None) -> Expr:
     axes = range(len(expr.shape))
-    chosen = tuple(axes[::-1]) if order is None else tuple(axis_in(expr.shape, axis) for axis in order)
+    if order is None:
+        order = axes[::-1]
+    chosen = tuple(axis_in(expr.shape, axis) for axis in order)
     if sorted(chosen) != list(axes):
         raise FormulaError(f"{tuple_text(chosen)} is no order of the axes of the shape {list(expr.shape)}")
     if isinstance(expr, Transposed):
         return transpose(expr.inner, [expr.order[axis] for axis in chosen])
-    return expr if chosen == tuple(axes) else Transposed(expr, chosen)
+    if chosen == tuple(axes):
+        return expr
+    return Transposed(expr, chosen)
 
 
 def reshape(expr: Expr, sizes: Sequence[int]) -> Expr:
@@ -246,8 +282,11 @@ def reshape(expr: Expr, sizes: Sequence[int]) -> Expr:
         shape[shape.index(-1)] = expr.elements // known
     if math.prod(shape) != expr.elements or min(shape, default=0) < 0:
         raise FormulaError(f"the shape {list(expr.shape)} cannot become {list(sizes)}")
-    inner = expr.inner if isinstance(expr, Reshaped) else expr
-    return inner if inner.shape == tuple(shape) else Reshaped(inner, tuple(shape))
+    if isinstance(expr, Reshaped):
+        expr = expr.inner
+    if expr.shape == tuple(shape):
+        return expr
+    return Reshaped(expr, tuple(shape))
 
 
 def part(expr: Expr, axis: int, extent: range) -> Expr:
@@ -271,14 +310,19 @@ def concat(parts: Sequence[Expr], axis: int) -> Expr:
     axis = axis_in(parts[0].shape, axis)
     others = {(len(each.shape), each.shape[:axis], each.shape[axis + 1 :]) for each in parts}
     if len(others) > 1:
-        shapes = " and ".join(dict.fromkeys(str(list(each.shape)) for each in parts))
-        raise FormulaError(f"the shapes {shapes} differ along other axes than {axis}")
-    return parts[0] if len(parts) == 1 else Joined(parts, axis)
+        raise FormulaError(f"the shapes {_shapes_text(parts)} differ along other axes than {axis}")
+    if len(parts) == 1:
+        return parts[0]
+    return Joined(parts, axis)
+
+
+def _shapes_text(parts: Sequence[Expr]) -> str:
+    return " and ".join(dict.fromkeys(str(list(each.shape)) for each in parts))
 
 
 def stack(parts: Sequence[Expr], axis: int) -> Expr:
     if len({each.shape for each in parts}) > 1:
-        raise FormulaError(f"the shapes {' and '.join(dict.fromkeys(str(list(each.shape)) for each in parts))} differ")
+        raise FormulaError(f"the shapes {_shapes_text(parts)} differ")
     shape = parts[0].shape
     axis = axis_in((*shape, 1), axis)
     return concat([Reshaped(each, (*shape[:axis], 1, *shape[axis:])) for each in parts], axis)

@@ -21,7 +21,9 @@ class Interpolation(NamedTuple):
     antialias: bool = False  # The kernel widens when the axis shrinks, and leaves out what lies beyond the ends.
 
     def weights(self, distances: Array) -> Array:
-        x, a = np.abs(distances), self.cubic
+        """The triangle kernel, or Keys' cubic convolution kernel with the coefficient a."""
+        x = np.abs(distances)
+        a = self.cubic
         if not a:
             return np.asarray(np.maximum(1 - x, 0))
         near = ((a + 2) * x - (a + 3)) * x**2 + 1
@@ -34,7 +36,9 @@ class Resized(Computed):
 
     def __init__(self, inner: Expr, size: int, axis: int, method: Interpolation) -> None:
         super().__init__((*inner.shape[:axis], size, *inner.shape[axis + 1 :]), [inner])
-        self.inner, self.axis, self.method = inner, axis, method
+        self.inner = inner
+        self.axis = axis
+        self.method = method
 
     def _taps(self, extent: range) -> tuple[Array, Array]:
         """For each point of the result, a row of the points that go into it, and a row of their weights."""
@@ -44,8 +48,11 @@ class Resized(Computed):
             centres = points * (before - 1) / max(after - 1, 1)
         else:
             centres = (points + 0.5) * before / after - 0.5
-        stretch = max(before / after, 1) if self.method.antialias else 1
-        reach = math.ceil(stretch * (2 if self.method.cubic else 1))
+        stretch = 1.0
+        if self.method.antialias:
+            stretch = max(before / after, 1)
+        kernel_radius = 2 if self.method.cubic else 1
+        reach = math.ceil(stretch * kernel_radius)
         taps = np.floor(centres).astype(np.int64) + np.arange(1 - reach, reach + 1)
         weights = self.method.weights((taps - centres) / stretch)
         if self.method.antialias:

@@ -22,9 +22,8 @@ class Mismatch(NamedTuple):
     node: Node
     cause: Callable[[], str]
     held: float = 0  # How much of the pattern held before this.
-    trail: tuple[
-        tuple[Condition, str], ...
-    ] = ()  # The way from the root to `node`, and the part that led along each step.
+    # The way from the root to `node`: for each step, the part that led along it and its sentence.
+    trail: tuple[tuple[Condition, str], ...] = ()
 
     def after(self, held: float, *steps: tuple[Condition, str]) -> Mismatch:
         return Mismatch(self.part, self.node, self.cause, self.held + held, steps + self.trail)
@@ -54,7 +53,9 @@ class Condition:
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
         outcome = first_of(self.solve(value, (), search))
-        return outcome if isinstance(outcome, Mismatch) else None
+        if isinstance(outcome, Mismatch):
+            return outcome
+        return None
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         """Every way in which the pattern holds, among the reasons why other ways fail. Never nothing at all."""
@@ -82,7 +83,9 @@ class Search:
     """What one search remembers, and how many more steps it may take."""
 
     def __init__(self, nodes: int) -> None:
-        self._budget = self._steps_left = limits.SEARCH_STEPS + limits.SEARCH_STEPS_PER_NODE * nodes
+        self._budget = limits.SEARCH_STEPS + limits.SEARCH_STEPS_PER_NODE * nodes
+        self._steps_left = self._budget
+        # The verdicts of closed patterns, by the pattern's id and a value or node. None means that it holds.
         self.memory: dict[Hashable, Mismatch | None] = {}
         self._statistics: dict[Tensor, Statistics | None] = {}
         self._kept: dict[Hashable, Any] = {}

@@ -11,13 +11,26 @@ from mltool.arrays.printing import python_values, value_text
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import widened
 from mltool.patterns.base import Search
-from mltool.patterns.literals import NEAR, Anything, Exactly, ListOf, Near, NoneOf, OneOf, Wanted, rounded
+from mltool.patterns.literals import (
+    NEAR,
+    UNKNOWN_SIZE,
+    Anything,
+    Exactly,
+    ListOf,
+    Near,
+    NoneOf,
+    OneOf,
+    Wanted,
+    choices_of,
+    rounded,
+)
 from mltool.support.lazy import Array, np
 from mltool.support.wording import shape_text
 
 Cause = Callable[[], str]
 
-_BLOCK = 4096
+VALUES_SHOWN = 8  # Of a tensor, in the sentence of a mismatch.
+_BLOCK = 4096  # Elements that are read at once.
 
 
 def why_not(wanted: Wanted, tensor: Tensor, search: Search) -> Cause | None:
@@ -25,8 +38,9 @@ def why_not(wanted: Wanted, tensor: Tensor, search: Search) -> Cause | None:
     if isinstance(wanted, Anything):
         return None
     if isinstance(wanted, OneOf) and _offers_list(wanted):
-        singles, wholes = _singles_and_wholes(wanted)
-        choices = [OneOf(singles), *wholes] if singles else wholes
+        singles, choices = _singles_and_wholes(wanted)
+        if singles:
+            choices = [OneOf(singles), *choices]
         if all(why_not(choice, tensor, search) for choice in choices):
             return _other_values(wanted, tensor)
         return None
@@ -57,23 +71,24 @@ def why_not_other(unwanted: Wanted, tensor: Tensor, search: Search) -> Cause | N
 
 def _singles_and_wholes(wanted: Wanted) -> tuple[list[Wanted], list[Wanted]]:
     """Its choices: those that an element is held against, and those that the whole tensor is."""
-    choices = wanted.choices if isinstance(wanted, OneOf) else [wanted]
+    choices = choices_of(wanted)
     singles = [choice for choice in choices if not isinstance(choice, ListOf | Anything)]
     return singles, [choice for choice in choices if isinstance(choice, ListOf | Anything)]
 
 
 def flattened(wanted: Wanted) -> tuple[list[Wanted], Shape] | None:
     """The elements and shape of a list that gives each element, with no `...` or `_`."""
+    if isinstance(wanted, Anything) or _offers_list(wanted):
+        return None
     if not isinstance(wanted, ListOf):
-        return None if isinstance(wanted, Anything) or _offers_list(wanted) else ([wanted], ())
+        return [wanted], ()
     rows = [row for item in wanted.items if item and (row := flattened(item))]
     shapes = {shape for _, shape in rows}
     if len(rows) < len(wanted.items) or len(shapes) > 1:
         return None
-    return [element for elements, _ in rows for element in elements], wanted.shape or (
-        len(rows),
-        *next(iter(shapes), ()),
-    )
+    elements = [element for row_elements, _ in rows for element in row_elements]
+    row_shape = next(iter(shapes), ())
+    return elements, wanted.shape or (len(rows), *row_shape)
 
 
 def _offers_list(wanted: Wanted) -> bool:
@@ -109,7 +124,8 @@ def _every_element(wanted: Wanted, tensor: Tensor) -> Cause | None:
     for chunk, (start, _, _) in tensor.as_bits().read_spans(tensor.spans()):
         values = widened(chunk, tensor.dtype)
         for index in _telling_elements(wanted, values, tensor.dtype):
-            if not wanted.accepts(value := values[index : index + 1].tolist()[0], tensor.dtype):
+            value = values[index : index + 1].tolist()[0]
+            if not wanted.accepts(value, tensor.dtype):
                 return _mismatch_at(start + index, wanted, value, tensor)
     return None
 
@@ -140,7 +156,7 @@ def _is_close_to_any(choices: Sequence[Wanted], values: Array, dtype: DType) -> 
             close |= np.abs(values - choice.number) <= NEAR * abs(choice.number)
             close |= values == float(rounded(choice.number, dtype))
         elif isinstance(choice, Exactly) and not isinstance(choice.literal, str):
-            number = -1 if choice.literal is None else choice.literal.real
+            number = UNKNOWN_SIZE if choice.literal is None else choice.literal.real
             close |= (values == float(number)) | (values == float(rounded(number, dtype)))
     return close
 
@@ -152,12 +168,15 @@ def _mismatch_at(index: int, wanted: Wanted, value: object, tensor: Tensor) -> C
 
 
 def _other_values(wanted: Wanted | str, tensor: Tensor) -> Cause:
-    return lambda: f"expected the value {wanted} but found {tensor.debug_string(8)}"
+    return lambda: f"expected the value {wanted} but found {tensor.debug_string(VALUES_SHOWN)}"
 
 
 class _Elements:
+    """A tensor's elements, read a block at a time. Each look costs the search a step."""
+
     def __init__(self, tensor: Tensor, search: Search) -> None:
-        self._tensor, self._search = tensor, search
+        self._tensor = tensor
+        self._search = search
         self._start = 0
         self._values: list[Any] = []
 
@@ -165,7 +184,8 @@ class _Elements:
         self._search.spend()
         if not 0 <= index - self._start < len(self._values):
             stop = min(index + _BLOCK, self._tensor.elements)
-            self._start, self._values = index, python_values(self._tensor.read_widened(index, stop), self._tensor.dtype)
+            self._values = python_values(self._tensor.read_widened(index, stop), self._tensor.dtype)
+            self._start = index
         return self._values[index - self._start]
 
     def skip(self) -> None:
@@ -176,7 +196,9 @@ class _Rows(Sequence[Any]):
     """A tensor as nested lists that are read only where they are looked at."""
 
     def __init__(self, elements: _Elements, shape: Shape, start: int) -> None:
-        self._elements, self._shape, self._start = elements, shape, start
+        self._elements = elements
+        self._shape = shape
+        self._start = start
 
     def __len__(self) -> int:
         return max(0, self._shape[0])

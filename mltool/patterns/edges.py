@@ -23,13 +23,18 @@ def constant_of_value(wanted: Wanted) -> Pattern:
 
 
 def _item(given: InputLike) -> Pattern | None:
-    if given is ... or isinstance(given, Pattern):
-        return None if given is ... else given
+    """None stands for `...`, as in `ValueList.items`."""
+    if given is ...:
+        return None
+    if given is None:
+        return Omitted()
+    if isinstance(given, Pattern):
+        return given
     if isinstance(given, str):
         raise TypeError(
             f"an input is a pattern, not a string; write NodeWith(Op({given!r})) or NodeWith(Name({given!r}))"
         )
-    return Omitted() if given is None else constant_of_value(wanted_from(given))
+    return constant_of_value(wanted_from(given))
 
 
 class Inputs(ValueList):
@@ -58,8 +63,10 @@ class CtrlDeps(ValueList):
     def count_sentence(self, node: Node, found: int) -> str:
         if node.kind == "undefined":
             return "ctrl_deps are not recorded"
-        which = f", which has {counted(found, 'element')}," if found else ""
-        return f"ctrl_deps{which} does not match expected: {self._expectation()}"
+        mismatch = f"does not match expected: {self._expectation()}"
+        if not found:
+            return f"ctrl_deps {mismatch}"
+        return f"ctrl_deps, which has {counted(found, 'element')}, {mismatch}"
 
     def _expectation(self) -> str:
         if not self.items:
@@ -67,15 +74,19 @@ class CtrlDeps(ValueList):
         if len(self.items) == len(self.parts) == 1:
             return f"has 1 element and that element {self.parts[0].describe()}"
         count = counted(len(self.parts), "element")
+        if self._is_open:
+            count = f"at least {count}"
         each = " and ".join(f"one {part.describe()}" for part in self.parts)
-        return f"has {'at least ' if len(self.parts) < len(self.items) else ''}{count}, of which {each}"
+        return f"has {count}, of which {each}"
 
 
 class Slot(ValueList):
     """The values in a named input slot. A node without that slot is given to `otherwise`, an attribute test."""
 
     def __init__(self, name: str, otherwise: Pattern | None) -> None:
-        self.name, self.noun, self._otherwise = name, f"{name} input", otherwise
+        self.name = name
+        self.noun = f"{name} input"
+        self._otherwise = otherwise
 
     def values_of(self, node: Node) -> Values:
         return node.graph.input_slots_of(node)[self.name]
@@ -86,7 +97,9 @@ class Slot(ValueList):
         return Mismatch(self, value.node, lambda: f"expected an input slot {self.name} but it is not recorded")
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
-        return super().check(value, search) if self.name in input_slots(value.node) else self._lacking(value, search)
+        if self.name in input_slots(value.node):
+            return super().check(value, search)
+        return self._lacking(value, search)
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         if self.name in input_slots(value.node):
@@ -95,7 +108,9 @@ class Slot(ValueList):
 
 
 def input_slots(node: Node) -> Sequence[str]:
-    return list(node.graph.input_slots_of(node)) if node.stored else ()
+    if not node.stored:
+        return ()
+    return list(node.graph.input_slots_of(node))
 
 
 class NodeWith(Both):

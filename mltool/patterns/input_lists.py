@@ -12,9 +12,11 @@ from mltool.patterns.logic import Pattern
 
 Values: TypeAlias = Sequence[Value | None]  # None is an omitted input.
 
+_PLACES_PER_STEP = 16  # Looking for the free ones among this many places costs the search a step.
+
 
 class ValueList(Pattern):
-    """None among the items is `...`: any run of values."""
+    """A node whose `values_of` match the items, one each. None among the items is `...`: any run of values."""
 
     is_test = True
     noun = "input"
@@ -27,9 +29,12 @@ class ValueList(Pattern):
         self._is_open = len(self.parts) < len(items)
         self._fewest = sum(not part.matches_absent for part in self.parts)
         self._is_plain = not self._is_open and self._fewest == len(items)
-        self._held_before = list(
-            itertools.accumulate((0 if item is None else item.weight for item in items), initial=1.0)
-        )
+        self._held_before = [1.0]  # For each item, how much has held when it is reached.
+        for item in items:
+            held = self._held_before[-1]
+            if item is not None:
+                held += item.weight
+            self._held_before.append(held)
 
     def values_of(self, node: Node) -> Values:
         raise NotImplementedError
@@ -43,11 +48,15 @@ class ValueList(Pattern):
         if len(values) != self._fewest or node.kind == "undefined":
             return self._wrong_count(node, values)
         for place, part in enumerate(self.parts):
-            if part.weight or values[place] is None:
-                given = values[place]
-                mismatch = part.check(given, search) if given else self._omitted(part, node, place)
+            given = values[place]
+            if given is None:
+                mismatch = self._omitted(part, node, place)
                 if mismatch:
-                    return self._failed(mismatch, self._held_before[place], place, given)
+                    return mismatch.after(self._held_before[place])
+            elif part.weight:
+                mismatch = part.check(given, search)
+                if mismatch:
+                    return self._failed(mismatch, self._held_before[place], place)
         return None
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
@@ -56,24 +65,35 @@ class ValueList(Pattern):
         too_many = len(values) > len(self.parts) and not self._is_open
         if len(values) < self._fewest or too_many or node.kind == "undefined":
             return iter([self._wrong_count(node, values)])
-        return (self._in_any_order if self.any_order else self._in_order)(node, values, bindings, search)
+        if self.any_order:
+            return self._in_any_order(node, values, bindings, search)
+        return self._in_order(node, values, bindings, search)
 
     def _in_order(self, node: Node, values: Values, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         def advance(state: State) -> Iterator[State | Mismatch]:
             step, place, bound = state
+            has_values_left = place < len(values)
             if step == len(self.items):
-                yield State(step + 1, 0, bound) if place >= len(values) else self._wrong_count(node, values)
-            elif (item := self.items[step]) is None:
-                last = step + 1 == len(self.items)
-                yield State(step + 1, len(values) if last else place, bound)
-                if not last and place < len(values):
-                    yield State(step, place + 1, bound)
+                if has_values_left:
+                    yield self._wrong_count(node, values)
+                else:
+                    yield State(step + 1, 0, bound)
+                return
+            item = self.items[step]
+            if item is None and step + 1 == len(self.items):
+                yield State(step + 1, len(values), bound)  # A last `...` takes all the rest.
+            elif item is None:
+                yield State(step + 1, place, bound)  # The `...` ends here,
+                if has_values_left:
+                    yield State(step, place + 1, bound)  # or takes one more value.
             else:
                 for outcome in self._try(item, node, values, place, bound, search):
-                    if isinstance(outcome, Mismatch):
-                        yield outcome.after(self._held_before[step]) if place < len(values) else outcome
-                    else:
+                    if not isinstance(outcome, Mismatch):
                         yield State(step + 1, min(place + 1, len(values)), outcome)
+                    elif has_values_left:
+                        yield outcome.after(self._held_before[step])
+                    else:
+                        yield outcome
 
         return backtrack(bindings, len(self.items) + 1, advance, search)
 
@@ -81,16 +101,21 @@ class ValueList(Pattern):
         """Patterns with captures try each value in turn. The others cannot affect one another, and are assigned."""
         capturing = [part for part in self.parts if not part.closed]
         held_before = list(itertools.accumulate((part.weight for part in capturing), initial=1.0))
-        spare = len(self.parts) - (self._fewest if self._is_open else len(values))
-        places = range(len(values) + spare)
+        # Places past the end of the values are for the patterns that also match where there is no input.
+        places = range(len(self.parts))
+        if self._is_open:
+            places = range(len(values) + len(self.parts) - self._fewest)
 
         def advance(state: State) -> Iterator[State | Mismatch]:
             step, taken, bound = state  # `taken` has a bit for each place.
             free = [place for place in places if not taken >> place & 1]
-            search.spend(len(places) // 16)
+            search.spend(len(places) // _PLACES_PER_STEP)
             if step == len(capturing):
                 mismatch = self._assign(node, values, free, search)
-                yield mismatch.after(held_before[step]) if mismatch else State(step + 1, 0, bound)
+                if mismatch:
+                    yield mismatch.after(held_before[step])
+                else:
+                    yield State(step + 1, 0, bound)
                 return
             for place in free:
                 for outcome in self._try(capturing[step], node, values, place, bound, search):
@@ -102,10 +127,10 @@ class ValueList(Pattern):
         return backtrack(bindings, len(capturing) + 1, advance, search)
 
     def _assign(self, node: Node, values: Values, free: list[int], search: Search) -> Mismatch | None:
-        """Give each closed pattern a place of its own, moving earlier ones aside where that helps."""
+        """Give each closed pattern a place of its own: a bipartite matching, by augmenting paths."""
         closed = sorted((part for part in self.parts if part.closed), key=lambda part: -part.weight)
-        owners: dict[int, int] = {}
-        places: dict[int, int] = {}
+        owners: dict[int, int] = {}  # For each place that is taken, the index of its pattern.
+        places: dict[int, int] = {}  # The reverse.
 
         def outcome(index: int, place: int) -> Outcome:
             return next(iter(self._try(closed[index], node, values, place, (), search)))
@@ -125,29 +150,28 @@ class ValueList(Pattern):
 
         unseated = [index for index in range(len(closed)) if not seat(index)]
         outcomes = (outcome(index, place) for index in unseated for place in free if place not in owners)
-        closest = max(
-            (each for each in outcomes if isinstance(each, Mismatch)), key=lambda each: each.held, default=None
-        )
-        return closest and closest.after(sum(closed[index].weight for index in places))
+        mismatches = (each for each in outcomes if isinstance(each, Mismatch))
+        closest = max(mismatches, key=lambda each: each.held, default=None)
+        if closest is None:
+            return None
+        return closest.after(sum(closed[index].weight for index in places))
 
     def _try(
         self, pattern: Condition, node: Node, values: Values, place: int, bindings: Bindings, search: Search
     ) -> Iterable[Outcome]:
         search.spend()
         if place >= len(values):
-            return [bindings if pattern.matches_absent else self._wrong_count(node, values)]
+            if pattern.matches_absent:
+                return [bindings]
+            return [self._wrong_count(node, values)]
         given = values[place]
         if given is None:
             return [self._omitted(pattern, node, place) or bindings]
         outcomes = search.outcomes(pattern, given, bindings)
-        return (self._failed(each, 0, place, given) if isinstance(each, Mismatch) else each for each in outcomes)
+        return (self._failed(each, 0, place) if isinstance(each, Mismatch) else each for each in outcomes)
 
-    def _failed(self, mismatch: Mismatch, held: float, place: int, given: Value | None) -> Mismatch:
-        return (
-            mismatch.after(held, (self, f"{self.noun} {place} does not match expected"))
-            if given
-            else mismatch.after(held)
-        )
+    def _failed(self, mismatch: Mismatch, held: float, place: int) -> Mismatch:
+        return mismatch.after(held, (self, f"{self.noun} {place} does not match expected"))
 
     def _omitted(self, pattern: Condition, node: Node, place: int) -> Mismatch | None:
         if pattern.matches_omitted:
@@ -158,14 +182,23 @@ class ValueList(Pattern):
         return Mismatch(self, node, lambda: self.count_sentence(node, len(values)))
 
     def count_sentence(self, node: Node, found: int) -> str:
-        wanted = f"at least {self._fewest}" if self._is_open else len(self.parts)
+        wanted = str(len(self.parts))
+        if self._is_open:
+            wanted = f"at least {self._fewest}"
         if node.kind == "undefined":
             return f"expected {wanted} {self.noun}s but they are not recorded"
         return f"expected {wanted} {self.noun}s but node has {found}"
 
     def describe(self) -> str:
-        items = ", ".join("..." if item is None else f"one that {item.describe()}" for item in self.items)
-        return f"has the {self.noun}s ({items})" if items else f"has no {self.noun}s"
+        if not self.items:
+            return f"has no {self.noun}s"
+        return f"has the {self.noun}s ({', '.join(map(_item_text, self.items))})"
+
+
+def _item_text(item: Pattern | None) -> str:
+    if item is None:
+        return "..."
+    return f"one that {item.describe()}"
 
 
 def _shift(place: int | None, reached_by: dict[int, int], owners: dict[int, int], places: dict[int, int]) -> None:
@@ -173,4 +206,6 @@ def _shift(place: int | None, reached_by: dict[int, int], owners: dict[int, int]
     while place is not None:
         mover = reached_by[place]
         owners[place] = mover
-        places[mover], place = place, places.get(mover)
+        vacated = places.get(mover)
+        places[mover] = place
+        place = vacated

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from mltool import limits
 from mltool.errors import OptionError
@@ -17,7 +17,14 @@ from mltool.patterns.syntax import Source
 _NUMBERS = {"inf": math.inf, "nan": math.nan}
 _SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _MIRRORED = str.maketrans("<>", "><")
-_LARGEST_INTEGER = 10**308
+_LARGEST_INTEGER = 10**308  # A larger one may not fit a float, and counts as infinity.
+
+
+class _FieldName(NamedTuple):
+    """The side of a comparison that is no literal."""
+
+    name: str
+    forced: bool  # It is written `attr.name`, and so is the attribute even if there is a field of that name.
 
 
 def operands(node: ast.expr, operator: type[ast.operator]) -> list[ast.expr]:
@@ -30,23 +37,32 @@ def operands(node: ast.expr, operator: type[ast.operator]) -> list[ast.expr]:
 
 
 def called(node: ast.expr) -> str | None:
-    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+    """The `f` of `f(...)`."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return node.func.id
+    return None
 
 
 def number_in(node: ast.expr) -> Any:
     """The number that `node` spells, or None."""
     match node:
+        case ast.Constant(value=int() as whole) if whole >= _LARGEST_INTEGER:
+            return math.inf
         case ast.Constant(value=int() | float() | complex() as value):
-            return value if not isinstance(value, int) or value < _LARGEST_INTEGER else math.inf
+            return value
         case ast.Name(id=name):
             return _NUMBERS.get(name)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=ast.Constant() | ast.Name() as operand):
             size = number_in(operand)
-            return -size if size is not None and isinstance(sign, ast.USub) else size
+            if size is not None and isinstance(sign, ast.USub):
+                return -size
+            return size
     return None
 
 
 class LiteralParser:
+    """Reads the values and comparisons of one pattern's text. Each error points to the part at fault."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
 
@@ -68,7 +84,7 @@ class LiteralParser:
                     f'a string needs quotes: "{bare}"; in a shell, put the whole pattern in single quotes', node
                 )
             case ast.List(elts=items) | ast.Tuple(elts=items):
-                return ListOf([None if is_ellipsis(item) else self.value(item, depth + 1) for item in items])
+                return ListOf([self._list_item(item, depth + 1) for item in items])
             case ast.BinOp(op=ast.BitOr()):
                 return OneOf([self.value(term, depth + 1) for term in operands(node, ast.BitOr)])
             case ast.Call() if called(node) == "re":
@@ -77,8 +93,15 @@ class LiteralParser:
                 return Near(self._real_number(argument, "near takes one number"))
         raise self.source.error("expected a value: a number, a string, a list, _, re(...) or near(...)", node)
 
+    def _list_item(self, node: ast.expr, depth: int) -> Wanted | None:
+        if is_ellipsis(node):
+            return None
+        return self.value(node, depth)
+
     def regex(self, node: ast.Call) -> Regex:
-        expression = self.source.raw_string(node.args[0]) if len(node.args) == 1 and not node.keywords else None
+        expression = None
+        if len(node.args) == 1 and not node.keywords:
+            expression = self.source.raw_string(node.args[0])
         if expression is None:
             raise self.source.error('re takes one quoted string, as in re("block1/.*")', node)
         try:
@@ -94,26 +117,36 @@ class LiteralParser:
 
     def comparison(self, node: ast.Compare, *, in_const: bool) -> Pattern:
         terms = [node.left, *node.comparators]
-        if joined := next((term for term in terms if _joins_comparisons(term, len(terms))), None):
-            raise self.source.error("& and | bind tighter than a comparison; use commas: (a > 1, b < 0)", joined)
+        for term in terms:
+            if _joins_comparisons(term, len(terms)):
+                raise self.source.error("& and | bind tighter than a comparison; use commas: (a > 1, b < 0)", term)
         named = [term for term in terms if _field_in(term)]
+        # `nan` and `inf` are numbers beside another name, and otherwise fields.
         fields = [term for term in named if number_in(term) is None] or named
         if not fields or len(terms) > 3 or (len(terms) == 3 and fields[0] is not terms[1]):
             raise self.source.error("compare one field with literals, as in group > 1 or 2 <= ndim <= 3", node)
+        field = _field_in(fields[0])
+        assert field is not None
         tests = []
         for operator, (left, right) in zip(node.ops, itertools.pairwise(terms), strict=True):
             symbol = _SYMBOLS.get(type(operator))
             if symbol is None:
                 raise self.source.error('the comparisons are == != < <= > >=; for a choice write k="a" | "b"', node)
-            symbol, other = (symbol, right) if left is fields[0] else (symbol.translate(_MIRRORED), left)
+            if left is fields[0]:
+                other = right
+            else:
+                other = left
+                symbol = symbol.translate(_MIRRORED)
             if symbol in ("==", "!="):
                 wanted = self.value(other)
             else:
                 wanted = Ordered(symbol, self._real_number(other, f"{symbol} needs a number on its other side"))
-            name, forced = _field_in(fields[0]) or ("", False)
-            tests.append(field_test(name, wanted, in_const=in_const, forced=forced, negated=symbol == "!="))
-            tests[-1].span = self.source.span(node)
-        return tests[0] if len(tests) == 1 else Both(tests)
+            test = field_test(field.name, wanted, in_const=in_const, forced=field.forced, negated=symbol == "!=")
+            test.span = self.source.span(node)
+            tests.append(test)
+        if len(tests) == 1:
+            return tests[0]
+        return Both(tests)
 
 
 def is_ellipsis(node: ast.expr) -> bool:
@@ -130,15 +163,14 @@ def field_test(name: str, wanted: Wanted, *, in_const: bool, forced: bool = Fals
     return attribute_test(name, wanted, negated=negated)
 
 
-def _field_in(node: ast.expr) -> tuple[str, bool] | None:
-    """The name that `node` gives, and whether it forces the attribute."""
+def _field_in(node: ast.expr) -> _FieldName | None:
     match node:
         case ast.Name(id=name) if name != "_":
-            return name, False
+            return _FieldName(name, forced=False)
         case ast.Attribute(value=ast.Name(id="attr"), attr=name):
-            return name, True
+            return _FieldName(name, forced=True)
         case ast.Subscript(value=ast.Name(id="attr"), slice=ast.Constant(value=str(name))):
-            return name, True
+            return _FieldName(name, forced=True)
     return None
 
 

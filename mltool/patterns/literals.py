@@ -15,26 +15,33 @@ from mltool.model.attributes import Float32, Symbol
 from mltool.support.regex import full_matcher
 from mltool.support.wording import decode
 
-NEAR = 1e-3
+NEAR = 1e-3  # The relative tolerance of `near`.
+UNKNOWN_SIZE = -1  # Of a dimension. A pattern may also write None.
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 _LARGEST_FLOAT32 = 3.4028235677973362e38  # Anything larger rounds to infinity.
 
 
 class Wanted:
+    """A test of one value that was found: a field, an attribute or an element. Its `str` is its text in a pattern."""
+
     def accepts(self, found: Any, dtype: DType | None = None) -> bool:
         """`dtype` is the type that `found` is stored in, if it came from a tensor."""
         if isinstance(found, Symbol):
             return any(self.accepts_plain(spelling, None) for spelling in found.spellings)
         if isinstance(found, bytes):
             found = decode(found)
-        return self.accepts_plain(found, dtypes.FLOAT32 if isinstance(found, Float32) else dtype)
+        if isinstance(found, Float32):
+            dtype = dtypes.FLOAT32
+        return self.accepts_plain(found, dtype)
 
     def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
         raise NotImplementedError
 
 
 class Anything(Wanted):
+    """`_`."""
+
     def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
         return True
 
@@ -43,27 +50,34 @@ class Anything(Wanted):
 
 
 class Exactly(Wanted):
+    """A string, or a number as the type of the found value would store it. NaN equals NaN."""
+
     def __init__(self, literal: complex | str | None) -> None:
         self.literal = literal
 
     def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
         literal = self.literal
         if literal is None:
-            return bool(found is None or found == -1)  # An unknown dimension.
+            return bool(found is None or found == UNKNOWN_SIZE)
         if isinstance(literal, str) or not isinstance(found, int | float | complex):
             return isinstance(found, str) and found == literal
+        if dtype is dtypes.COMPLEX64:
+            return found == complex(rounded(literal.real, dtypes.FLOAT32), rounded(literal.imag, dtypes.FLOAT32))
         if dtype and dtype.kind == "complex":
-            part = dtypes.FLOAT32 if dtype is dtypes.COMPLEX64 else None
-            return found == complex(rounded(literal.real, part), rounded(literal.imag, part))
+            return found == complex(literal)
         if isinstance(literal, complex):
             return found == literal
         return found == rounded(literal, dtype) or (found != found and literal != literal)
 
     def __str__(self) -> str:
-        return quoted(self.literal) if isinstance(self.literal, str) else repr(self.literal)
+        if isinstance(self.literal, str):
+            return quoted(self.literal)
+        return repr(self.literal)
 
 
 class Near(Wanted):
+    """`near(x)`: within `NEAR` of x, or equal to x once it is rounded to the type of the found value."""
+
     def __init__(self, number: float) -> None:
         self.number = number
 
@@ -78,12 +92,17 @@ class Near(Wanted):
 
 
 class Ordered(Wanted):
+    """A real number on one side of a bound. `symbol` is one of `ORDERINGS`."""
+
     def __init__(self, symbol: str, number: float) -> None:
-        self.symbol, self.number = symbol, number
+        self.symbol = symbol
+        self.number = number
 
     def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
+        bound = self.number
         # A whole number is meant exactly: in bfloat16, 65504 would round to 65536.
-        bound = self.number if self.number % 1 == 0 and dtype is not dtypes.FLOAT32 else rounded(self.number, dtype)
+        if bound % 1 != 0 or dtype is dtypes.FLOAT32:
+            bound = rounded(bound, dtype)
         return isinstance(found, int | float) and bool(ORDERINGS[self.symbol](found, bound))
 
     def __str__(self) -> str:
@@ -91,6 +110,8 @@ class Ordered(Wanted):
 
 
 class Regex(Wanted):
+    """`re(...)`: a string that matches as a whole."""
+
     def __init__(self, expression: str) -> None:
         self.expression = expression
         self.matches = full_matcher(expression)
@@ -108,13 +129,19 @@ class OneOf(Wanted):
     def __init__(self, choices: Sequence[Wanted]) -> None:
         self.choices: list[Wanted] = []
         for choice in choices:
-            self.choices += choice.choices if isinstance(choice, OneOf) else [choice]
+            self.choices += choices_of(choice)
 
     def accepts_plain(self, found: Any, dtype: DType | None) -> bool:
         return any(choice.accepts_plain(found, dtype) for choice in self.choices)
 
     def __str__(self) -> str:
         return " | ".join(map(str, self.choices))
+
+
+def choices_of(wanted: Wanted) -> list[Wanted]:
+    if isinstance(wanted, OneOf):
+        return wanted.choices
+    return [wanted]
 
 
 class NoneOf(Wanted):
@@ -131,13 +158,13 @@ class NoneOf(Wanted):
 
 
 class ListOf(Wanted):
-    """None among the items is `...`: any run."""
+    """A list whose elements match the items, in order. None among the items is `...`: any run of elements."""
 
     shape: tuple[int, ...] | None = None  # Of the array that it came from, which an empty list does not show.
 
     def __init__(self, items: Sequence[Wanted | None]) -> None:
         self.items = items
-        self._segments: list[list[Wanted]] = [[]]
+        self._segments: list[list[Wanted]] = [[]]  # What stands between one `...` and the next.
         for item in items:
             if item is None:
                 self._segments.append([])
@@ -177,8 +204,10 @@ def wanted_from(value: object) -> Wanted:
     """What a plain Python value, or an array, asks for."""
     if isinstance(value, Wanted):
         return value
-    if isinstance(value, bytes | str):
-        return Exactly(decode(value) if isinstance(value, bytes) else str(value))
+    if isinstance(value, bytes):
+        return Exactly(decode(value))
+    if isinstance(value, str):
+        return Exactly(str(value))
     if hasattr(value, "numpy") and callable(value.numpy):
         value = value.numpy()
     if hasattr(value, "tolist") and not isinstance(value, type):
@@ -198,6 +227,10 @@ def rounded(number: float, dtype: DType | None) -> float:
     if dtype is None or not dtype.is_inexact or dtype is dtypes.FLOAT64:
         return number
     if dtype is dtypes.FLOAT32 or dtype.kind == "block":
-        return float(struct.unpack("f", struct.pack("f", number))[0]) if abs(number) <= _LARGEST_FLOAT32 else number
+        if abs(number) <= _LARGEST_FLOAT32:
+            return float(struct.unpack("f", struct.pack("f", number))[0])
+        return number
     info = dtype.float_info
-    return float(dtype.numpy.type(float(number))) if abs(number) < info.max * (1 + info.eps / 4) else number
+    if abs(number) < info.max * (1 + info.eps / 4):  # Up to half a step past the largest value rounds down to it.
+        return float(dtype.numpy.type(float(number)))
+    return number

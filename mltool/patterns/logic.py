@@ -25,10 +25,14 @@ class Pattern(Condition):
     """A condition as users hold it: it combines by | & and ~, and equals the nodes that match it."""
 
     def __or__(self, other: Pattern) -> Pattern:
-        return Either([self, other]) if isinstance(other, Pattern) else NotImplemented
+        if not isinstance(other, Pattern):
+            return NotImplemented
+        return Either([self, other])
 
     def __and__(self, other: Pattern) -> Pattern:
-        return Both([self, other]) if isinstance(other, Pattern) else NotImplemented
+        if not isinstance(other, Pattern):
+            return NotImplemented
+        return Both([self, other])
 
     def __invert__(self) -> Pattern:
         return Not(self)
@@ -47,7 +51,9 @@ class Pattern(Condition):
             outcome = Search.around(node).first(self, Value(node, None), ())
         except ModelError as error:
             raise error.at(node.graph.path) from None
-        return outcome.explanation() if isinstance(outcome, Mismatch) else ""
+        if isinstance(outcome, Mismatch):
+            return outcome.explanation()
+        return ""
 
 
 class Both(Pattern):
@@ -66,7 +72,9 @@ class Both(Pattern):
         held = 0.0
         for part in self.parts:
             if mismatch := part.check(value, search):
-                return mismatch.after(held) if held else mismatch
+                if held:
+                    return mismatch.after(held)
+                return mismatch
             held += part.weight
         return None
 
@@ -85,8 +93,16 @@ class Both(Pattern):
 
 
 class Either(Pattern):
+    """Any of its parts, none of which is an `Either` itself. Those that fail at once share one mismatch."""
+
     def __init__(self, parts: Sequence[Condition]) -> None:
-        self.made_of([each for part in parts for each in (part.parts if isinstance(part, Either) else [part])])
+        alternatives: list[Condition] = []
+        for part in parts:
+            if isinstance(part, Either):
+                alternatives += part.parts
+            else:
+                alternatives.append(part)
+        self.made_of(alternatives)
         self.weight = max(part.weight for part in parts)
         self.is_test = all(part.is_test for part in parts)
         self.matches_omitted = any(part.matches_omitted for part in parts)
@@ -118,9 +134,12 @@ def _none_holds(mismatches: list[Mismatch]) -> str:
 
 
 class Not(Pattern):
+    """A value that its part does not match. It binds nothing."""
+
     def __init__(self, pattern: Condition) -> None:
         self.made_of([pattern])
-        self.weight, self.is_test = 1, pattern.is_test
+        self.weight = 1
+        self.is_test = pattern.is_test
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         if isinstance(search.first(self.parts[0], value, bindings), Mismatch):
@@ -138,13 +157,17 @@ class Capture(Pattern):
     def __init__(self, name: str, pattern: Condition) -> None:
         self.name = name
         self.made_of([pattern])
-        self.closed, self.ops = False, pattern.ops
+        self.closed = False
+        self.ops = pattern.ops
         self.names |= {name}
         self.upstream_names = pattern.upstream_names | {name}
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         for outcome in search.outcomes(self.parts[0], value, bindings):
-            yield outcome if isinstance(outcome, Mismatch) else self._bound(value, outcome)
+            if isinstance(outcome, Mismatch):
+                yield outcome
+            else:
+                yield self._bound(value, outcome)
 
     def _bound(self, value: Value, bindings: Bindings) -> Outcome:
         earlier = next((bound for name, bound in bindings if name == self.name), None)
@@ -153,12 +176,16 @@ class Capture(Pattern):
         if earlier.node is value.node and (earlier.slot == value.slot or value.slot is None):
             return bindings
         if earlier.node is value.node and earlier.slot is None:  # The node as a whole narrows to one of its outputs.
-            return tuple((name, value if name == self.name else bound) for name, bound in bindings)
+            narrowed = dict(bindings)
+            narrowed[self.name] = value
+            return tuple(narrowed.items())
         cause = f"expected the value of {self.name}, {earlier.label}, but found {value.label}"
         return Mismatch(self, value.node, lambda: cause, self.weight)
 
     def describe(self) -> str:
-        return f"is {self.name}" if not self.weight else f"is {self.name} and {self.parts[0].describe()}"
+        if not self.weight:
+            return f"is {self.name}"
+        return f"is {self.name} and {self.parts[0].describe()}"
 
 
 class Out(Pattern):
@@ -169,7 +196,8 @@ class Out(Pattern):
             raise TypeError("Out takes the number of an output, from 0, and a pattern")
         self._slot = slot
         self.made_of([pattern])
-        self.weight, self.ops = self.weight + 1, pattern.ops
+        self.weight += 1
+        self.ops = pattern.ops
         self.upstream_names = pattern.upstream_names
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
@@ -198,6 +226,8 @@ def _used_slots(whole: Value) -> set[int | str | None]:
 
 
 class Omitted(Pattern):
+    """`None`: an optional input that is left out, or that lies past the node's last."""
+
     matches_omitted = matches_absent = True
 
     def check(self, value: Value, search: Search) -> Mismatch:

@@ -38,32 +38,51 @@ class Reordering:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    searched: int
+    """Why a pattern matched nothing in a model."""
+
+    searched: int  # The number of nodes.
     misses: Sequence[Miss]  # Of the nodes where most of the pattern held; the largest group first.
     hints: Sequence[str]
     reordered: Reordering | None
 
 
 def diagnose(query: Query, model: Model) -> Diagnosis:
-    closest: list[tuple[Node, Mismatch]] = []
-    for root, outcome in attempts(query.pattern, model, candidates(query.pattern, model)):
-        if isinstance(outcome, Mismatch) and outcome.held:
-            if closest and outcome.held > closest[0][1].held:
-                closest = []
-            if not closest or outcome.held == closest[0][1].held:
-                closest.append((root, outcome))
-    groups: dict[tuple[int, str], tuple[list[Node], Mismatch]] = {}
-    for root, mismatch in closest:
-        groups.setdefault((id(mismatch.part), mismatch.cause()), ([], mismatch))[0].append(root)
-    misses = sorted((Miss(*group) for group in groups.values()), key=lambda miss: -len(miss.roots))
-    reordered = _in_any_order(query, model, misses[0].mismatch) if misses else None
+    misses = _grouped(_closest_mismatches(query.pattern, model))
+    reordered = None
+    if misses:
+        reordered = _in_any_order(query, model, misses[0].mismatch)
     if reordered:
         cured = set(reordered.nodes)
         misses = [miss for miss in misses if not cured.isdisjoint(miss.roots)] or misses
-    return Diagnosis(model.node_count, misses, list(dict.fromkeys(_unused_words(query.pattern, model))), reordered)
+    hints = list(dict.fromkeys(_unused_words(query.pattern, model)))
+    return Diagnosis(model.node_count, misses, hints, reordered)
+
+
+def _closest_mismatches(pattern: Pattern, model: Model) -> list[tuple[Node, Mismatch]]:
+    """The roots at which most of the pattern held, if any of it held at all."""
+    closest: list[tuple[Node, Mismatch]] = []
+    most_held = 0.0
+    for root, outcome in attempts(pattern, model, candidates(pattern, model)):
+        if not isinstance(outcome, Mismatch) or not outcome.held:
+            continue
+        if outcome.held > most_held:
+            most_held = outcome.held
+            closest = []
+        if outcome.held == most_held:
+            closest.append((root, outcome))
+    return closest
+
+
+def _grouped(mismatches: list[tuple[Node, Mismatch]]) -> list[Miss]:
+    groups: dict[tuple[int, str], tuple[list[Node], Mismatch]] = {}
+    for root, mismatch in mismatches:
+        roots, _ = groups.setdefault((id(mismatch.part), mismatch.cause()), ([], mismatch))
+        roots.append(root)
+    return sorted((Miss(*group) for group in groups.values()), key=lambda miss: -len(miss.roots))
 
 
 def _unused_words(pattern: Pattern, model: Model) -> Iterator[str]:
+    """A hint for each op, name or attribute in the pattern that no node has."""
     ops = {node.op for node in model.nodes}
     ops |= {op.removeprefix(prefix) for prefix in {graph.op_prefix for graph in model.graphs} for op in ops}
     for part in pattern.walk():
@@ -71,21 +90,23 @@ def _unused_words(pattern: Pattern, model: Model) -> Iterator[str]:
             yield f"No node has the op {part.wanted}{did_you_mean(part.wanted, sorted(ops | {'Const', 'Input'}))}"
         elif isinstance(part, Name) and part.is_exact and all(node.name != part.wanted for node in model.nodes):
             yield f"No node is named {part.wanted}{did_you_mean(part.wanted, (node.name for node in model.nodes))}"
-        elif isinstance(part, Attr | Slot) and (known := _settings_without(part.name, model)) is not None:
-            hint = did_you_mean(part.name, sorted(known))
-            if not hint and part.name in CONSTANT_FIELDS:
-                hint = "; it is a field only inside Const(...)"
-            yield f"No node has the attribute {'or input slot ' if isinstance(part, Slot) else ''}{part.name}{hint}"
+        elif isinstance(part, Attr | Slot):
+            yield from _unused_setting(part, model)
 
 
-def _settings_without(name: str, model: Model) -> set[str] | None:
-    """The names of all attributes and input slots, unless `name` is one of them."""
+def _unused_setting(part: Attr | Slot, model: Model) -> Iterator[str]:
     known: set[str] = set()
     for node in model.nodes:
         known.update(node.attributes, node.defaults, input_slots(node))
-        if name in known:
-            return None
-    return known
+        if part.name in known:
+            return
+    hint = did_you_mean(part.name, sorted(known))
+    if not hint and part.name in CONSTANT_FIELDS:
+        hint = "; it is a field only inside Const(...)"
+    if isinstance(part, Slot):
+        yield f"No node has the attribute or input slot {part.name}{hint}"
+    else:
+        yield f"No node has the attribute {part.name}{hint}"
 
 
 def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> Reordering | None:
@@ -96,11 +117,7 @@ def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> Reordering 
     everywhere = [span for part in query.pattern.walk() if (span := _ordered_span(part))]
     choices = [*((span,) for span in on_the_way[:_MOST_REORDERINGS]), tuple(on_the_way), tuple(everywhere)]
     for spans in dict.fromkeys(filter(None, choices)):
-        text = query.source.text
-        for at, brace in sorted(
-            ((at, brace) for span in spans for at, brace in zip(span, "{}", strict=True)), reverse=True
-        ):
-            text = text[:at] + brace + text[at:]
+        text = _with_braces(query.source.text, spans)
         try:
             nodes = [match.node for match in find(compile_pattern(text).pattern, model)]
         except MltoolError:
@@ -110,5 +127,15 @@ def _in_any_order(query: Query, model: Model, mismatch: Mismatch) -> Reordering 
     return None
 
 
+def _with_braces(text: str, spans: Sequence[tuple[int, int]]) -> str:
+    braces = [(start, "{") for start, _ in spans] + [(stop, "}") for _, stop in spans]
+    for at, brace in sorted(braces, reverse=True):  # From the end, so that the other places stay as they are.
+        text = text[:at] + brace + text[at:]
+    return text
+
+
 def _ordered_span(part: Condition) -> tuple[int, int] | None:
-    return part.span if isinstance(part, Inputs) and not part.any_order and len(part.items) > 1 else None
+    """The place of an input list whose order matters."""
+    if isinstance(part, Inputs) and not part.any_order and len(part.items) > 1:
+        return part.span
+    return None

@@ -18,7 +18,8 @@ def nearest_ancestors(outermost: Graph, passes: Callable[[Value], bool]) -> Mapp
     arrivals: dict[Node, dict[int, list[Value]]] = defaultdict(dict)
     for producer in edges.readers:
         for slot, uses in edges.uses(producer).items():
-            if passes(value := Value(producer, slot)):
+            value = Value(producer, slot)
+            if passes(value):
                 for user, position in uses:
                     arrivals[user][position] = [value]
     while arrivals:

@@ -14,7 +14,9 @@ def _text_test(word: str, wanted: object) -> tuple[Wanted, str]:
     if not isinstance(wanted, str | Wanted):
         raise TypeError(f"{word} takes a string, not a {type(wanted).__name__}")
     test = wanted_from(wanted)
-    return test, test.literal if isinstance(test, Exactly) and isinstance(test.literal, str) else str(test)
+    if isinstance(test, Exactly) and isinstance(test.literal, str):
+        return test, test.literal
+    return test, str(test)
 
 
 class Op(Pattern):
@@ -54,8 +56,11 @@ def op_pattern(op: str | Regex) -> Op:
 
 
 class HasKind(Pattern):
+    """A constant or a graph input, whatever its format calls the op. `word` is what a pattern calls it."""
+
     def __init__(self, kind: Kind, word: str) -> None:
-        self._kind, self._word = kind, word
+        self._kind = kind
+        self._word = word
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
         if value.node.kind == self._kind:
@@ -63,19 +68,20 @@ class HasKind(Pattern):
         return Mismatch(self, value.node, lambda: f"expected op {self._word} but found {found_op(value.node)}")
 
     def describe(self) -> str:
-        return "is a constant" if self._kind == "constant" else "is a graph input"
+        if self._kind == "constant":
+            return "is a constant"
+        return "is a graph input"
 
 
 class IsOutput(Pattern):
+    """A node that gives one of its graph's declared outputs."""
+
     def check(self, value: Value, search: Search) -> Mismatch | None:
         if value.node in value.node.graph.output_slots:
             return None
-        declares = value.node.graph.outputs
-        return Mismatch(
-            self,
-            value.node,
-            lambda: f"expected a graph output but {'found none' if declares else 'outputs are not recorded'}",
-        )
+        if value.node.graph.outputs:
+            return Mismatch(self, value.node, lambda: "expected a graph output but found none")
+        return Mismatch(self, value.node, lambda: "expected a graph output but outputs are not recorded")
 
     def describe(self) -> str:
         return "gives a graph output"
@@ -130,14 +136,17 @@ class ConstantValue(Pattern):
         self._wanted = wanted_from(value)
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
-        node, wanted = value.node, self._wanted
+        node = value.node
+        wanted = self._wanted
         if node.constant is None:
             return Mismatch(self, node, lambda: f"expected op Const but found {found_op(node)}")
         if not isinstance(wanted, ListOf) and constants.flattened(wanted):
             cause = constants.element_by_element([wanted], None, node.constant)
         else:
             cause = constants.why_not(wanted, node.constant, search)
-        return cause and Mismatch(self, node, cause, 1)
+        if cause is None:
+            return None
+        return Mismatch(self, node, cause, held=1)  # It is a constant, which is the first of the two tests.
 
     def describe(self) -> str:
         return f"is the constant {self._wanted}"

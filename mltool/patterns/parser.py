@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Any, TypeVar
 
 from mltool import limits
@@ -78,6 +79,8 @@ def compile_pattern(pattern: str | Pattern) -> Query:
 
 
 class _Parser:
+    """Builds one pattern, in the order of its text. With `in_const`, the fields of a constant can be named too."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._literals = LiteralParser(source)
@@ -161,12 +164,16 @@ class _Parser:
 
     def _sealed(self, node: ast.expr, in_const: bool = False) -> Pattern:
         """A pattern whose captures do not escape."""
-        before, pattern = self._bound, self.pattern(node, in_const=in_const)
+        before = self._bound
+        pattern = self.pattern(node, in_const=in_const)
         self._bound = before
         return pattern
 
     def _either(self, terms: list[ast.expr], in_const: bool) -> Pattern:
-        before, parts, bound = self._bound, [], []
+        """Afterwards, a name is bound only if every branch has bound it."""
+        before = self._bound
+        parts = []
+        bound = []
         for term in terms:
             self._bound = before
             parts.append(self.pattern(term, in_const=in_const))
@@ -175,7 +182,8 @@ class _Parser:
         return Either(parts)
 
     def _slot_number(self, node: ast.expr) -> int:
-        if type(slot := number_in(node)) is not int or slot < 0:
+        slot = number_in(node)
+        if type(slot) is not int or slot < 0:
             raise self._source.error("an output slot is a number from 0, as in Split[1]", node)
         return slot
 
@@ -197,9 +205,14 @@ class _Parser:
         return pattern
 
     def _word(self, word: str, node: ast.Call) -> Pattern:
-        match word, node.args if not node.keywords else None:
-            case ("Inputs" | "CtrlDeps", list(arguments)):
-                return self._list(Inputs() if word == "Inputs" else CtrlDeps(), arguments)
+        misuse = f"{word} is used as in {_WORDS[word]}"
+        if node.keywords:
+            raise self._source.error(misuse, node)
+        match word, node.args:
+            case ("Inputs", arguments):
+                return self._list(Inputs(), arguments)
+            case ("CtrlDeps", arguments):
+                return self._list(CtrlDeps(), arguments)
             case (_, [argument]) if word in _OF_ONE_VALUE:
                 return _OF_ONE_VALUE[word](self._literals.value(argument))
             case ("Attr", [ast.Constant(value=str(name)), *rest]) if len(rest) < 2:
@@ -208,32 +221,46 @@ class _Parser:
                 return Out(self._slot_number(slot), self.pattern(inner))
             case ("Through", [skipped, target]):
                 return Through(self._sealed(skipped), self.pattern(target))
-            case ("Feeds" | "Upstream", [inner]):
-                return (Feeds if word == "Feeds" else Upstream)(self.pattern(inner))
-        raise self._source.error(f"{word} is used as in {_WORDS[word]}", node)
+            case ("Feeds", [inner]):
+                return Feeds(self.pattern(inner))
+            case ("Upstream", [inner]):
+                return Upstream(self.pattern(inner))
+        raise self._source.error(misuse, node)
 
     def _list(self, result: ValueList, nodes: Sequence[ast.expr]) -> ValueList:
         if len(nodes) == 1 and isinstance(nodes[0], ast.Set):
-            result.any_order, nodes = True, nodes[0].elts
-        result.set_items([None if is_ellipsis(node) else self.pattern(node) for node in nodes])
+            result.any_order = True
+            nodes = nodes[0].elts
+        result.set_items([self._list_item(node) for node in nodes])
         if nodes:
-            result.span = (self._source.span(nodes[0])[0], self._source.span(nodes[-1])[1])
+            result.span = self._span_over(nodes[0], nodes[-1])
         return result
+
+    def _list_item(self, node: ast.expr) -> Pattern | None:
+        if is_ellipsis(node):
+            return None
+        return self.pattern(node)
+
+    def _span_over(self, first: ast.expr, last: ast.expr) -> tuple[int, int]:
+        start, _ = self._source.span(first)
+        _, stop = self._source.span(last)
+        return start, stop
 
     def _arguments(self, call: ast.Call, *, in_const: bool) -> list[Pattern]:
         arguments = [self._argument(node, in_const) for node in call.args]
-        inputs = [at for at, argument in enumerate(arguments) if argument is None or not argument.is_test]
+        inputs = [at for at, argument in enumerate(arguments) if argument is ... or not argument.is_test]
         unordered = next((node for node in call.args if isinstance(node, ast.Set)), None)
         if unordered and (inputs or sum(isinstance(node, ast.Set) for node in call.args) > 1):
             raise self._source.error(
                 "{} holds the whole input list; put the other inputs, or ..., inside it", unordered
             )
-        parts = gathered([... if argument is None else argument for argument in arguments])
+        parts = gathered(arguments)
         if inputs:
             first, last = inputs[0], inputs[-1]
-            parts[first].span = (self._source.span(call.args[first])[0], self._source.span(call.args[last])[1])
+            parts[first].span = self._span_over(call.args[first], call.args[last])
             for at in range(first, last):
-                if (between := arguments[at]) is not None and between.is_test and not between.closed:
+                between = arguments[at]
+                if between is not ... and between.is_test and not between.closed:
                     raise self._source.error("a test with captures goes before or after all the inputs", call.args[at])
         seen = set()
         for keyword in call.keywords:
@@ -243,9 +270,9 @@ class _Parser:
             parts.append(self._placed(self._keyword(keyword.arg, keyword, in_const), keyword))
         return parts
 
-    def _argument(self, node: ast.expr, in_const: bool) -> Pattern | None:
+    def _argument(self, node: ast.expr, in_const: bool) -> Pattern | EllipsisType:
         if is_ellipsis(node):
-            return None
+            return ...
         if isinstance(node, ast.Set):
             return self._list(Inputs(), [node])
         if isinstance(node, ast.BoolOp) and isinstance(node.values[0], ast.Compare):
@@ -265,7 +292,9 @@ class _Parser:
         test = self._placed(field_test(name, self._literals.value(node), in_const=in_const), keyword)
         reads_as_input = not any(isinstance(inner, ast.Tuple) for inner in ast.walk(node))
         # `Y=0.5` and `Filter=_` are slots in Paddle, and `T="float32"` and `N=_` attributes elsewhere.
-        return self._list(Slot(name, test), items) if name[0].isupper() and reads_as_input else test
+        if name[0].isupper() and reads_as_input:
+            return self._list(Slot(name, test), items)
+        return test
 
     def _lost_quotes(self, keyword: str, items: list[ast.expr]) -> bool:
         """A bare name is an op only after a keyword that looks like an input's. Else the shell unquoted a string."""
@@ -282,10 +311,9 @@ def _is_value(node: ast.expr) -> bool:
     terms = operands(node, ast.BitOr)
     if len(terms) > 1:
         return all(map(_is_value, terms))
-    is_wildcard = isinstance(node, ast.Name) and node.id == "_"
-    return (
-        is_wildcard or isinstance(node, ast.Constant) or number_in(node) is not None or called(node) in ("re", "near")
-    )
+    if isinstance(node, ast.Name) and node.id == "_":
+        return True
+    return isinstance(node, ast.Constant) or number_in(node) is not None or called(node) in ("re", "near")
 
 
 def _why_not_a_pattern(node: ast.expr) -> str:

@@ -56,7 +56,8 @@ def replay(pattern: Condition, value: Value, bindings: Bindings, search: Search,
                 break
             record.ways.append(way)
         search.spend()
-        yield tuple((dict(bindings) | dict(record.ways[index])).items())
+        merged = dict(bindings) | dict(record.ways[index])
+        yield tuple(merged.items())
     record.is_complete = True
     if record.closest:
         yield record.closest

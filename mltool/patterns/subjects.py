@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from mltool.errors import MltoolError
 from mltool.formats.loading import load
 from mltool.model.graph import Node
@@ -14,7 +16,9 @@ def node_in(subject: object) -> Node:
         if isinstance(candidate, Node):
             return candidate
     model = load(getattr(subject, "node_def", subject))
-    nodes = model.graphs[0].nodes if model.graphs else ()  # An If is one node, whatever its branches hold.
+    nodes: Sequence[Node] = ()
+    if model.graphs:
+        nodes = model.graphs[0].nodes  # An If is one node, whatever its branches hold.
     if len(nodes) != 1:
         raise MltoolError(f"expected one node, but this has {counted(len(nodes), 'node')}; pick one with .node(name)")
     return nodes[0]

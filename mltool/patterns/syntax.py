@@ -22,6 +22,8 @@ _COMMENT_OR_STRING = re.compile(rf"""#[^\n]*|(?P<string>{_STRING}|["'][^\n]*)"""
 _RAW_STRING = re.compile(rf"r?({_STRING})")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _EXCERPT_WIDTH = 74
+_FIRST_LINE = 2  # Python's number for the pattern's first line, which follows the line of an opening bracket.
+_CUT = "..."
 
 
 class Source:
@@ -68,39 +70,52 @@ class Source:
                 opened.append(token)
                 if len(opened) > limits.PATTERN_NESTING:
                     raise self.too_deep(token.span())
-            elif token["bracket"] and (not opened or _CLOSERS[opened.pop()["bracket"] or "("] != token[0]):
-                raise self.error(f"this {token[0]} closes nothing; remove it, or open it earlier", token.span())
+            elif token["bracket"]:
+                if not opened or _closer_of(opened[-1]) != token[0]:
+                    raise self.error(f"this {token[0]} closes nothing; remove it, or open it earlier", token.span())
+                opened.pop()
+        # A string that is never closed may have taken the bracket with it, and is the better thing to report.
         if opened and not re.search("[\"']", _TOKEN.sub("", self.text)):
-            raise self.error(f"this is never closed; add {_CLOSERS[opened[-1]['bracket'] or '(']}", opened[-1].span())
+            raise self.error(f"this is never closed; add {_closer_of(opened[-1])}", opened[-1].span())
 
     def too_deep(self, place: ast.expr | Span) -> PatternError:
         return self.error(f"the pattern is nested more than {limits.PATTERN_NESTING} deep", place)
 
     def _syntax_error(self, error: SyntaxError) -> PatternError:
-        row = min(max((error.lineno or 2) - 2, 0), len(self._lines) - 1)
-        at_end = (error.lineno or 0) - 2 > row
-        column = len(self._lines[row]) if at_end else min(max((error.offset or 1) - 1, 0), len(self._lines[row]))
+        row = max((error.lineno or 0) - _FIRST_LINE, 0)
+        if row < len(self._lines):
+            column = min(max((error.offset or 1) - 1, 0), len(self._lines[row]))
+        else:  # Python stumbled over the closing bracket, so the pattern ends too soon.
+            row = len(self._lines) - 1
+            column = len(self._lines[row])
         start = self._line_starts[row] + column
-        return self.error(
-            f"the pattern cannot be read: {_cure(error.msg, _TOKEN.sub(_without_text, self.text))}", (start, start + 1)
-        )
+        cure = _cure(error.msg, _TOKEN.sub(_without_text, self.text))
+        return self.error(f"the pattern cannot be read: {cure}", (start, start + 1))
 
     def span(self, node: ast.expr | ast.keyword) -> Span:
         return self._offset(node.lineno, node.col_offset), self._offset(node.end_lineno or 0, node.end_col_offset or 0)
 
     def _offset(self, line_number: int, byte: int) -> int:
-        line = self._lines[line_number - 2]
-        return self._line_starts[line_number - 2] + (byte if line.isascii() else len(line.encode()[:byte].decode()))
+        """Python counts columns in bytes of UTF-8."""
+        row = line_number - _FIRST_LINE
+        line = self._lines[row]
+        if line.isascii():
+            return self._line_starts[row] + byte
+        return self._line_starts[row] + len(line.encode()[:byte].decode())
 
     def text_of(self, node: ast.expr | ast.keyword) -> str:
         return self.text[slice(*self.span(node))]
 
     def raw_string(self, node: ast.expr) -> str | None:
         literal = _RAW_STRING.fullmatch(self.text_of(node))
-        return literal[1][1:-1] if literal else None
+        if not literal:
+            return None
+        return literal[1][1:-1]
 
     def error(self, cause: str, place: ast.expr | ast.keyword | Span) -> PatternError:
-        return PatternError(cause, self.excerpt(place if isinstance(place, tuple) else self.span(place)))
+        if not isinstance(place, tuple):
+            place = self.span(place)
+        return PatternError(cause, self.excerpt(place))
 
     def excerpt(self, span: Span, width: int = _EXCERPT_WIDTH) -> tuple[str, str]:
         """The line that holds the place, cut to `width`, and carets under the place."""
@@ -109,23 +124,38 @@ class Source:
         line = self.text[line_start:].partition("\n")[0].replace("\t", " ")
         cuts = (0, start - line_start, stop - line_start, len(line))
         before, marked, after = (printable(line[a:b]) for a, b in itertools.pairwise(cuts))
-        marked = marked if len(marked) <= width // 2 or len(line) <= width else f"{marked[: width // 2]}"
         if len(line) > width:
+            marked = marked[: width // 2]
             after = printable(line[start - line_start :])[len(marked) :]
+            # What stands before the place gets half of the rest, or more if little follows.
             room = max((width - len(marked)) // 2, width - len(marked) - len(after))
-            before = before if len(before) <= room else "..." + before[3 - room :]
+            if len(before) > room:
+                before = _CUT + before[len(_CUT) - room :]
             room = width - len(before) - len(marked)
-            after = after if len(after) <= room else after[: room - 3] + "..."
+            if len(after) > room:
+                after = after[: room - len(_CUT)] + _CUT
         return before + marked + after, " " * len(before) + "^" * max(1, len(marked))
 
 
+def _closer_of(opening: re.Match[str]) -> str:
+    if opening["regex"]:
+        return ")"
+    return _CLOSERS[opening["bracket"]]
+
+
 def _without_text(token: re.Match[str]) -> str:
-    return token["bracket"] or ('re("' if token["regex"] else "" if token[0].startswith("#") else '"')
+    """A string shrinks to one quote, and a comment to nothing."""
+    if token["bracket"]:
+        return token["bracket"]
+    if token["regex"]:
+        return 're("'
+    if token[0].startswith("#"):
+        return ""
+    return '"'
 
 
 def _cure(message: str, code: str) -> str:
     """`code` is the pattern with its strings and comments taken out."""
-    words = (word for word in re.findall(r"\w+", code) if keyword.iskeyword(word) and word.islower())
     if "follows keyword" in message:
         return "inputs and comparisons go before the keywords; move them, or write k == v for k=v"
     if re.search("[\\u2018\\u2019\\u201c\\u201d]", code):
@@ -138,11 +168,15 @@ def _cure(message: str, code: str) -> str:
         return "put the capture in parentheses, as in (x := p)"
     if re.search(r"attr\b[^=,()]*=[^=]", code):
         return "compare attr.name with ==, as in attr.shape == [1]"
-    if reserved := next(words, None):
-        return f'{reserved} is a reserved word; write "{reserved}" for an op, attr["{reserved}"] for an attribute'
-    return f"{re.split(r'[.?] | [(]', message)[0]}; a pattern looks like Relu(Add(_, Const))"
+    for word in re.findall(r"\w+", code):
+        if keyword.iskeyword(word) and word.islower():
+            return f'{word} is a reserved word; write "{word}" for an op, attr["{word}"] for an attribute'
+    first_sentence = re.split(r"[.?] | [(]", message)[0]
+    return f"{first_sentence}; a pattern looks like Relu(Add(_, Const))"
 
 
 def _without_escapes(token: re.Match[str]) -> str:
     """The string of `re` is read raw, so Python must not see its backslashes. Every place stays where it is."""
-    return re.sub(r"""\\["'\\]?""", lambda escape: "_" * len(escape[0]), token[0]) if token["regex"] else token[0]
+    if not token["regex"]:
+        return token[0]
+    return re.sub(r"""\\["'\\]?""", lambda escape: "_" * len(escape[0]), token[0])

@@ -14,9 +14,13 @@ from mltool.patterns.logic import Either, Not
 from mltool.patterns.search import Match
 from mltool.patterns.walks import Feeds, Through, Upstream
 
+_DEEPEST = 100  # Through may skip a chain of any length, and the tree is built by recursion.
+
 
 @dataclass(frozen=True)
 class Branch:
+    """A node of a match, the captures bound to it, and its inputs if the pattern lists them."""
+
     node: Node | None  # None for an omitted input.
     captures: Sequence[str]
     inputs: Sequence[Branch]
@@ -34,6 +38,8 @@ def matched_tree(pattern: Condition, match: Match) -> Branch:
 
 @dataclass(frozen=True)
 class _Tracer:
+    """Follows a pattern that is known to hold, with its captures already bound, down the graph."""
+
     search: Search
     bindings: Bindings
 
@@ -49,7 +55,7 @@ class _Tracer:
             elif isinstance(part, ValueList):
                 for position, item in self._assignments(part, value.node):
                     below[position].append(item)
-        if not parts or value in above or len(above) > 100:
+        if not parts or value in above or len(above) > _DEEPEST:
             return Branch(value.node, names, (), value.slot)
         inputs = zip(value.node.inputs, below, strict=True)
         branches = [self.branch(given, items, above | {value}) for given, items in inputs]
@@ -69,7 +75,8 @@ class _Tracer:
                 yield pattern
         elif isinstance(pattern, Either):
             taken = next((part for part in pattern.parts if self._holds(part, value)), None)
-            yield from () if taken is None else self._parts_on(taken, value)
+            if taken is not None:
+                yield from self._parts_on(taken, value)
         elif not isinstance(pattern, Not | Feeds | Upstream | ValueList):
             for part in pattern.parts:
                 yield from self._parts_on(part, value)
@@ -82,6 +89,8 @@ class _Tracer:
             yield from ((at, inputs.parts[at]) for at, _ in free)
             return
         for part in sorted(inputs.parts, key=lambda part: -part.weight):
-            if place := next((place for place in free if self._holds(part, place[1])), None):
-                free.remove(place)
-                yield place[0], part
+            for at, given in free:
+                if self._holds(part, given):
+                    free.remove((at, given))
+                    yield at, part
+                    break

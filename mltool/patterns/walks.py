@@ -16,6 +16,7 @@ from mltool.patterns.logic import Pattern
 from mltool.patterns.replay import relevant, replay, replayed
 
 SHORT_WALK = 8  # Most walks end sooner, and are not worth a sweep of the graph.
+_NO_VERDICT = object()  # None is a verdict: the pattern holds.
 
 
 def _may_hold_from(node: Node, pattern: Condition, bindings: Bindings, search: Search) -> bool:
@@ -65,7 +66,8 @@ class Through(Pattern):
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
         """All of a chain shares its verdict, so that a long chain is walked once and not from each of its nodes."""
-        walked, closest = [], None
+        walked = []
+        closest = None
         for link in self._chain(value, (), search):
             key = (id(self), link)
             known = key in search.memory
@@ -79,7 +81,8 @@ class Through(Pattern):
         return closest
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
-        given, seen = relevant(self, bindings), set()
+        given = relevant(self, bindings)
+        seen = set()
         link: Value | None = value
         closest = None
         while link:
@@ -180,20 +183,25 @@ class Upstream(Pattern):
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
         """Depth first. The verdicts on the nodes passed are kept, so that all roots together take one walk."""
-        path, seen, finished = [(value.node, iter(value.node.inputs))], {value.node}, []
-        on_path, met_cycle, found = {value.node}, False, False
+        path = [(value.node, iter(value.node.inputs))]
+        on_path = {value.node}
+        seen = {value.node}
+        finished = []
+        met_cycle = False
+        found = False
         while path and not found:
             search.spend()
             node, inputs = path[-1]
             given = next(filter(None, inputs), None)
             if given is None:
-                on_path.remove(path.pop()[0])
+                path.pop()
+                on_path.remove(node)
                 finished.append(node)
                 continue
-            verdict = search.memory.get((id(self), given.node), ...)
+            verdict = search.memory.get((id(self), given.node), _NO_VERDICT)
             found = verdict is None or search.recall(self.parts[0], given) is None
             met_cycle |= given.node in on_path
-            if not found and verdict is ... and given.node not in seen:
+            if not found and verdict is _NO_VERDICT and given.node not in seen:
                 seen.add(given.node)
                 on_path.add(given.node)
                 path.append((given.node, iter(given.node.inputs)))
@@ -201,7 +209,9 @@ class Upstream(Pattern):
         search.memory.update({(id(self), node): None for node in on_path})
         if not (found and met_cycle):  # A node that was finished inside a cycle may still reach what was found.
             search.memory.update({(id(self), node): mismatch for node in finished})
-        return None if found else mismatch
+        if found:
+            return None
+        return mismatch
 
     def solve(self, value: Value, bindings: Bindings, search: Search) -> Iterator[Outcome]:
         for ancestor in self._candidates(value.node, relevant(self, bindings), search):
