@@ -13,7 +13,7 @@ from mltool.arrays.storage import Storage
 from mltool.support.lazy import Array
 
 BAND_BYTES = 1 << 25
-_STRING_CHUNKS = 8
+_STRING_CHUNKS = 8  # In a band of strings, whose item size says nothing of their memory.
 
 
 def chunks_by_bands(storage: Storage, shape: Shape) -> Iterator[Array]:

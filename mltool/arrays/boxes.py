@@ -13,7 +13,7 @@ from mltool.support.lazy import Array, np
 Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[range, ...]
 
-_WINDOW = 1 << 20
+_WINDOW = 1 << 20  # In elements. Only runs that start within one such window are read together.
 _MOST_RUNS = 1 << 18  # Their starts are listed, at eight bytes each.
 _ELEMENTS_WORTH_A_READ = 2048  # Skipping fewer than this costs more than reading them.
 
@@ -77,7 +77,8 @@ def positions_in(box: Sequence[range], strides: Sequence[int]) -> Array:
 def boxes_between(shape: Shape, start: int, stop: int) -> Iterator[Box]:
     """The few boxes that hold the elements [start, stop), in order."""
     if not shape:
-        yield from [()][start:stop]
+        if start == 0 and stop > 0:
+            yield ()  # The box of a scalar.
         return
     strides = strides_of(shape)
     while start < stop:
@@ -128,7 +129,8 @@ def read_strided(storage: Storage, where: Strides) -> Array:
         storage, where.lowest, [sizes[axis] for axis in order], [abs(where.strides[axis]) for axis in order]
     )
     values = values.transpose([order.index(axis) for axis in axes])
-    if backwards := tuple(axis for axis in axes if where.strides[axis] < 0):
+    backwards = tuple(axis for axis in axes if where.strides[axis] < 0)
+    if backwards:
         values = np.flip(values, backwards)
     if values.shape == where.shape:
         return values
@@ -137,7 +139,8 @@ def read_strided(storage: Storage, where: Strides) -> Array:
 
 def _read_descending(storage: Storage, first: int, sizes: list[int], strides: list[int]) -> Array:
     """The strides descend, so the last axes may form runs of elements that lie side by side."""
-    outer, length = len(sizes), 1
+    outer = len(sizes)  # The number of axes before those of a run.
+    length = 1
     while outer and (strides[outer - 1] == length or sizes[outer - 1] == 1):
         outer -= 1
         length *= sizes[outer]

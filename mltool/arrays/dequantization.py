@@ -65,7 +65,8 @@ class _Dequantized(BoxView):
 
     def __init__(self, quantization: Quantization, dtype: DType) -> None:
         super().__init__(quantization.codes.shape, quantization.codes.storage)
-        self._quantization, self._dtype = quantization, dtype
+        self._quantization = quantization
+        self._dtype = dtype
 
     def box(self, box: Box) -> Array:
         codes = box_of(self._quantization.codes, self._shape, box)

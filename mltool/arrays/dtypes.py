@@ -11,6 +11,8 @@ Kind = Literal["bool", "int", "float", "complex", "string", "opaque", "block"]
 
 BY_NAME: dict[str, DType] = {}
 
+_LARGEST_BLOCK = 256  # A block type has a fractional number of bits, but this many elements have a whole number.
+
 
 class FloatInfo(NamedTuple):
     """What numpy's `finfo` says of a float type."""
@@ -42,7 +44,9 @@ class DType(str):
 
     def __new__(cls, name: str, kind: Kind, bits: float = 0, from_ml_dtypes: bool = False) -> DType:
         self = super().__new__(cls, name)
-        self.kind, self.bits, self.from_ml_dtypes = kind, bits, from_ml_dtypes
+        self.kind = kind
+        self.bits = bits
+        self.from_ml_dtypes = from_ml_dtypes
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,7 +72,11 @@ class DType(str):
             return narrow
         if self.kind == "int" and self.bits < 8:
             return np.dtype("uint8")  # No library has a type of this width.
-        return np.dtype({"string": "O", "opaque": "O", "block": "float32"}.get(self.kind, str(self)))
+        if self.kind in ("string", "opaque"):
+            return np.dtype(object)
+        if self.kind == "block":
+            return np.dtype("float32")
+        return np.dtype(str(self))
 
     @cached_property
     def held_as(self) -> np.dtype[Any]:
@@ -94,7 +102,9 @@ class DType(str):
         """The smallest of numpy's fast types that holds every value."""
         if self.kind == "float" and self.bits < 32:
             return np.dtype("float32")
-        return np.dtype("int8") if self.from_ml_dtypes else self.numpy
+        if self.from_ml_dtypes:
+            return np.dtype("int8")
+        return self.numpy
 
     @cached_property
     def float_info(self) -> FloatInfo:
@@ -110,7 +120,7 @@ class DType(str):
 
     def size_of(self, elements: int) -> int:
         """The bytes that `elements` values take when packed densely."""
-        return -(-elements * round(self.bits * 256) // (8 * 256))
+        return -(-elements * round(self.bits * _LARGEST_BLOCK) // (8 * _LARGEST_BLOCK))
 
 
 def _define(name: str, kind: Kind, bits: int = 0, *, narrow: bool = False) -> DType:
@@ -160,8 +170,12 @@ def name_of(dtype: Any) -> str:
     """Of a dtype as a caller gives it: a name, a numpy type, or a framework's dtype."""
     if dtype is str or dtype is bytes or dtype is object:
         return "string"
-    name = dtype if isinstance(dtype, str) else getattr(dtype, "name", None)
-    return str(name) if isinstance(name, str) else np.dtype(dtype).name
+    if isinstance(dtype, str):
+        return str(dtype)
+    name = getattr(dtype, "name", None)
+    if isinstance(name, str):
+        return str(name)
+    return str(np.dtype(dtype).name)
 
 
 def unknown(code: object) -> DType:

@@ -9,6 +9,7 @@ from mltool.support.lazy import Array, np
 
 SAFE_SQUARES = (1e-250, 1e250)  # A sum of squares between these has neither overflowed nor lost digits.
 _ROW = 8192  # BLAS splits longer products among its own threads, which changes how they round.
+_EXPONENT_BITS = 0x7FF << 52  # Of a float64. Alone they give the power of two at or below its magnitude.
 
 
 def dot(left: Array, right: Array) -> float:
@@ -25,12 +26,14 @@ def norm(values: Array) -> float:
     if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] or not values.any():
         return math.sqrt(squares)
     largest = float(np.abs(values).max())
-    return largest if math.isinf(largest) else largest * math.sqrt(dot(values / largest, values / largest))
+    if math.isinf(largest):
+        return largest
+    return largest * math.sqrt(dot(values / largest, values / largest))
 
 
 def spacing(values: Array, dtype: DType) -> Array:
     """The distance between the numbers of `dtype` at each of the float64 `values`."""
     info = dtype.float_info
-    powers = (np.asarray(values, order="C").view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
+    powers = (np.asarray(values, order="C").view(np.uint64) & np.uint64(_EXPONENT_BITS)).view(np.float64)
     steps: Array = np.maximum(powers * info.eps, info.smallest_subnormal)
     return steps

@@ -17,7 +17,8 @@ class Scattered(Storage):
     """Zeros, but for one of `values` at each set element of `mask`."""
 
     def __init__(self, values: Tensor, mask: Tensor) -> None:
-        self._values, self._mask = values, mask
+        self._values = values
+        self._mask = mask
         self.stored_bytes = values.storage.stored_bytes + mask.storage.stored_bytes
         self.fault = values.storage.fault or mask.storage.fault
         self.parts = (values.storage, mask.storage)
@@ -25,7 +26,8 @@ class Scattered(Storage):
     @cached_property
     def _set_before(self) -> list[int]:
         """For each block of the mask, the set elements before it. With this, any range can be read."""
-        mask, elements = self._mask.storage, self._mask.elements
+        mask = self._mask.storage
+        elements = self._mask.elements
         blocks = (mask.read(start, min(start + _BLOCK, elements)) for start in range(0, elements, _BLOCK))
         counts = list(itertools.accumulate((int(np.count_nonzero(block)) for block in blocks), initial=0))
         if counts[-1] != self._values.elements:
@@ -48,8 +50,10 @@ class Masked(Storage):
     """Another storage's elements where `mask` is set, and zeros elsewhere."""
 
     def __init__(self, inner: Storage, mask: Storage) -> None:
-        self._inner, self._mask = inner, mask
-        self.stored_bytes, self.fault = inner.stored_bytes, inner.fault or mask.fault
+        self._inner = inner
+        self._mask = mask
+        self.stored_bytes = inner.stored_bytes
+        self.fault = inner.fault or mask.fault
         self.parts = (inner, mask)
 
     def read(self, start: int, stop: int) -> Array:

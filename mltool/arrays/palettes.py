@@ -39,14 +39,18 @@ class _LookedUp(BoxView):
 
     def __init__(self, shape: Shape, indices: Tensor, tables: Tensor, vector_axis: int) -> None:
         super().__init__(shape, tables.storage, indices.storage)
-        self._indices, self._tables, self._vector_axis = indices, tables, vector_axis
+        self._indices = indices
+        self._tables = tables
+        self._vector_axis = vector_axis
 
     def box(self, box: Box) -> Array:
         *groups, entries, vector = self._tables.shape
-        wanted, axis = box[self._vector_axis], self._vector_axis
+        axis = self._vector_axis
+        wanted = box[axis]
         # The indices that the box needs. Along the vector axis each stands for several values.
         needed = (*box[:axis], range(wanted.start // vector, -(-wanted.stop // vector)), *box[axis + 1 :])
         indices = box_of(self._indices, self._indices.shape, needed).astype(np.intp)
+        # The tables that those indices point into, and for each index the number of its own.
         axes = zip(needed, self._indices.shape, groups, strict=True)
         group_of = [np.arange(extent.start, extent.stop) // (size // count) for extent, size, count in axes]
         used = tuple(range(int(each[0]), int(each[-1]) + 1) for each in group_of)
@@ -56,6 +60,7 @@ class _LookedUp(BoxView):
             if len(used[at]) > 1:
                 table_numbers = table_numbers.take(each - each[0], at)
         vectors = tables.reshape(-1, vector).take(indices + table_numbers * entries, axis=0)
+        # The vectors are laid end to end along their axis, and cut where the box begins or ends within one.
         values = np.moveaxis(vectors, -1, axis + 1).reshape(*indices.shape[:axis], -1, *indices.shape[axis + 1 :])
         skipped = wanted.start % vector
         return values[(slice(None),) * axis + (slice(skipped, skipped + len(wanted)),)]

@@ -16,14 +16,17 @@ from mltool.support.wording import printable
 DEFAULT_MAX_VALUES = 30
 
 _WRITTEN_IN_FULL = 1e16  # From here on Python writes an exponent.
+# Bytes that are not UTF-8, as "surrogateescape" decodes them.
 _BYTE_ESCAPES = {0xDC00 + byte: f"\\x{byte:02x}" for byte in range(128, 256)}
 _ESCAPES = {ord("\\"): "\\\\", ord('"'): '\\"', **_BYTE_ESCAPES}
 
 
 def python_values(values: Array, dtype: DType) -> list[Any]:
     """Each element as the bool, int, float, complex or bytes that equals it."""
+    if not len(values):
+        return []
     with np.errstate(invalid="ignore"):
-        items: list[Any] = values.astype(dtype.widened).tolist() if len(values) else []
+        items: list[Any] = values.astype(dtype.widened).tolist()
     return items
 
 
@@ -58,12 +61,22 @@ def value_text(value: object, dtype: DType) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float):
-        return float_text(value, dtype if dtype.is_inexact else dtypes.FLOAT64)
+        if not dtype.is_inexact:
+            dtype = dtypes.FLOAT64
+        return float_text(value, dtype)
     if isinstance(value, complex):
-        part = dtypes.FLOAT32 if dtype is dtypes.COMPLEX64 else dtypes.FLOAT64
-        imaginary = float_text(value.imag, part)
-        return f"{float_text(value.real, part)}{'' if imaginary.startswith('-') else '+'}{imaginary}j"
-    return quoted(value) if isinstance(value, bytes | str) else str(value)
+        return _complex_text(value, dtype)
+    if isinstance(value, bytes | str):
+        return quoted(value)
+    return str(value)
+
+
+def _complex_text(value: complex, dtype: DType) -> str:
+    part = dtypes.FLOAT32 if dtype is dtypes.COMPLEX64 else dtypes.FLOAT64
+    imaginary = float_text(value.imag, part)
+    if not imaginary.startswith("-"):
+        imaginary = f"+{imaginary}"
+    return f"{float_text(value.real, part)}{imaginary}j"
 
 
 def _texts(values: Sequence[Any], dtype: DType) -> list[str]:
@@ -79,8 +92,10 @@ def debug_string(first_values: Sequence[Any] | None, dtype: DType, shape: Shape)
     if 0 in shape:
         return "[]"
     texts = _texts(first_values, dtype)
+    if not shape and not texts:
+        return "..."
     if not shape:
-        return texts[0] if texts else "..."
+        return texts[0]
     if min(shape) < 0 or len(shape) > limits.RANK:
         return "[...]"
     return _nested(texts, shape, 0)

@@ -43,7 +43,9 @@ class Scales:
 
     @property
     def parameters(self) -> list[Tensor]:
-        return [self.scale, self.zero_point] if self.zero_point else [self.scale]
+        if self.zero_point:
+            return [self.scale, self.zero_point]
+        return [self.scale]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -108,7 +110,14 @@ def activation_scales(scale: Tensor, zero_point: Tensor | None, axis: int, block
     require_matching(scale, zero_point)
     if scale.elements == 1:
         return Scales(scale, zero_point)
-    return Scales(scale, zero_point, axis, block_size if block_size > 0 else None)
+    return Scales(scale, zero_point, axis, _stated(block_size))
+
+
+def _stated(block_size: int) -> int | None:
+    """Files write 0 where there are no blocks."""
+    if block_size <= 0:
+        return None
+    return block_size
 
 
 def quantization(
@@ -125,14 +134,18 @@ def quantization(
     if not -len(shape) <= axis < len(shape):
         raise ModelError(f"it is quantized along axis {axis}, which its shape {shape_text(shape)} does not have")
     axis %= len(shape)
-    if block_size <= 0 and len(scale.shape) == len(shape) > 1:
-        blocks = tuple(1 if count > 1 else size for count, size in zip(scale.shape, whole, strict=True))
+    blocks = list(whole)
+    if block_size > 0:
+        blocks = [1] * len(shape)
+        blocks[axis] = block_size
+    elif len(scale.shape) == len(shape) > 1:  # The scales broadcast, so their own shape tells where they vary.
+        for index, count in enumerate(scale.shape):
+            if count > 1:
+                blocks[index] = 1
         axis = max(index for index, count in enumerate(scale.shape) if count != 1)
-    elif block_size > 0:
-        blocks = tuple(block_size if index == axis else 1 for index in range(len(shape)))
     else:
-        blocks = tuple(1 if index == axis else size for index, size in enumerate(whole))
-    result = Quantization(scale, zero_point, axis, block_size if block_size > 0 else None, codes=codes, blocks=blocks)
+        blocks[axis] = 1
+    result = Quantization(scale, zero_point, axis, _stated(block_size), codes=codes, blocks=tuple(blocks))
     if codes.elements and _without_ones(result.grid) != _without_ones(scale.shape):
         raise ModelError(
             f"its scales have the shape {shape_text(scale.shape)}, but axis {axis} calls for {shape_text(result.grid)}"

@@ -76,6 +76,8 @@ class Storage(ABC):
 
 
 class Unreadable(Storage):
+    """Stands for elements that cannot be read. Every read raises its fault, even an empty one."""
+
     def __init__(self, fault: str) -> None:
         self.fault = fault
 
@@ -108,9 +110,13 @@ class Deferred(Storage):
 
 
 class InMemory(Storage):
+    """An array that is already at hand. Reads are views of it."""
+
     def __init__(self, values: Array) -> None:
         self._values = values.reshape(-1)
-        self.stored_bytes = sum(map(len, self._values)) if values.dtype == object else values.nbytes
+        self.stored_bytes = values.nbytes
+        if values.dtype == object:
+            self.stored_bytes = sum(map(len, self._values))
 
     def read(self, start: int, stop: int) -> Array:
         return self._values[start:stop]
@@ -139,7 +145,9 @@ class Raw(Storage):
         if dtype.bits < 8:
             data &= (1 << int(dtype.bits)) - 1
         if self._big_endian:
-            word = dtype.item_size // 2 if dtype.kind == "complex" else dtype.item_size
+            word = dtype.item_size
+            if dtype.kind == "complex":
+                word //= 2  # Each of its two parts is swapped by itself.
             data.view(f"u{word}").byteswap(inplace=True)
         return data.view(dtype.numpy)
 
@@ -158,15 +166,18 @@ class Packed(Storage):
     """Elements of under eight bits in one stream of bytes, lowest bits first."""
 
     def __init__(self, stream: Storage, dtype: DType) -> None:
-        self._stream, self._dtype = stream, dtype
-        self.stored_bytes, self.fault, self.place = stream.stored_bytes, stream.fault, stream.place
+        self._stream = stream
+        self._dtype = dtype
+        self.stored_bytes = stream.stored_bytes
+        self.fault = stream.fault
+        self.place = stream.place
 
     def read(self, start: int, stop: int) -> Array:
         bits = int(self._dtype.bits)
         group = 8 // math.gcd(bits, 8)  # This many elements fill whole bytes.
         skipped = start % group
         data = self._stream.read((start - skipped) * bits // 8, -(-stop * bits // 8))
-        if 8 % bits:
+        if 8 % bits:  # Elements straddle bytes.
             single = np.unpackbits(data, count=(stop - start + skipped) * bits, bitorder="little")
             codes = np.packbits(single.reshape(-1, bits), axis=1, bitorder="little")
         else:
@@ -180,8 +191,11 @@ class Mapped(Storage):
     """Elements computed from those of another storage, `width` of them for each."""
 
     def __init__(self, inner: Storage, convert: Callable[[Array], Array], width: int = 1) -> None:
-        self._inner, self._convert, self._width = inner, convert, width
-        self.stored_bytes, self.fault = inner.stored_bytes, inner.fault
+        self._inner = inner
+        self._convert = convert
+        self._width = width
+        self.stored_bytes = inner.stored_bytes
+        self.fault = inner.fault
         self.parts = (inner,)
         if width == 1 and inner.transposition:
             self.transposition = inner.transposition._replace(stored=Mapped(inner.transposition.stored, convert))
@@ -190,7 +204,9 @@ class Mapped(Storage):
         return self._convert(self._inner.read(start * self._width, stop * self._width))
 
     def repeats_from(self) -> int | None:
-        return self._inner.repeats_from() if self._width == 1 else None
+        if self._width == 1:
+            return self._inner.repeats_from()
+        return None
 
     def most_at_once(self, start: int) -> int:
         if self._width == 1:
@@ -205,8 +221,10 @@ class Checked(Storage):
     """Storage with a checksum, which is tested once."""
 
     def __init__(self, inner: Storage, checksum_holds: Callable[[], bool], stored_bytes: int) -> None:
-        self._inner, self._checksum_holds = inner, checksum_holds
-        self.stored_bytes, self.fault = stored_bytes, inner.fault
+        self._inner = inner
+        self._checksum_holds = checksum_holds
+        self.stored_bytes = stored_bytes
+        self.fault = inner.fault
         self.transposition = inner.transposition
         self.parts = (inner,)
 
@@ -232,13 +250,16 @@ class Filled(Storage):
     """A few elements, of which the last repeats to the end of the tensor."""
 
     def __init__(self, head: Storage, count: int) -> None:
-        self._head, self._count = head, count
+        self._head = head
+        self._count = count
         self.stored_bytes = head.stored_bytes
 
     def read(self, start: int, stop: int) -> Array:
         values = self._head.read(min(start, self._count - 1), min(max(stop, start + 1), self._count))
         missing = stop - start - len(values)
-        return np.concatenate([values, np.repeat(values[-1:], missing)]) if missing > 0 else values[: stop - start]
+        if missing > 0:
+            return np.concatenate([values, np.repeat(values[-1:], missing)])
+        return values[: stop - start]
 
     def repeats_from(self) -> int:
         return self._count - 1
@@ -256,7 +277,8 @@ class Sparse(Storage):
         if len(positions) != len(values):
             raise ModelError(f"the sparse tensor has {len(values)} values but {len(positions)} indices")
         order = np.argsort(positions, kind="stable")
-        self._positions, self._values = positions[order], values[order]
+        self._positions = positions[order]
+        self._values = values[order]
         if len(positions) and not 0 <= self._positions[0] <= self._positions[-1] < elements:
             raise ModelError("an index of the sparse tensor lies outside its shape")
         if (np.diff(self._positions) == 0).any():
@@ -269,7 +291,9 @@ class Sparse(Storage):
         return dense
 
     def repeats_from(self) -> int:
-        return int(self._positions[-1]) + 1 if len(self._positions) else 0
+        if not len(self._positions):
+            return 0
+        return int(self._positions[-1]) + 1
 
 
 class Strings(Storage):
@@ -278,7 +302,8 @@ class Strings(Storage):
     def __init__(self, source: Source, bounds: Array) -> None:
         if (np.diff(bounds) < 0).any():
             raise ModelError("the offsets of its strings are corrupt")
-        self._source, self._bounds = source, bounds
+        self._source = source
+        self._bounds = bounds
 
     def read(self, start: int, stop: int) -> Array:
         first = int(self._bounds[start])
@@ -308,4 +333,6 @@ def dense(source: Source, offset: int, size: int, count: int, dtype: DType, *, p
     needed = dtype.size_of(count) if packed else count * dtype.item_size
     if size != needed:
         return Unreadable(f"{count} {dtype} elements need {needed} bytes, but {size} are stored")
-    return Packed(Raw(source, offset, size, dtypes.UINT8), dtype) if packed else Raw(source, offset, count, dtype)
+    if packed:
+        return Packed(Raw(source, offset, size, dtypes.UINT8), dtype)
+    return Raw(source, offset, count, dtype)

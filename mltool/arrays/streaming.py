@@ -16,9 +16,11 @@ from mltool.support.lazy import np
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
-CHUNK = 1 << 18
-_BATCH = 256
-_MOST_THREADS = 8
+CHUNK = 1 << 18  # In elements.
+_BATCH = 256  # Pieces whose results are held at once.
+_MOST_THREADS = 8  # Unless MLTOOL_THREADS asks for more.
+_POOL_THREADS = 64
+_ELEMENTS_PER_BYTE = 64  # An expansion up to this is never refused, however large the tensor.
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -39,7 +41,9 @@ def spans(elements: int, repeats_from: int | None = None, *most_at_once: Callabl
     """
     if not elements:
         yield Span(0, 0)
-    varied = elements if repeats_from is None else min(elements, repeats_from)
+    varied = elements
+    if repeats_from is not None:
+        varied = min(elements, repeats_from)
     start = 0
     while start < varied:
         stop = start + min(CHUNK, varied - start, *(most(start) for most in most_at_once))
@@ -51,7 +55,7 @@ def spans(elements: int, repeats_from: int | None = None, *most_at_once: Callabl
 
 def check_expansion(elements: int, stored_bytes: int) -> None:
     """Refuse to visit, one by one, billions of elements that a few stored bytes stand for."""
-    if elements > max(limits.EXPANDED_ELEMENTS, 64 * stored_bytes):
+    if elements > max(limits.EXPANDED_ELEMENTS, _ELEMENTS_PER_BYTE * stored_bytes):
         raise ModelError(
             f"{stored_bytes:,} stored bytes would be expanded to {elements:,} elements, "
             f"past the limit of {limits.EXPANDED_ELEMENTS:,}; take a slice"
@@ -61,9 +65,11 @@ def check_expansion(elements: int, stored_bytes: int) -> None:
 def in_parallel(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
     """The results of `work` in the order of the pieces. They should be small: a batch of them is held."""
     remaining = iter(pieces)
-    while len(batch := list(itertools.islice(remaining, _BATCH))) > 1:
+    batch = list(itertools.islice(remaining, _BATCH))
+    while len(batch) > 1:
         yield from _run_batch(work, batch)
-    yield from map(work, batch)
+        batch = list(itertools.islice(remaining, _BATCH))
+    yield from map(work, batch)  # A single piece needs no other thread.
 
 
 def _run_batch(work: Callable[[Piece], Result], batch: list[Piece]) -> list[Result]:
@@ -90,11 +96,16 @@ def _run_batch(work: Callable[[Piece], Result], batch: list[Piece]) -> list[Resu
 def thread_count() -> int:
     chosen = os.environ.get("MLTOOL_THREADS")
     if not chosen:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, _MOST_THREADS)
+        return min(_usable_cores(), _MOST_THREADS)
     if not chosen.isdecimal() or int(chosen) < 1:
         raise OptionError(f"MLTOOL_THREADS must be a whole number from 1 up, not {chosen!r}")
     return int(chosen)
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @cache
@@ -104,4 +115,4 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
     # Once it has freed a block this large, glibc reuses the memory of chunks rather than map fresh pages for each.
     np.empty(24 * limits.MIB, np.uint8)
-    return ThreadPoolExecutor(64, thread_name_prefix="mltool")
+    return ThreadPoolExecutor(_POOL_THREADS, thread_name_prefix="mltool")

@@ -25,6 +25,8 @@ from mltool.support.wording import shape_text
 
 Result = TypeVar("Result")
 
+_STRING_KINDS = "USOT"  # numpy's letters for text, bytes, objects and text of any length.
+
 
 class Tensor:
     """Named values of one dtype and shape. One with a fault can be listed, and fails only when it is read."""
@@ -32,7 +34,10 @@ class Tensor:
     __slots__ = ("aliases", "base", "dtype", "elements", "name", "path", "shape", "storage")
 
     def __init__(self, name: str, dtype: DType, shape: Shape, storage: Storage, path: str | None = None) -> None:
-        self.name, self.dtype, self.shape, self.storage = name, dtype, shape, storage
+        self.name = name
+        self.dtype = dtype
+        self.shape = shape
+        self.storage = storage
         self.elements: int = element_count(shape)
         self.aliases: tuple[str, ...] = ()
         self.path = path  # Of its model, for errors.
@@ -55,19 +60,26 @@ class Tensor:
     def debug_string(self, max_values: int | None = DEFAULT_MAX_VALUES) -> str:
         """The first `max_values` values (all, for None) in nested brackets, with `...` if some are left out."""
         first = self.first_values(max_values)
-        values = None if first is None else python_values(first, self.dtype)
-        return debug_string(values, self.dtype, self.shape)
+        if first is None:
+            return debug_string(None, self.dtype, self.shape)
+        return debug_string(python_values(first, self.dtype), self.dtype, self.shape)
 
     def first_values(self, max_values: int | None) -> Array | None:
         """At most `max_values` elements, widened, or None for a dtype that has nothing to show."""
-        if max_values is not None and max_values < 0:
-            raise OptionError(f"max_values must be 0 or more, not {max_values}")
-        count = self.elements if max_values is None else min(max_values, self.elements)
+        count = self.elements
+        if max_values is not None:
+            if max_values < 0:
+                raise OptionError(f"max_values must be 0 or more, not {max_values}")
+            count = min(max_values, count)
         if count > limits.PRINTED_VALUES:
             raise self.error(f"{count:,} values are past the limit of {limits.PRINTED_VALUES:,}; slice or save them")
         _begin_pass(self.extents(count))
-        values = np.empty(0) if max_values == 0 else self.read_widened(0, count)
-        return None if self.dtype.kind == "opaque" else values
+        values = np.empty(0)
+        if max_values != 0:  # With 0 nothing is read, so that a tensor with a fault can still be listed.
+            values = self.read_widened(0, count)
+        if self.dtype.kind == "opaque":
+            return None
+        return values
 
     @property
     def dense_bytes(self) -> int:
@@ -136,7 +148,10 @@ class Tensor:
 
     def spans(self) -> Iterator[streaming.Span]:
         repeats_from = self.repeats_from()
-        self.require_expandable(self.elements if repeats_from is None else min(repeats_from, self.elements))
+        if repeats_from is None:
+            self.require_expandable()
+        else:
+            self.require_expandable(min(repeats_from, self.elements))
         return streaming.spans(self.elements, repeats_from, self.most_at_once)
 
     def most_at_once(self, start: int) -> int:
@@ -233,7 +248,9 @@ def _begin_pass(extents: Iterable[Extent]) -> None:
 @lru_cache(maxsize=1024)  # A model has many tensors of few shapes.
 def element_count(shape: Shape) -> int:
     """0 for a shape that is not valid."""
-    return 0 if shape_fault(shape) else math.prod(shape)
+    if shape_fault(shape):
+        return 0
+    return math.prod(shape)
 
 
 def shape_fault(shape: Shape) -> str | None:
@@ -249,11 +266,15 @@ def shape_fault(shape: Shape) -> str | None:
 def stored_tensor(name: str, dtype: DType, sizes: Iterable[int], locate: Callable[[int], Storage]) -> Tensor:
     """A tensor as a file declares it. `locate` gets the element count; if anything is wrong, only reading fails."""
     shape = tuple(sizes)
-    fault = None if element_count(shape) else shape_fault(shape)
+    fault = None
+    if not element_count(shape):  # It is empty, or not valid.
+        fault = shape_fault(shape)
     if not fault and dtype.kind == "opaque" and dtype not in dtypes.BY_NAME:
         fault = f"its element type is {dtype}, which mltool cannot read"
+    if fault:
+        return Tensor(name, dtype, shape, Unreadable(fault))
     try:
-        storage = Unreadable(fault) if fault else locate(math.prod(shape))
+        storage = locate(math.prod(shape))
     except ModelError as error:
         storage = Unreadable(error.cause)
     return Tensor(name, dtype, shape, storage)
@@ -269,7 +290,7 @@ def tensor_of(name: str, values: object, *, copy: bool = False) -> Tensor:
         array = np.array(values, dtype=object)
     except (TypeError, ValueError, RuntimeError) as error:
         raise MltoolError(f"{name}: cannot make an array of it: {error}") from None
-    if array.dtype.kind in "USOT":
+    if array.dtype.kind in _STRING_KINDS:
         # numpy's own string types drop trailing NULs, so start from what was given.
         items = np.array(values, dtype=object).reshape(-1).tolist()
         if not all(isinstance(item, str | bytes) for item in items):
@@ -279,7 +300,8 @@ def tensor_of(name: str, values: object, *, copy: bool = False) -> Tensor:
     dtype = dtypes.BY_NAME.get(array.dtype.name)
     if dtype is None:
         raise MltoolError(f"{name}: arrays of {array.dtype} are not supported")
-    return Tensor(name, dtype, array.shape, InMemory(np.array(array, dtype.numpy, order="C", copy=copy or None)))
+    held = np.array(array, dtype.numpy, order="C", copy=copy or None)  # With None, numpy copies only if it must.
+    return Tensor(name, dtype, array.shape, InMemory(held))
 
 
 def absent_tensor(name: str, fault: str) -> Tensor:

@@ -46,7 +46,9 @@ class _UnusedRange(BoxView):
         return tuple(covered)
 
     def _add(self, part: Box, box: Box, largest: Array) -> None:
-        sizes, places = self._sizes(part), []
+        """Raise each group's entry in `largest` to its largest size in this part of the codes, an axis at a time."""
+        sizes = self._sizes(part)
+        places = []
         for axis, wanted in enumerate(box):
             groups = self._quantization.groups_along(axis, part[axis])
             order = np.argsort(groups, kind="stable")
@@ -56,7 +58,8 @@ class _UnusedRange(BoxView):
             if len(found) < len(groups):
                 sizes = np.maximum.reduceat(sizes, starts, axis)
             is_wanted = (found >= wanted.start) & (found < wanted.stop)
-            sizes = sizes if is_wanted.all() else sizes.compress(is_wanted, axis)
+            if not is_wanted.all():
+                sizes = sizes.compress(is_wanted, axis)
             places.append(found[is_wanted] - wanted.start)
         cells = np.ix_(*places)
         largest[cells] = np.maximum(largest[cells], sizes)

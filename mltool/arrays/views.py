@@ -29,7 +29,8 @@ class BoxView(Storage):
     """Storage that is easier to read by boxes than by ranges."""
 
     def __init__(self, shape: Shape, *parts: Storage) -> None:
-        self._shape, self.parts = shape, parts
+        self._shape = shape
+        self.parts = parts
         self.stored_bytes = sum(part.stored_bytes for part in parts)
         self.fault = next((part.fault for part in parts if part.fault), None)
 
@@ -40,12 +41,15 @@ class BoxView(Storage):
         boxes = [self.box(box).reshape(-1) for box in boxes_between(self._shape, start, stop)]
         if not boxes:
             return self.nothing()
-        return boxes[0] if len(boxes) == 1 else np.concatenate(boxes)
+        if len(boxes) == 1:
+            return boxes[0]
+        return np.concatenate(boxes)
 
     def most_at_once(self, start: int) -> int:
         return min((part.most_at_once(0) for part in self.parts), default=super().most_at_once(start))
 
     def nothing(self) -> Array:
+        """An empty array of the dtype that reads give."""
         return self.parts[0].read(0, 0)
 
     def verify(self) -> None:
@@ -77,7 +81,9 @@ class Strided(BoxView):
         # Read forwards, no element comes later than it does in the other storage.
         strides = [stride for stride, size in zip(self._where.strides, self._shape, strict=True) if size > 1]
         reads_forwards = all(stride > 0 for stride in strides) and strides == sorted(strides, reverse=True)
-        return repeats if reads_forwards else None
+        if not reads_forwards:
+            return None
+        return repeats
 
     def verify(self) -> None:
         """A checksum covers all of the other storage, which a part should not have to read."""
@@ -85,7 +91,9 @@ class Strided(BoxView):
             super().verify()
 
     def extents(self) -> list[Extent]:
-        return super().extents() if self._is_whole else []
+        if not self._is_whole:
+            return []
+        return super().extents()
 
 
 def _transposition(inner: Storage, where: Strides) -> Transposition | None:

@@ -51,7 +51,7 @@ def holds_nan(values: Array, dtype: DType) -> bool:
 
 def _largest_magnitude(values: Array) -> int:
     """As bits, without the sign. Among signed integers the positive ones are highest, else the negative ones."""
-    sign = 1 << 8 * values.itemsize - 1
+    sign = 1 << (8 * values.itemsize - 1)
     positive = int(values.view(f"i{values.itemsize}").max(initial=0))
     negative = int(values.view(f"u{values.itemsize}").max(initial=0)) - sign
     return max(positive, negative)
@@ -61,7 +61,7 @@ def _from_float16(values: Array) -> Array:
     if values.size < _WORTH_THE_STEPS or _largest_magnitude(values) >= _LAST_NUMBER[dtypes.FLOAT16]:
         return values.astype(np.float32)
     words = values.view(np.int16).astype(np.int32)  # The sign fills the upper half.
-    words <<= 13
+    words <<= 13  # The fraction of a float32 has this many more bits.
     words &= np.int32(-0x70002000)  # 0x8FFFE000 keeps one sign bit, the exponent and the fraction.
     floats = words.view(np.float32)
     floats *= np.float32(2.0**112)  # The difference between the exponents' biases.
@@ -75,6 +75,7 @@ def _all_values(dtype: DType) -> Array:
     if dtype is dtypes.FLOAT8_E5M2:
         return (codes << 8).view(np.float16).astype(np.float32)  # It is the upper half of a float16.
     if dtype is dtypes.FLOAT8_E4M3FN:
+        # In the place of a float16's bits, whose exponent's bias is greater by 8.
         magnitudes = ((codes & 0x7F) << 7).view(np.float16).astype(np.float32) * 256
         magnitudes[codes & 0x7F == 0x7F] = np.nan
         return np.where(codes & 0x80, -magnitudes, magnitudes)

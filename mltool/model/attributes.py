@@ -36,7 +36,9 @@ class Unrecorded:
     digest: str | None = None  # Of the bytes that were not decoded, so that two such values can be compared.
 
     def __str__(self) -> str:
-        return f"<{self.description}, {self.digest}>" if self.digest else f"<{self.description}>"
+        if self.digest:
+            return f"<{self.description}, {self.digest}>"
+        return f"<{self.description}>"
 
 
 def undecoded(blocks: Iterable[bytes], description: str = "a value that mltool does not decode") -> Unrecorded:

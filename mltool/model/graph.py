@@ -37,7 +37,9 @@ class Value(NamedTuple):
     @property
     def label(self) -> str:
         """The node's name and, past the first output, the slot."""
-        return f"{self.node.name}:{self.slot}" if self.slot else self.node.name
+        if self.slot:
+            return f"{self.node.name}:{self.slot}"
+        return self.node.name
 
     @property
     def declaration(self) -> Declaration:
@@ -134,18 +136,24 @@ class Node:
     def inputs(self) -> Sequence[Value | None]:
         """The data inputs in order. None is an omitted one; those at the end are left out."""
         if self._inputs is None:
-            inputs = self.graph.inputs_of(self) if self.stored else []
+            if not self.stored:
+                return ()
+            inputs = self.graph.inputs_of(self)
             while inputs and inputs[-1] is None:
                 inputs.pop()
             self._inputs = tuple(inputs)
         return self._inputs
 
     def input(self, position: int) -> Value | None:
-        return self.inputs[position] if position < len(self.inputs) else None
+        if position >= len(self.inputs):
+            return None
+        return self.inputs[position]
 
     @property
     def control_inputs(self) -> Sequence[Node]:
-        return self.graph.control_inputs_of(self) if self.stored else ()
+        if not self.stored:
+            return ()
+        return self.graph.control_inputs_of(self)
 
     @property
     def producers(self) -> list[Node]:
@@ -155,21 +163,27 @@ class Node:
     @property
     def outputs(self) -> Sequence[Value]:
         """The values that it gives. An optional one that the file leaves out is not among them."""
-        slots = self.graph.slots_of(self) if self.stored else [0]
-        return tuple(Value(self, slot) for slot in slots)
+        if not self.stored:
+            return (Value(self, 0),)
+        return tuple(Value(self, slot) for slot in self.graph.slots_of(self))
 
     @property
     def roles(self) -> Sequence[str | None]:
         """For each input, the name that the op's schema gives to its position."""
+        if not self.stored:
+            return ()
         if self._roles is None:  # Each input of a wide node may ask.
-            known = self.graph.roles_of(self).inputs if self.stored else ()
-            self._roles = (*known[: len(self.inputs)], *[None] * (len(self.inputs) - len(known)))
+            known = self.graph.roles_of(self).inputs[: len(self.inputs)]
+            unknown = [None] * (len(self.inputs) - len(known))
+            self._roles = (*known, *unknown)
         return self._roles
 
     @property
     def attributes(self) -> Mapping[str, Attribute]:
         """Those that the file stores."""
-        return self.graph.attributes_of(self) if self.stored else {}
+        if not self.stored:
+            return {}
+        return self.graph.attributes_of(self)
 
     @property
     def defaults(self) -> Mapping[str, Attribute]:
@@ -182,16 +196,22 @@ class Node:
     def setting(self, name: str) -> Attribute:
         """An attribute's stored value, else its default, else None."""
         stored = self.attributes
-        return stored[name] if name in stored else self.defaults.get(name)
+        if name in stored:
+            return stored[name]
+        return self.defaults.get(name)
 
     @property
     def subgraphs(self) -> Mapping[str, Sequence[Graph]]:
         """The graphs that each attribute holds or names. A function that the op itself names is under `op`."""
-        return self.graph.subgraphs_of(self) if self.stored else {}
+        if not self.stored:
+            return {}
+        return self.graph.subgraphs_of(self)
 
     @property
     def device(self) -> str:
-        return self.graph.device_of(self) if self.stored else ""
+        if not self.stored:
+            return ""
+        return self.graph.device_of(self)
 
     @property
     def constant(self) -> Constant | None:
@@ -257,9 +277,10 @@ class Graph(ABC):
     def __init__(self, name: str, columns: Columns, outer: Graph | None = None) -> None:
         self.name = name
         self.columns = columns
-        self.outermost: Graph = outer.outermost if outer else self
+        self.outermost: Graph = self
         self.inner: list[Graph] = []  # The graphs that may read this one's values.
         if outer:
+            self.outermost = outer.outermost
             outer.inner.append(self)
         self._nodes: dict[int, Node] = {}
         self._undefined: dict[str, Node] = {}
@@ -357,7 +378,7 @@ class Graph(ABC):
     def node(self, row: int) -> Node:
         node = self._nodes.get(row)
         if node is None:
-            node = self._nodes.setdefault(row, self._new_node(row))
+            node = self._nodes.setdefault(row, self._new_node(row))  # Of two threads, both get the first one's.
         return node
 
     def tensor_at(self, row: int) -> Tensor:

@@ -61,7 +61,9 @@ class Identity:
         return settings | self.beyond_attributes(node)
 
     def beyond_attributes(self, node: Node) -> dict[str, Attribute]:
-        found = {} if node.kind == "undefined" else dict(self.unlisted(node))
+        if node.kind == "undefined":
+            return {}
+        found = dict(self.unlisted(node))
         if device := node.device:
             found["device"] = device
         return {f"<{name}>": value for name, value in found.items()}

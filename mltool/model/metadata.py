@@ -85,7 +85,8 @@ class Metadata:
                 continue
             if path and not children:
                 self.add(path, [])
-            pending += [(f"{path}.{name}" if path else str(name), child) for name, child in reversed(children)]
+            prefix = f"{path}." if path else ""
+            pending += [(f"{prefix}{name}", child) for name, child in reversed(children)]
 
 
 @dataclass(frozen=True)

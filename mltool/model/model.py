@@ -86,7 +86,9 @@ class Model:
 
     @property
     def lost_weights(self) -> ModelError | None:
-        return self.lost and ModelError(f"its weights cannot be read: {self.lost.cause}", self.path)
+        if self.lost is None:
+            return None
+        return ModelError(f"its weights cannot be read: {self.lost.cause}", self.path)
 
     @property
     def node_count(self) -> int:
@@ -164,7 +166,9 @@ class Model:
 
     def _pointer(self, name: str) -> str:
         command = self.show_command(name)
-        return f"; see {command}" if command else ""
+        if command is None:
+            return ""
+        return f"; see {command}"
 
     @cached_property
     def _node_rows(self) -> _Rows:

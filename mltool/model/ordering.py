@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mltool.model.graph import Graph, Node
 
+_ANY_DISTANCE = -1  # As a number of edges, it never counts down to 0.
+
 
 def in_flow_order(graph: Graph) -> list[Node]:
     """Inputs first, producers before consumers, and a constant just before its first use. Else the stored order.
@@ -50,7 +52,8 @@ def neighbourhood(nodes: Sequence[Node], up: int, down: int) -> set[Node]:
 
 
 def _within(nodes: Sequence[Node], edges: int, step: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    reached, frontier = set(nodes), set(nodes)
+    reached = set(nodes)
+    frontier = set(nodes)
     while edges and frontier:
         frontier = {neighbour for node in frontier for neighbour in step(node)} - reached
         reached |= frontier
@@ -60,7 +63,7 @@ def _within(nodes: Sequence[Node], edges: int, step: Callable[[Node], Iterable[N
 
 def reachable_graphs(starts: Iterable[Node]) -> tuple[set[Node], list[Graph]]:
     """The nodes that these depend on, and the graphs that any of those holds or calls, however deeply."""
-    needed = _within(list(starts), -1, _needs)
+    needed = _within(list(starts), _ANY_DISTANCE, _needs)
     graphs = dict.fromkeys(_held_by(needed))
     pending = list(graphs)
     for graph in pending:

@@ -23,7 +23,9 @@ class Reach(NamedTuple):
 
 
 def identity(node: Node) -> int | None:
-    return 0 if node.op == "Identity" else None
+    if node.op == "Identity":
+        return 0
+    return None
 
 
 def steps_back(value: Value, hands_on: HandsOn, bound: Mapping[Node, Value] = _NONE_BOUND) -> list[Value]:

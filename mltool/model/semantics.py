@@ -99,7 +99,9 @@ Computation: TypeAlias = "Callable[[Value, Sequence[Expr | None]], Expr]"
 def letters_of(layout: str, rank: int) -> str | None:
     """A letter for each axis, or None if the layout does not suit this rank."""
     letters = layout.replace("S", "S" * (rank - len(layout) + 1))
-    return letters if len(letters) == rank else None
+    if len(letters) != rank:
+        return None
+    return letters
 
 
 def scope_of(name: str) -> Scope:
@@ -160,4 +162,6 @@ class Semantics:
     def hands_on(self, node: Node) -> int | None:
         """For the walks: the input that a cast, a transpose or the like gives again."""
         behaviour = self.behaviour(node)
-        return behaviour.source if isinstance(behaviour, Passthrough) else None
+        if isinstance(behaviour, Passthrough):
+            return behaviour.source
+        return None

@@ -13,7 +13,10 @@ def digest(tensor: Tensor) -> str:
     """Of the values and, for a constant, their scales."""
     total = hashlib.sha256(values_digest(tensor))
     # The parts of a layer in a weights file have digests of their own, whether or not its config is at hand.
-    if isinstance(tensor, Constant) and not tensor.layer and (quantization := tensor.find_quantization()):
+    quantization = None
+    if isinstance(tensor, Constant) and not tensor.layer:
+        quantization = tensor.find_quantization()
+    if quantization:
         total.update(repr(quantization.blocks).encode())
         for part in quantization.parameters:
             total.update(values_digest(part))
@@ -31,7 +34,8 @@ def values_digest(tensor: Tensor) -> bytes:
     running = hashlib.sha256(last)
     total = running.copy()  # As it was after the latest value that is not the last one.
     for values, span in tensor.read_spans(spans):
-        if stop := _start_of_final_run(values, last):
+        stop = _start_of_final_run(values, last)
+        if stop:
             running.update(as_bytes(values[:stop]))
             total = running.copy()
         if span.stop < tensor.elements:

@@ -55,7 +55,11 @@ class Inspector:
     @property
     def passes(self) -> int:
         """How often it reads all of a tensor."""
-        return 3 if self.with_plots else int(self.with_statistics)
+        if self.with_plots:
+            return 3  # For the statistics, the histogram and the heat map.
+        if self.with_statistics:
+            return 1
+        return 0
 
     def view(self, constant: Constant) -> Tensor:
         shown: Tensor = constant
@@ -63,7 +67,9 @@ class Inspector:
             shown = dequantized(constant, constant.require_quantization())
             if constant.layer and constant.layer.weight in constant.aliases:
                 shown.name = constant.layer.weight  # It is saved under the name that a float model has for it.
-        return shown if self.index is None else sliced(shown, self.index)
+        if self.index is not None:
+            shown = sliced(shown, self.index)
+        return shown
 
     def inspect_together(self, constants: Sequence[Constant]) -> dict[Tensor, Inspection]:
         """As `inspect` would, those of these that are small and plain enough to be worked on together."""
@@ -73,7 +79,9 @@ class Inspector:
         found: dict[Tensor, Inspection] = {}
         for members, rows in stacked(each for each in plain if not each.layer):
             firsts = rows[:, : self.max_values].tolist()
-            measured = statistics_of_rows(rows) if self.with_statistics else [None] * len(members)
+            measured: list[Statistics | None] = [None] * len(members)
+            if self.with_statistics:
+                measured = statistics_of_rows(rows)
             for member, values, measures in zip(members, firsts, measured, strict=True):
                 if measures or not self.with_statistics:
                     found[member] = Inspection(member, member, values, statistics=measures)
@@ -86,27 +94,27 @@ class Inspector:
             return Inspection(constant, constant, None, warning=note, is_decoded=False)
         shown = self.view(constant)
         first = shown.first_values(self.max_values)
-        quantization, warning = _readable_quantization(constant) if self.with_quantization else (None, None)
-        plots = self.with_plots and shown.dtype.is_real and shown.elements > 0
-        found = statistics(shown) if self.with_statistics else None
-        return Inspection(
-            constant,
-            shown,
-            None if first is None else python_values(first, shown.dtype),
-            quantization,
-            found,
-            histogram(shown, found) if plots else None,
-            heat_map(shown) if plots and sum(size > 1 for size in shown.shape) > 1 else None,
-            warning,
-        )
+        values = quantization = warning = measures = bars = cells = None
+        if first is not None:
+            values = python_values(first, shown.dtype)
+        if self.with_quantization:
+            quantization, warning = _readable_quantization(constant)
+        if self.with_statistics:
+            measures = statistics(shown)
+        if self.with_plots and shown.dtype.is_real and shown.elements > 0:
+            bars = histogram(shown, measures)
+            if sum(size > 1 for size in shown.shape) > 1:
+                cells = heat_map(shown)
+        return Inspection(constant, shown, values, quantization, measures, bars, cells, warning)
 
 
 def _readable_quantization(constant: Constant) -> tuple[Quantization | None, str | None]:
     """The stored values are worth showing even if their scales cannot be read."""
     try:
         quantization = constant.require_quantization()
-        for part in quantization.parameters if quantization else ():
-            part.require_readable()
+        if quantization:
+            for part in quantization.parameters:
+                part.require_readable()
     except ModelError as error:
         return None, f"the quantization is not shown: {error.cause}"
     return quantization, None

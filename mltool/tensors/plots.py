@@ -13,12 +13,15 @@ from mltool.support.lazy import Array, np
 from mltool.tensors.statistics import Statistics, statistics
 
 _BINS = 12
-_DEVIATIONS = 4
-_MOST_ROWS, _MOST_COLUMNS = 12, 64
+_DEVIATIONS = 4  # Values further from the mean than this many standard deviations are outliers.
+_MOST_ROWS = 12
+_MOST_COLUMNS = 64
 
 
 @dataclass(frozen=True)
 class Histogram:
+    """The counts of a tensor's finite values in bins of one width. For integers, that is a whole number."""
+
     edges: tuple[float, ...]  # Where each bin starts.
     counts: tuple[int, ...]
     below: int  # Outliers are counted apart, or one of them would press all other values into one bin.
@@ -32,11 +35,13 @@ def histogram(tensor: Tensor, known: Statistics | None = None) -> Histogram | No
     if found is None or found.min is None or found.max is None or found.mean is None or found.std is None:
         return None
     reach = _DEVIATIONS * found.std or math.inf
-    low, high, bins = max(found.min, found.mean - reach), min(found.max, found.mean + reach), _BINS
-    width = high / bins - low / bins
+    low = max(found.min, found.mean - reach)
+    high = min(found.max, found.mean + reach)
+    bins = _BINS
+    width = high / bins - low / bins  # Here and below, dividing first keeps the difference finite.
     if tensor.dtype.kind == "int":
         low, high = math.floor(low), math.ceil(high)
-        width = -((low - high - 1) // bins)
+        width = _divided_up(high - low + 1, bins)
         bins = (high - low) // width + 1
         high = low + bins * width - 1
     elif not width:
@@ -45,6 +50,7 @@ def histogram(tensor: Tensor, known: Statistics | None = None) -> Histogram | No
     def count(chunk: Array, span: Span) -> Array:
         values = chunk.astype(np.float64)
         values = values[np.isfinite(values)]
+        # The bins are the places from 1 on. The first and the last place are for the outliers.
         places = ((values / 2 - low / 2) / width * 2).clip(0, bins - 1).astype(np.int64) + 1
         places += (values > float(high)).astype(np.int64) - (values < float(low))
         counts: Array = np.bincount(places, minlength=bins + 2) * span.repeat
@@ -60,10 +66,17 @@ class HeatMap:
     def __init__(self, shape: Shape) -> None:
         sizes = [size for size in shape if size != 1] or [1]
         # Channels are on the first or the last axis, whichever is longer.
-        rows = 1 if len(sizes) == 1 else sizes[0] if sizes[0] >= sizes[-1] else math.prod(sizes[:-1])
-        self.rows, self.columns = rows, math.prod(sizes) // rows
-        self.rows_per_cell, self.columns_per_cell = -(-rows // _MOST_ROWS), -(-self.columns // _MOST_COLUMNS)
-        self.cells = np.zeros((-(-rows // self.rows_per_cell), -(-self.columns // self.columns_per_cell)))
+        if len(sizes) == 1:
+            self.rows = 1
+        elif sizes[0] >= sizes[-1]:
+            self.rows = sizes[0]
+        else:
+            self.rows = math.prod(sizes[:-1])
+        self.columns = math.prod(sizes) // self.rows
+        self.rows_per_cell = _divided_up(self.rows, _MOST_ROWS)
+        self.columns_per_cell = _divided_up(self.columns, _MOST_COLUMNS)
+        grid = (_divided_up(self.rows, self.rows_per_cell), _divided_up(self.columns, self.columns_per_cell))
+        self.cells = np.zeros(grid)
 
     def cells_of(self, positions: Array, magnitudes: Array, repeat: int = 1) -> Array:
         """The cells as these elements alone would fill them. NaN counts as infinite."""
@@ -84,6 +97,10 @@ class HeatMap:
 
     def add(self, cells: Array) -> None:
         np.maximum(self.cells, cells, out=self.cells)
+
+
+def _divided_up(count: int, divisor: int) -> int:
+    return -(-count // divisor)
 
 
 def heat_map(tensor: Tensor) -> HeatMap:

@@ -12,9 +12,12 @@ from mltool.support.regex import full_matcher
 
 def selected_by(model: Model, name: str, *, regex: bool = False) -> Sequence[Constant]:
     """The constants of this exact name, else of this alias, else those that it matches as a glob."""
-    if not regex and (exact := model.constants_named(name)):
-        return exact
-    matches: Callable[[str], bool] = full_matcher(name) if regex else lambda text: fnmatchcase(text, name)
+    if regex:
+        return _matching(model, full_matcher(name))
+    return model.constants_named(name) or _matching(model, lambda text: fnmatchcase(text, name))
+
+
+def _matching(model: Model, matches: Callable[[str], bool]) -> list[Constant]:
     return [tensor for tensor in model.constants if matches(tensor.name) or any(map(matches, tensor.aliases))]
 
 

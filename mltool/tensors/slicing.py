@@ -13,13 +13,16 @@ from mltool.support.wording import counted, shape_text
 
 Index: TypeAlias = tuple[int | slice | EllipsisType, ...]
 
-_NUMBER = r"\s*([+-]?[0-9]{1,20})?\s*"
-_ITEM = re.compile(f"{_NUMBER}(:{_NUMBER}(?::{_NUMBER})?)?")
+_NUMBER = r"[+-]?[0-9]{1,20}"
+_ITEM = re.compile(
+    rf"\s*(?P<start>{_NUMBER})?\s*(?P<range>:\s*(?P<stop>{_NUMBER})?\s*(?::\s*(?P<step>{_NUMBER})?\s*)?)?"
+)
 
 
 def parse_index(text: str) -> Index:
     inner = text.strip()
-    inner = inner[1:-1] if inner.startswith("[") and inner.endswith("]") else inner
+    if inner.startswith("[") and inner.endswith("]"):
+        inner = inner[1:-1]
     index = tuple(_item(part) for part in inner.strip().removesuffix(",").split(","))
     if index.count(...) > 1:
         raise OptionError("a slice can have only one ...")
@@ -30,12 +33,20 @@ def _item(text: str) -> int | slice | EllipsisType:
     if text.strip() == "...":
         return ...
     parts = _ITEM.fullmatch(text)
-    if not parts or not (parts[1] or parts[2]):
+    if not parts or not (parts["start"] or parts["range"]):
         raise OptionError(f"{text.strip()!r} is neither an index nor a range; write a slice as '0, 2:5'")
-    start, stop, step = (int(parts[group]) if parts[group] else None for group in (1, 3, 4))
+    if not parts["range"]:
+        return int(parts["start"])
+    start, stop, step = map(_optional_integer, parts.group("start", "stop", "step"))
     if step == 0:
         raise OptionError("the step of a slice cannot be 0")
-    return slice(start, stop, step) if parts[2] else int(parts[1])
+    return slice(start, stop, step)
+
+
+def _optional_integer(digits: str | None) -> int | None:
+    if digits is None:
+        return None
+    return int(digits)
 
 
 def sliced(tensor: Tensor, index: Index) -> Tensor:
@@ -45,13 +56,18 @@ def sliced(tensor: Tensor, index: Index) -> Tensor:
     if spare < 0:
         given = counted(len(tensor.shape) - spare, "axis", "axes")
         raise tensor.error(f"the slice has {given}, but the shape is {shape_text(tensor.shape)}")
-    at = index.index(...) if ... in index else len(index)
+    if ... not in index:
+        index = (*index, ...)
+    at = index.index(...)
     items = [item for item in (*index[:at], *[slice(None)] * spare, *index[at:]) if item is not ...]
-    selection, shape = [], []
+    selection = []
+    shape = []
     for axis, (item, size) in enumerate(zip(items, tensor.shape, strict=True)):
         if isinstance(item, slice):
             chosen = range(size)[item]
-            selection.append(chosen if len(chosen) > 1 else range(chosen.start, chosen.start + len(chosen)))
+            if len(chosen) <= 1:  # Its step says nothing, and may be too large for numpy.
+                chosen = range(chosen.start, chosen.start + len(chosen))
+            selection.append(chosen)
             shape.append(len(chosen))
         elif -size <= item < size:
             selection.append(range(item % size, item % size + 1))

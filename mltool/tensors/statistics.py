@@ -13,7 +13,7 @@ from mltool.arrays.streaming import Span
 from mltool.arrays.tensor import Tensor
 from mltool.support.lazy import Array, np
 
-_SAFE_SIZE = 1e150
+_SAFE_SIZE = 1e150  # Larger values are scaled down first, or their sums and squares may overflow.
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,15 @@ class Extremes:
 
     @property
     def absmax(self) -> float | None:
-        return None if self.min is None or self.max is None else max(abs(self.min), abs(self.max))
+        if self.min is None or self.max is None:
+            return None
+        return max(abs(self.min), abs(self.max))
 
 
 @dataclass(frozen=True)
 class Statistics(Extremes):
+    """`mean` and `std` are over the `finite` values, and None if there are none. `std` is the population's."""
+
     zeros: int
     finite: int
     mean: float | None
@@ -68,10 +72,13 @@ def statistics_of_rows(rows: Array) -> list[Statistics | None]:
         deviations = np.sqrt(squares) / math.sqrt(count)
     zeros = np.count_nonzero(rows == 0, axis=1)
     columns = (each.tolist() for each in (is_ordinary, lows, highs, zeros, means, deviations))
-    return [
-        Statistics(low, high, 0, 0, zero_count, count, mean, std) if is_known else None
-        for is_known, low, high, zero_count, mean, std in zip(*columns, strict=True)
-    ]
+    found: list[Statistics | None] = []
+    for is_known, low, high, zero_count, mean, std in zip(*columns, strict=True):
+        if is_known:
+            found.append(Statistics(low, high, 0, 0, zero_count, count, mean, std))
+        else:
+            found.append(None)
+    return found
 
 
 def real_parts(tensor: Tensor) -> list[Tensor]:
@@ -88,22 +95,31 @@ def _finite(values: Array, span: Span) -> tuple[Array, Extremes]:
     low, high = values.min().item(), values.max().item()
     if math.isfinite(low) and math.isfinite(high):
         return values, Extremes(low, high, 0, 0)
-    finite, nan = values[np.isfinite(values)], int(np.count_nonzero(np.isnan(values)))
-    low, high = (finite.min().item(), finite.max().item()) if len(finite) else (None, None)
-    return finite, Extremes(low, high, nan * span.repeat, (len(values) - len(finite) - nan) * span.repeat)
+    finite = values[np.isfinite(values)]
+    nan = int(np.count_nonzero(np.isnan(values)))
+    inf = len(values) - len(finite) - nan
+    low = high = None
+    if len(finite):
+        low, high = finite.min().item(), finite.max().item()
+    return finite, Extremes(low, high, nan * span.repeat, inf * span.repeat)
 
 
 def _of_chunk(chunk: Array, span: Span) -> Statistics:
     values, ends = _finite(chunk, span)
-    count, mean, std = len(values), None, None
+    count = len(values)
+    mean = std = None
     if ends.absmax is not None:
         wide = values.astype(np.float64)
-        unit = math.ldexp(0.5, math.frexp(ends.absmax)[1]) if ends.absmax > _SAFE_SIZE else 1.0
-        if unit != 1:
+        unit = 1.0
+        if ends.absmax > _SAFE_SIZE:
+            unit = math.ldexp(0.5, math.frexp(ends.absmax)[1])  # A power of two, by which dividing is exact.
             wide /= unit
-        mean = float(wide[0]) if ends.min == ends.max else float(np.einsum("i->", wide)) / count
+        mean = float(wide[0])  # Of equal values. Their sum may round, and would leave them a deviation.
+        if ends.min != ends.max:
+            mean = float(np.einsum("i->", wide)) / count
         wide -= mean
-        mean, std = mean * unit, norm(wide) / math.sqrt(count) * unit
+        mean *= unit
+        std = norm(wide) / math.sqrt(count) * unit
     zeros = int(np.count_nonzero(values == 0))
     return Statistics(ends.min, ends.max, ends.nan, ends.inf, zeros * span.repeat, count * span.repeat, mean, std)
 
@@ -115,12 +131,18 @@ def _merged_extremes(a: Extremes, b: Extremes) -> Extremes:
 
 
 def _merged(a: Statistics, b: Statistics) -> Statistics:
-    ends, count = _merged_extremes(a, b), a.finite + b.finite
-    if a.mean is None or b.mean is None or a.std is None or b.std is None:
-        mean, std = (a.mean, a.std) if a.finite else (b.mean, b.std)
+    ends = _merged_extremes(a, b)
+    count = a.finite + b.finite
+    if a.mean is None or a.std is None:
+        mean, std = b.mean, b.std
+    elif b.mean is None or b.std is None:
+        mean, std = a.mean, a.std
     else:
         share_a, share_b = a.finite / count, b.finite / count
-        mean = a.mean if a.mean == b.mean else a.mean * share_a + b.mean * share_b
+        mean = a.mean
+        if a.mean != b.mean:
+            mean = a.mean * share_a + b.mean * share_b
+        # The variance is that within each part, plus that between their means. Halving keeps the difference finite.
         between = (b.mean / 2 - a.mean / 2) * (2 * math.sqrt(share_a * share_b))
         std = math.hypot(a.std * math.sqrt(share_a), b.std * math.sqrt(share_b), between)
     return Statistics(ends.min, ends.max, ends.nan, ends.inf, a.zeros + b.zeros, count, mean, std)
