@@ -11,7 +11,10 @@ class ModelError(MltoolError):
     """A model file, or one tensor in it, cannot be read."""
 
     def __init__(self, cause: str, path: str | None = None) -> None:
-        super().__init__(cause if path is None else f"{path}: {cause}")
+        if path is None:
+            super().__init__(cause)
+        else:
+            super().__init__(f"{path}: {cause}")
         self.cause = cause
         self.path = path
 
@@ -19,7 +22,9 @@ class ModelError(MltoolError):
         """This error with its place, unless it has one already."""
         if self.path is not None:
             return self
-        return ModelError(self.cause if name is None else f"{name}: {self.cause}", path)
+        if name is None:
+            return ModelError(self.cause, path)
+        return ModelError(f"{name}: {self.cause}", path)
 
 
 class RemoteError(MltoolError):

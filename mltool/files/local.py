@@ -58,7 +58,8 @@ class RegularFile(Source):
                 raise ModelError(f"cannot read {self.label}: {error.strerror}") from None
             if not count:
                 raise ModelError(f"{self.label} was truncated while it was being read")
-            offset, target = offset + count, target[count:]
+            offset += count
+            target = target[count:]
         # After the read, so that a write during it is seen too.
         if _version_of(os.fstat(descriptor.number)) != self._version:
             raise _changed(self.label)

@@ -41,7 +41,9 @@ class Source(ABC):
 
     def peek(self, offset: int, size: int) -> bytes:
         """At most `size` bytes: fewer at the end."""
-        return self._read(offset, min(size, self.size - offset)) if 0 <= offset < self.size else b""
+        if not 0 <= offset < self.size:
+            return b""
+        return self._read(offset, min(size, self.size - offset))
 
     def read_into(self, offset: int, target: memoryview) -> None:
         target[:] = self.read(offset, len(target))
@@ -83,8 +85,10 @@ class Window(Source):
     """A run of another source's bytes."""
 
     def __init__(self, whole: Source, start: int, size: int, label: str) -> None:
-        self._whole, self._start = whole, start
-        self.size, self.label = size, label
+        self._whole = whole
+        self._start = start
+        self.size = size
+        self.label = label
         self.is_remote = whole.is_remote
 
     def in_file(self, offset: int, size: int) -> Extent:
@@ -143,20 +147,27 @@ class Stream(io.RawIOBase):
     """A source as the file object that a library wants."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._position = source, 0
+        self._source = source
+        self._position = 0
 
     def seekable(self) -> bool:
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._source.size)[whence]
+        position = offset
+        if whence == io.SEEK_CUR:
+            position += self._position
+        elif whence == io.SEEK_END:
+            position += self._source.size
         if position < 0:
             raise OSError("seek before the start")
         self._position = position
         return position
 
     def read(self, size: int = -1) -> Any:
-        data = self._source.peek(self._position, self._source.size if size < 0 else size)
+        if size < 0:
+            size = self._source.size
+        data = self._source.peek(self._position, size)
         self._position += len(data)
         return data
 

@@ -29,8 +29,11 @@ def read_text(path: str, limit: int = limits.RULE_FILE_BYTES) -> str:
 
 
 def _first_bytes(path: str, count: int) -> bytes:
+    if path == "-":
+        with open(0, "rb", closefd=False) as file:
+            return file.read(count)
     if not urls.is_url(path):
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        with open(path, "rb") as file:
             return file.read(count)
     from mltool.files.remote.opening import locate
 

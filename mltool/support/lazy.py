@@ -9,6 +9,8 @@ __all__ = ["Array", "np"]
 
 
 class _OnFirstUse:
+    """Stands for a module. Each attribute is fetched once, and is then as quick to reach as the module's own."""
+
     def __init__(self, module: str) -> None:
         self._module = module
 

@@ -13,8 +13,9 @@ _MOST_NUMBERS = 8  # Of one name, that are tried for folding.
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
-    parts = _NUMBER.split(name)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+    parts: list[str | int] = _NUMBER.split(name)  # Text and numbers in turn.
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
 
 
 def is_out_of_order(names: Iterable[str]) -> bool:
@@ -22,7 +23,8 @@ def is_out_of_order(names: Iterable[str]) -> bool:
     latest: dict[tuple[str, ...], list[int]] = {}
     for name in names:
         parts = _NUMBER.split(name)
-        words, numbers = tuple(parts[::2]), [int(part) for part in parts[1::2]]
+        words = tuple(parts[::2])
+        numbers = [int(part) for part in parts[1::2]]
         if numbers < latest.get(words, numbers):
             return True
         latest[words] = numbers
@@ -37,6 +39,8 @@ class Folded(NamedTuple, Generic[Item]):
 
 
 class _Group(NamedTuple):
+    """Items that are folded so far, by their `indices`, with the name that they share."""
+
     parts: tuple[str, ...]  # Text and numbers in turn.
     kind: Hashable
     indices: list[int]

@@ -8,6 +8,8 @@ from contextvars import ContextVar
 
 
 class Listener:
+    """Hears how far work has come. This base ignores it."""
+
     def expect(self, size: int) -> None:
         """`size` more bytes will be read."""
 

@@ -17,7 +17,9 @@ def _compiled(expression: bytes) -> Any:
     try:
         return re2.compile(expression, options)
     except re2.error as error:
-        cause = decode(error.args[0]) if isinstance(error.args[0], bytes) else error
+        cause = str(error)
+        if isinstance(error.args[0], bytes):
+            cause = decode(error.args[0])
         raise OptionError(f"the regular expression is not valid RE2: {cause}") from None
 
 
@@ -38,6 +40,8 @@ def gap_matcher(texts: Sequence[str]) -> Callable[[str], list[str] | None]:
 
     def gaps(name: str) -> list[str] | None:
         found = compiled.fullmatch(_bytes(name))
-        return found and [decode(group) for group in found.groups()]
+        if found is None:
+            return None
+        return [decode(group) for group in found.groups()]
 
     return gaps

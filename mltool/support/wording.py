@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 
 _SUGGESTION_POOL = 1000
 _SUGGESTION_LENGTH = 300
+_LEAST_SIMILARITY = 0.7
+_ROUNDS_TO_1000 = 999.95  # With one decimal.
 
 
 def decode(data: bytes) -> str:
@@ -38,27 +40,36 @@ def shell_word(text: str) -> str:
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    if count == 1:
+        return f"{count:,} {noun}"
+    return f"{count:,} {plural or noun + 's'}"
 
 
 def listed(words: Sequence[str], most: int = 5) -> str:
-    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+    text = ", ".join(words[:most])
+    if len(words) > most:
+        text += f" and {len(words) - most:,} more"
+    return text
 
 
 def byte_size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if count < 1024:
-            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+    if count < 1024:
+        return f"{count:.0f} B"
+    for unit in ("KiB", "MiB", "GiB"):
         count /= 1024
-    return f"{count:,.1f} TiB"
+        if count < 1024:
+            return f"{count:.1f} {unit}"
+    return f"{count / 1024:,.1f} TiB"
 
 
 def short_count(count: float) -> str:
-    for unit in ("", " K", " M", " G"):
-        if count < 999.95:
-            return f"{count:.1f}{unit}" if unit else f"{count:.0f}"
+    if count < _ROUNDS_TO_1000:
+        return f"{count:.0f}"
+    for unit in ("K", "M", "G"):
         count /= 1000
-    return f"{count:,.1f} T"
+        if count < _ROUNDS_TO_1000:
+            return f"{count:.1f} {unit}"
+    return f"{count / 1000:,.1f} T"
 
 
 def shape_text(shape: Iterable[int | str | None] | None) -> str:
@@ -81,8 +92,9 @@ def closest(word: str, known: Iterable[str], most: int = 3) -> list[str]:
         # difflib is slow, so it only sees the names that share the most at both ends.
         pool = sorted(by_lower, key=lambda name: -_shared(name, wanted) - _shared(name[::-1], wanted[::-1]))
         pool = pool[:_SUGGESTION_POOL]
-        found = difflib.get_close_matches(wanted, pool, most, cutoff=0.7)
-    found = found or [name for name in by_lower if wanted in name][:most]
+        found = difflib.get_close_matches(wanted, pool, most, cutoff=_LEAST_SIMILARITY)
+    if not found:
+        found = [name for name in by_lower if wanted in name][:most]
     return [by_lower[name] for name in found]
 
 
@@ -93,4 +105,6 @@ def _shared(left: str, right: str) -> int:
 def did_you_mean(word: str, known: Iterable[str], most: int = 3) -> str:
     """A clause to end a message with, or nothing if no name is close."""
     names = closest(word, known, most)
-    return f"; did you mean {' or '.join(names)}?" if names else ""
+    if not names:
+        return ""
+    return f"; did you mean {' or '.join(names)}?"

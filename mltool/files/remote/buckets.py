@@ -31,7 +31,9 @@ def locate(url: str) -> tuple[RemoteFolder, str | None]:
     protocol = get_protocol(url)
     if protocol not in fsspec.available_protocols():
         raise ModelError(f"fsspec knows no {protocol}://; mltool reads hf://, https://, s3://, gs:// and others")
-    options = _s3_options() if protocol in _S3 else {}
+    options = {}
+    if protocol in _S3:
+        options = _s3_options()
     # A file system of its own, since a shared one would remember the listings of an earlier run.
     system, path = _asking(lambda: fsspec.url_to_fs(url, skip_instance_cache=True, **options), urls.shown(url))
     if protocol in _S3:

@@ -14,7 +14,9 @@ from mltool.limits import MIB
 PAGE = 1 << 16
 LARGEST_REQUEST = 4 * MIB
 CAPACITY = 96 * MIB
-_STEP = MIB  # A header that is read front to back grows by this much, or by a quarter of its length.
+# A header that is read front to back grows by _GROWTH times its length, up to _STEP. A long one grows by that fraction.
+_GROWTH = 4
+_STEP = MIB
 _NEAR = 4  # In pages. A read this soon after a request goes on from it.
 
 
@@ -105,7 +107,7 @@ class PageCache:
                 return known
             run_start = self._run_start(file, offset)
             run = offset - run_start
-            more = max(min(4 * run, _STEP), run // 4)
+            more = max(min(_GROWTH * run, _STEP), run // _GROWTH)
             request = next(self._missing(file, offset, max(stop, offset + more)))
             request.run_start = run_start
             self._add(request)

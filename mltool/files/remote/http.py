@@ -157,8 +157,10 @@ def _session(process: int) -> requests.Session:
 def _require_success(response: requests.Response) -> None:
     status = response.status_code
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _WORTH_A_RETRY:
-        pause = response.headers.get("Retry-After", "")
-        raise TransientError(_answered(response), float(pause) if pause.isdecimal() else 0.0)
+        seconds = response.headers.get("Retry-After", "")
+        if seconds.isdecimal():  # It may also be a date, which is not followed.
+            raise TransientError(_answered(response), float(seconds))
+        raise TransientError(_answered(response))
     if status >= HTTPStatus.MULTIPLE_CHOICES and status != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
         raise RefusedError(response)
 

@@ -148,7 +148,10 @@ class _Snapshot(LocalFolder):
 
 
 def _cached_snapshot(repository: Repository, path: str) -> tuple[Folder, str | None]:
-    for cached in huggingface_hub.scan_cache_dir().repos if os.path.isdir(constants.HF_HUB_CACHE) else ():
+    absent = ModelError("HF_HUB_OFFLINE is set, and the hub's local cache does not have it")
+    if not os.path.isdir(constants.HF_HUB_CACHE):
+        raise absent
+    for cached in huggingface_hub.scan_cache_dir().repos:
         if (cached.repo_type, cached.repo_id) != (repository.kind, repository.id):
             continue
         for revision in cached.revisions:
@@ -157,4 +160,4 @@ def _cached_snapshot(repository: Repository, path: str) -> tuple[Folder, str | N
                 if place.is_dir():
                     return _Snapshot(str(place)), None
                 return _Snapshot(str(place.parent)), place.name
-    raise ModelError("HF_HUB_OFFLINE is set, and the hub's local cache does not have it")
+    raise absent

@@ -65,7 +65,8 @@ class Route:
         if index is None or index == self._reached:
             return []
         self._reached = index
-        legs, size = [], 0
+        legs = []
+        size = 0
         for leg in self._legs[index : index + _REQUESTS_AHEAD]:
             size += leg.stop - leg.start
             if size > BYTES_AHEAD:
