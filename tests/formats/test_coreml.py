@@ -324,3 +324,22 @@ def test_a_compression_that_is_not_known_fails_when_it_is_read(tmp_path):
     path = edited(tmp_path, "ios18.mlpackage", rename)
     assert_one_error(run("inspect-tensor", path, "blocks"), "constexpr_new")
     assert run("inspect-tensor", path, "shifted").status == 0
+
+
+def empty_network(output_type=65568):
+    message = message_class("coreml.Model")(specificationVersion=4)
+    message.description.input.add(name="x")
+    message.description.output.add(name="y").type.multiArrayType.dataType = output_type
+    return message
+
+
+def loop_with_a_break(output_type=65568):
+    message = empty_network(output_type)
+    body = message.neuralNetwork.layers.add(name="loop").loop.bodyNetwork.layers
+    body.add(name="step", input=["x"], output=["y"]).copy.SetInParent()
+    body.add(name="if_done", input=["y"]).branch.ifBranch.layers.add(name="break").loopBreak.SetInParent()
+    return message.SerializeToString()
+
+
+def test_a_branch_that_only_leaves_a_loop_is_not_dead(write):
+    assert list(mltool.check(write("loop.mlmodel", loop_with_a_break()))) == []

@@ -15,7 +15,7 @@ from mltool.model.declarations import Declaration, shape_from
 from mltool.model.graph import Node, Value
 
 _LOADERS = ("loadConstant", "loadConstantND")
-_WITHOUT_RESULTS = ("loopBreak", "loopContinue")
+_JUMPS = ("loopBreak", "loopContinue")
 
 
 def read_network(context: Context, model: Message, name: str, prefix: str) -> Block:
@@ -72,9 +72,18 @@ def _add_layer(context: Context, block: Block, layer: Message, kind: str, row: R
     node = block.add(layer.name, kind, "constant" if row.read_weight else "op", row)
     if fields.networks:
         _add_bodies(context, block, node, fields.networks)
-    if kind in _WITHOUT_RESULTS:
-        block.side_effects.append(node)
+    if kind in _JUMPS:
+        _keep_alive(node)
     block.define(node)
+
+
+def _keep_alive(jump: Node) -> None:
+    """A break or a continue gives no result, but is needed. So are the branches between it and its loop."""
+    node: Node | None = jump
+    while node and node.op != "loop":
+        assert isinstance(node.graph, Block)
+        node.graph.side_effects.append(node)
+        node = node.graph.holder
 
 
 def _add_bodies(context: Context, block: Block, holder: Node, networks: dict[str, Message]) -> None:
