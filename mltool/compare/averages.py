@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -27,14 +27,14 @@ Row: TypeAlias = dict[str, Weight]  # One weight in each version that has it, by
 
 @dataclass(eq=False)
 class Versions:
-    """Those of one model. An average may lack the buffers and the frozen weights."""
+    """The trained version of one model and its averages. An average may lack the buffers and the frozen weights."""
 
     trained: str  # The prefix of the version that the others were averaged from.
     rows: dict[Weight, Row] = field(default_factory=dict)  # By the trained weight.
 
 
 class Averages:
-    """All that one side has."""
+    """The models of one file that come with averages. `row_of` has each weight of each of their versions."""
 
     def __init__(self, inventory: Inventory) -> None:
         self.row_of: dict[Weight, tuple[Versions, Row]] = {}
@@ -58,8 +58,12 @@ class Averages:
                 modules[prefix].append(weight)
         models: dict[Scope, Versions] = {}
         for prefix, weights in averaged.items():
-            candidates = _twins_by_order(weights, modules) if prefix[-1] == _NUMBERED else None
-            for source, twins in candidates or _twins_by_name(len(prefix), weights, by_end):
+            candidates: Iterable[tuple[Scope, _Twins]]
+            if prefix[-1] == _NUMBERED:
+                candidates = _twins_by_order(weights, modules)
+            else:
+                candidates = _twins_by_name(len(prefix), weights, by_end)
+            for source, twins in candidates:
                 if _is_a_whole_copy(weights, twins, modules[source]):
                     self._add(models.setdefault(source, Versions(_label(source))), _label(prefix), twins)
                     self.settings.update(weight for weight in weights if weight not in twins)
@@ -88,7 +92,10 @@ def _prefix_of_average(weight: Weight) -> Scope | None:
 
 
 def _by_end(weights: Sequence[Weight]) -> dict[str, list[tuple[Scope, Weight]]]:
-    """An end has no dots, since latent diffusion's average drops them from its names."""
+    """By each end of a name, with the prefix before it: `a.b.weight` is under `abweight`, `bweight` and `weight`.
+
+    An end has no dots, since latent diffusion's average drops them from its names.
+    """
     found = defaultdict(list)
     for weight in weights:
         words = names.words_of(weight.name)
@@ -125,7 +132,7 @@ def _twins_by_order(averaged: Sequence[Weight], modules: dict[Scope, list[Weight
 
 
 def _is_a_whole_copy(averaged: Sequence[Weight], twins: _Twins, model: Sequence[Weight]) -> bool:
-    """And not merely a module that is called ema, and has some names in common with another."""
+    """All its tensors must have twins and cover most of the model, since a mere module may be called `ema` too."""
     if any(weight.elements > 1 and weight not in twins for weight in averaged):
         return False
     return 2 * sum(weight.elements for weight in twins) > sum(weight.elements for weight in model)

@@ -32,21 +32,25 @@ class GuessedNorm(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """A formula over weights of EXPECTED. What it does not state, it has from its lead: the weight that it replaces."""
+    """A formula over weights of EXPECTED, such as `kernel * gamma / sqrt(variance + epsilon)`.
+
+    Its lead is the weight that it replaces: here, the kernel. Its uses, axes, part, labels and scope are the lead's,
+    unless the `stated_` field of that name says otherwise. The plain form of a weight is that weight as it is stored.
+    """
 
     expr: Expr
     lead: Weight
     others: tuple[Weight, ...] = ()  # The other weights that it accounts for.
     note: str = ""  # What was done, in a user's words.
     places: frozenset[Place] | None = None  # The uses in EXPECTED's graph that it stands for. None is all.
-    suits: Callable[[Weight], bool] = any_target
+    suits: Callable[[Weight], bool] = any_target  # Whether the ops around a target allow it.
     is_required: bool = False  # A target that it suits must hold it, and not the weight as it is.
     bias: Form | None = None  # Of a kernel with something folded in: what the layer's bias must then be.
     output_axes: tuple[int, ...] = ()  # Those along which something was folded in.
     norm: GuessedNorm | None = None
-    doubt: str | None = None
+    doubt: str | None = None  # Why it is not certain even if every element agrees.
     alternatives: Sequence[Form] = ()  # The same but for a number that no file states.
-    role: str | None = None  # Which of a layer's tensors it is, where `suits` sees to it that its target is that too.
+    role: str | None = None  # Which of a layer's tensors it is, such as "query". `suits` checks that of the target.
     reordering: str = ""  # What the target's op called for, beyond a transpose.
     is_laid_out: bool = False  # The formula ends in the target's own layout, so no transpose is left to choose.
     may_drop: bool = False  # It need not hold all of its lead.
@@ -67,7 +71,9 @@ class Form:
     @property
     def uses(self) -> Sequence[Use]:
         """Where EXPECTED's graph reads the result."""
-        return self.lead.uses if self.stated_uses is None else self.stated_uses
+        if self.stated_uses is None:
+            return self.lead.uses
+        return self.stated_uses
 
     @property
     def kernel_uses(self) -> list[Use]:
@@ -75,8 +81,10 @@ class Form:
 
     @cached_property
     def axes(self) -> Axes | None:
-        if self.stated_axes or (self.expr.shape != self.lead.shape and self.stated_uses is None):
+        if self.stated_axes:
             return self.stated_axes
+        if self.expr.shape != self.lead.shape and self.stated_uses is None:
+            return self.stated_axes  # The lead's uses speak of another shape.
         return agreed(use.axes for use in self.kernel_uses)
 
     @property
@@ -85,21 +93,27 @@ class Form:
 
     @property
     def part(self) -> Part | None:
-        if self.stated_part or self.stated_uses is None:
-            return self.stated_part or self.lead.part
+        if self.stated_part:
+            return self.stated_part
+        if self.stated_uses is None:
+            return self.lead.part
         return agreed(use.part for use in self.uses)
 
     @property
     def labels(self) -> Sequence[str]:
-        return self.lead.labels if self.stated_labels is None else self.stated_labels
+        if self.stated_labels is None:
+            return self.lead.labels
+        return self.stated_labels
 
     @property
     def scope(self) -> Scope:
-        return self.lead.scope if self.stated_scope is None else self.stated_scope
+        if self.stated_scope is None:
+            return self.lead.scope
+        return self.stated_scope
 
     @cached_property
     def as_read(self) -> Form:
-        """Where a reshape hides what its axes are, the shape in which its linear ops read it."""
+        """The form as its linear ops read it, if the graph reshapes it first. Else the form itself."""
         if not self.is_plain or self.axes or not self.kernel_uses:
             return self
         found = [self.lead.inventory.evaluator.at(*use.place) for use in self.kernel_uses]
@@ -132,11 +146,15 @@ def merged(forms: Iterable[Form]) -> list[Form]:
     found: dict[Hashable, Form] = {}
     for form in forms:
         key = form.weights, form.expr.formula(), form.bias and form.bias.expr.formula()
-        found[key] = _both(found[key], form) if key in found else form
+        if key in found:
+            found[key] = _both(found[key], form)
+        else:
+            found[key] = form
     return list(found.values())
 
 
 def _both(first: Form, second: Form) -> Form:
+    """Joins what each stands for. A field that is None in the first stays so, as do `places` of None in either."""
     return replace(
         first,
         places=first.places and second.places and first.places | second.places,

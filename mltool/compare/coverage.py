@@ -19,7 +19,7 @@ from mltool.weights.inventory import Weight
 
 
 def counts_as_parameters(dtype: DType, elements: int, is_variable: bool, is_quantized: bool = False) -> bool:
-    """For the share that was verified. It needs no look at the graph, which a plain comparison never makes."""
+    """Whether a tensor counts in "N parameters verified". It needs no look at the graph, which would be slow."""
     is_packed = dtype.kind == "int" and dtype.bits <= 32 and is_variable
     holds_reals = dtype.is_inexact or is_quantized or is_packed
     return holds_reals and (elements > 1 or is_variable)
@@ -50,14 +50,18 @@ def _masks_of(constant: Tensor, expr: Expr, mask: Array) -> Iterator[Array]:
 
 
 def _of_operands(expr: Expr, mask: Array) -> list[Array]:
+    """From the elements that are needed of a result to those that are needed of each operand."""
     match expr:
         case Transposed():
             return [mask.transpose(np.argsort(expr.order))]
         case Reshaped():
-            return [_all_of(expr.inner) if mask.all() else np.broadcast_to(mask, expr.shape).reshape(expr.inner.shape)]
+            if mask.all():
+                return [_all_of(expr.inner)]
+            return [np.broadcast_to(mask, expr.shape).reshape(expr.inner.shape)]
         case Sliced():
             for axis, (extent, size) in enumerate(zip(expr.selection, expr.inner.shape, strict=True)):
-                mask = mask if extent == range(size) else _scattered(mask, axis, extent, size)
+                if extent != range(size):
+                    mask = _scattered(mask, axis, extent, size)
             return [mask]
         case Taken():
             return [_scattered(mask, expr.axis, expr.indices, expr.inner.shape[expr.axis])]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from mltool.arrays.tensor import Tensor
 from mltool.compare.audits.objections import Findings
 from mltool.compare.identical import Copied, compare_as_copies
-from mltool.compare.options import Options
+from mltool.compare.options import Options, Order
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
 from mltool.compare.planning import planned
@@ -80,34 +80,37 @@ def diff_constants(
         from mltool.compare.lora.merging import merge_into, with_new_modules
 
         expected = with_new_modules(expected, adapter)
-    lost = [model.lost_weights for model in (expected, actual) if model.lost_weights]
+    unreadable = [model.lost_weights for model in (expected, actual) if model.lost_weights]
     try:
         selection = _Selection([expected, actual], options)
     except MltoolError as error:
-        raise lost[0] if lost else error from None
+        if unreadable:
+            raise unreadable[0] from None  # That is the likelier reason why a name selects nothing.
+        raise error from None
     as_stored = layers_as_stored(expected, actual)
     sides = Inventory(expected, as_stored), Inventory(actual, as_stored)
     if adapter:
         merge_into(sides[0], adapter, actual)
-    shown = [weight for weight in sides[0].weights if selection.shows(weight)]
-    unread = [weight.constant for weight in shown if weight.name not in copied.large_names]
-    progress.listener().expect(sum(constant.storage.stored_bytes for constant in unread))
-    for side in sides:
-        will_read(side.model, (weight.constant for weight in side.weights if selection.shows(weight)))
+    _announce_reads(sides, selection, copied)
     planner = planned(*sides, options)
     plan = planner.plan
     planner.verifier.identical_names = copied.large_names
     judge = Judge(planner, _audited(planner, options), options)
     lines = [*_claim_lines(planner, judge, selection), *_leftover_lines(planner, judge, selection)]
-    errors: list[MltoolError] = [*_errors_shown(plan, selection), *lost]
+    errors: list[MltoolError] = [*_errors_shown(plan, selection), *unreadable]
     if not errors and all(line.pair.ok for line in lines):
         errors += _nothing_compared(plan, lines)
-    lines.sort(key=_stored_order(plan))
-    if options.sort == "error":
-        lines.sort(key=_badness)
-    elif options.sort == "name":
-        lines.sort(key=lambda line: _name_order(line.pair))
+    _sort(lines, plan, options.sort)
     return Outcome(lines, errors, plan, options, copied)
+
+
+def _announce_reads(sides: Sequence[Inventory], selection: _Selection, copied: Copied) -> None:
+    """So that progress has a total, and remote files can be fetched ahead."""
+    shown = [weight for weight in sides[0].weights if selection.shows(weight)]
+    unread = [weight.constant for weight in shown if weight.name not in copied.large_names]
+    progress.listener().expect(sum(constant.storage.stored_bytes for constant in unread))
+    for side in sides:
+        will_read(side.model, (weight.constant for weight in side.weights if selection.shows(weight)))
 
 
 def _outcome_of_a_copy(expected: Model, actual: Model, options: Options, copied: Copied) -> Outcome:
@@ -126,7 +129,7 @@ def _audited(planner: Planner, options: Options) -> Findings:
         findings = audit(planner)
     if options.audits:
         return findings
-    # Only names and values were asked about. Still, what a name did not place is not left without its doubt.
+    # The user asked only about names and values, so faults are dropped. A pair that no name made keeps its doubt.
     return Findings(doubts={claim: doubt for claim, doubt in findings.doubts.items() if claim.placed_by != "name"})
 
 
@@ -148,18 +151,18 @@ def _sides_shown(plan: Plan, selection: _Selection) -> Iterator[tuple[Weight, We
 
 def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Line]:
     plan = planner.plan
-    unsure = [
+    maybe_missing = [
         weight for weight in plan.expected.weights if not plan.is_stored_whole(weight) and selection.shows(weight)
     ]
     extras = [weight for weight in plan.unclaimed(plan.actual) if selection.shows(weight)]
-    if not unsure and not extras:
+    if not maybe_missing and not extras:
         return
     from mltool.compare.leftovers.gains import extra
     from mltool.compare.leftovers.losses import Losses
     from mltool.compare.llama_cpp.rope import as_factors
 
     losses = Losses(planner)
-    for weight in (*unsure, *extras):
+    for weight in (*maybe_missing, *extras):
         with plan.reading(weight), progress.unreported():
             other = plan.expected if weight.inventory is plan.actual else plan.actual
             if not plan.claims_on(weight) and (factors := as_factors(weight, other.model)):
@@ -176,21 +179,30 @@ def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> It
 
 
 def _errors_shown(plan: Plan, selection: _Selection) -> list[MltoolError]:
+    """One for each message, among the weights that the selection shows."""
+
     def is_shown(weight: Weight) -> bool:
-        sides = ((each, claim.target) for claim in plan.claims_on(weight) for each in claim.form.weights)
-        return any(selection.shows(*each) for each in sides) if plan.claims_on(weight) else selection.shows(weight)
+        claims = plan.claims_on(weight)
+        if not claims:
+            return selection.shows(weight)
+        return any(selection.shows(source, claim.target) for claim in claims for source in claim.form.weights)
 
     return list({str(error): error for weight, error in plan.errors.items() if is_shown(weight)}.values())
 
 
 def _nothing_compared(plan: Plan, lines: Sequence[Line]) -> list[MltoolError]:
-    """A pass must rest on something."""
+    """Without this error, a run that compared no weight at all would pass."""
     expected, actual = plan.expected.model, plan.actual.model
     paired = [line.expected for line in lines if line.claim and line.expected]
     if not paired:
         empty = [model.path for model in (expected, actual) if not model.constants]
-        cause = f"{empty[0]} has no constants" if empty else f"{expected.path} and {actual.path} have none in common"
-        return [MltoolError(f"nothing was compared: {'all that they share is left out' if plan.claims else cause}")]
+        if plan.claims:
+            cause = "all that they share is left out"
+        elif empty:
+            cause = f"{empty[0]} has no constants"
+        else:
+            cause = f"{expected.path} and {actual.path} have none in common"
+        return [MltoolError(f"nothing was compared: {cause}")]
     lost = [line for line in lines if line.expected and not line.claim and line.expected.is_parameter]
     if lost and not any(weight.is_parameter for weight in paired):
         return [
@@ -199,22 +211,32 @@ def _nothing_compared(plan: Plan, lines: Sequence[Line]) -> list[MltoolError]:
     return []
 
 
-def _stored_order(plan: Plan) -> Callable[[Line], tuple[int, int]]:
+def _sort(lines: list[Line], plan: Plan, order: Order) -> None:
+    """The stored order settles ties in the others."""
     places = {weight: at for at, weight in enumerate((*plan.expected.weights, *plan.actual.weights, None))}
-    return lambda line: (places[line.expected], places[line.actual])
+    lines.sort(key=lambda line: (places[line.expected], places[line.actual]))
+    if order == "error":
+        lines.sort(key=_worst_first)
+    elif order == "name":
+        lines.sort(key=lambda line: _name_order(line.pair))
 
 
 def _name_order(pair: Pair) -> Any:
     return natural_key(pair.alias or pair.expected or pair.actual or "")
 
 
-def _badness(line: Line) -> tuple[bool, int, float, bool]:
+def _worst_first(line: Line) -> tuple[bool, int, float, bool]:
     pair = line.pair
     group = STATUSES.index(pair.status)
     if pair.ok and not pair.paired_by:
-        group += len(STATUSES)
-    error = math.inf if pair.rel_l2 is None or math.isnan(pair.rel_l2) else pair.rel_l2
-    return pair.ok, group, -error if pair.status != "equal" else 0, line.is_harmless and not pair.doubt
+        group += len(STATUSES)  # A leftover that is allowed comes after all pairs.
+    if pair.status == "equal":
+        error = 0.0
+    elif pair.rel_l2 is None or math.isnan(pair.rel_l2):
+        error = math.inf
+    else:
+        error = pair.rel_l2
+    return pair.ok, group, -error, line.is_harmless and not pair.doubt
 
 
 def _warnings(outcome: Outcome) -> list[str]:
@@ -224,7 +246,8 @@ def _warnings(outcome: Outcome) -> list[str]:
     ]
     if with_nan and outcome.options.tolerance.nan_equal:
         warnings.append(f"both sides hold NaN in {listed(with_nan, 3)}; --no-nan-equal makes that a difference")
-    if by_value := {line.claim for line in outcome.lines if (line.pair.doubt or "").endswith("by value alone")}:
+    by_value = {line.claim for line in outcome.lines if (line.pair.doubt or "").endswith("by value alone")}
+    if by_value:
         count = counted(len(by_value), "weight was", "weights were")
         warnings.append(f"{count} placed or oriented by value alone, so a swap among those would not be seen")
     return warnings
@@ -232,5 +255,7 @@ def _warnings(outcome: Outcome) -> list[str]:
 
 def _op_changes(before: Counter[str], after: Counter[str]) -> dict[str, tuple[int, int]]:
     """Largest change first. A weights file has no ops to compare."""
-    changed = [op for op in before | after if before[op] != after[op]] if before and after else []
+    if not before or not after:
+        return {}
+    changed = [op for op in before | after if before[op] != after[op]]
     return {op: (before[op], after[op]) for op in sorted(changed, key=lambda op: (-abs(before[op] - after[op]), op))}

@@ -1,7 +1,7 @@
 """Which epsilon the batch norms have, in a model that states none.
 
-One serves them all, since a norm with another is a fault. Only a whole module may differ, as a backbone from another
-library does.
+If each norm could choose its own, one that was folded with a wrong epsilon would pass. So one serves them all. Only a
+whole module may differ, as a backbone from another library does.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _FEWEST_NORMS = 2
 
 
 def chosen_epsilons(planners: Mapping[float, Planner]) -> Epsilons:
-    """From a plan for each."""
+    """`planners` has a plan for each epsilon, made as if all norms had that one."""
     explained = {epsilon: _explained_norms(planner) for epsilon, planner in planners.items()}
     usual = max(explained, key=lambda epsilon: len(explained[epsilon]))
     norms = {claim.form.norm.scope for claim in planners[usual].plan.claims if claim.form.norm}
@@ -27,7 +27,7 @@ def chosen_epsilons(planners: Mapping[float, Planner]) -> Epsilons:
         fitting = [epsilon for epsilon in explained if members <= explained[epsilon]]
         if fitting and usual not in fitting:
             others[module] = fitting[0]
-    # A lone norm may only share what a larger module has.
+    # A module with a single norm may differ only if a larger module has the same epsilon.
     backed = {epsilon for module, epsilon in others.items() if len(modules[module]) >= _FEWEST_NORMS}
     return Epsilons(usual, {module: epsilon for module, epsilon in others.items() if epsilon in backed})
 

@@ -1,8 +1,9 @@
-"""Telling in bulk that one model is a copy of another.
+"""A shortcut for a model that is a copy of the other. Its answer must be exactly the planner's.
 
 The planner spends a hundred times as long on a pair as it takes to compare a small tensor, and an exported graph or a
 mixture of experts has tens of thousands. Where the nodes, names and shapes are the same and nothing is quantized, it
-could only pair the constants by name. So their bytes are compared first, until the first pair that differs.
+could only pair the constants by name. So their bytes are compared first. At the first difference or NaN the shortcut
+gives up, and the planner takes over.
 """
 
 from __future__ import annotations
@@ -23,15 +24,15 @@ from mltool.model.model import Model
 from mltool.support import progress
 from mltool.support.lazy import np
 
-FEWEST_CONSTANTS = 1000
-_SMALL = 1 << 18  # In bytes. So much is held at once, and searched for NaN together.
+FEWEST_CONSTANTS = 1000  # With fewer, the planner is fast enough.
+_SMALL_BYTES = 1 << 18  # A tensor up to this size is read whole. About as many bytes are searched for NaN at once.
 
 
 @dataclass
 class Copied:
     """How far ACTUAL was found to be a copy. No constant in it holds NaN."""
 
-    pairs: list[Pair] = field(default_factory=list)  # Empty unless all of it is.
+    pairs: list[Pair] = field(default_factory=list)  # Empty unless all of ACTUAL is a copy.
     parameters: int = 0  # In those pairs.
     large_names: set[str] = field(default_factory=set)  # Of identical constants that should not be read again.
 
@@ -54,7 +55,7 @@ class _NoCopy(Exception):
 def _have_one_design(expected: Model, actual: Model) -> bool:
     for model in (expected, actual):
         if model.folder.is_remote:
-            return False  # There the requests take the time, and the planner has those made ahead.
+            return False  # Requests take most of the time there, and only the planner's path fetches ahead.
         if len(model.graphs) != 1 or model.lost or not _has_only_plain_constants(model.graphs[0]):
             return False
     before, after = expected.graphs[0], actual.graphs[0]
@@ -80,7 +81,7 @@ def _compare_all(before: Graph, after: Graph, copied: Copied) -> None:
             raise _NoCopy
         if can_be_quantized(left.dtype) and (_is_quantized(before, row) or _is_quantized(after, other_row)):
             raise _NoCopy
-        if left.storage.stored_bytes > _SMALL:
+        if left.storage.stored_bytes > _SMALL_BYTES:
             large.append((left, right))
         else:
             _compare_small(left, right, small)
@@ -100,14 +101,16 @@ def _equal_pair(tensor: Tensor) -> Pair:
     name = tensor.name
     if not tensor.dtype.bits:
         return Pair(name, name, "equal", True, tensor.elements, paired_by="name", mismatches=0)
+    # No mismatch, max_abs and rel_l2 of 0, and a cosine of 1. Keywords would be slower, once for each constant.
     return Pair(name, name, "equal", True, tensor.elements, None, (), "name", 0, None, 0.0, 0.0, 1.0)
 
 
 def _compare_small(left: Tensor, right: Tensor, search: _NanSearch) -> None:
-    data = left.storage.plain_bytes() if left.dtype.is_real else None
-    if data is not None and data == right.storage.plain_bytes():
-        search.add(data, left.dtype)
-        return
+    if left.dtype.is_real:
+        data = left.storage.plain_bytes()
+        if data is not None and data == right.storage.plain_bytes():
+            search.add(data, left.dtype)
+            return
     with progress.unreported():
         if not are_identical(Stored(left), Stored(right), nan_equal=False):
             raise _NoCopy
@@ -135,7 +138,7 @@ class _NanSearch:
             return
         held = self._held.setdefault(dtype, bytearray())
         held += data
-        if len(held) > _SMALL:
+        if len(held) > _SMALL_BYTES:
             self.search()
 
     def search(self) -> None:

@@ -16,11 +16,11 @@ from mltool.weights.inventory import Weight
 
 _MOST_FORMS = 64  # A scope that fits more names no layer, and trying them all would take quadratic time.
 _MOST_WORDS = 24
-_SAME_LABEL = 1000
+_SAME_LABEL = 1000  # A score above that of any partial match.
 
 
 class Match(NamedTuple):
-    """A firm one is evidence on its own. Any other needs the values to agree."""
+    """How well a label fits a form. A firm match is evidence on its own. Any other needs the values to agree."""
 
     score: int
     is_firm: bool
@@ -28,19 +28,24 @@ class Match(NamedTuple):
 
 
 def _padded_key(shape: Shape) -> Hashable:
+    """What survives when a kernel's channels are padded to blocks: whether it is depthwise, and its spatial sizes."""
     return min(shape[1], 2), *shape[2:]
 
 
 def size_keys(form: Form) -> list[Hashable]:
-    """In blocks, a kernel keeps only its spatial sizes and whether it is depthwise. A scale may become such a one."""
+    """The `size_key` of each tensor that might hold it."""
     shape = form.expr.shape
     if len(shape) == 4 and form.is_kernel:
         return [form.expr.elements, _padded_key(shape)]
-    return [form.expr.elements, (1, 1, 1)] if form.part == "scale" and not form.is_kernel else [form.expr.elements]
+    if form.part == "scale" and not form.is_kernel:
+        return [form.expr.elements, (1, 1, 1)]  # It may become a depthwise 1x1 kernel, in blocks.
+    return [form.expr.elements]
 
 
 def size_key(target: Weight) -> Hashable:
-    return _padded_key(target.shape) if len(target.shape) == 4 and is_blocked(target) else target.elements
+    if len(target.shape) == 4 and is_blocked(target):
+        return _padded_key(target.shape)
+    return target.elements
 
 
 def parts_conflict(form: Form, target: Weight) -> bool:
@@ -51,7 +56,11 @@ def parts_conflict(form: Form, target: Weight) -> bool:
 
 
 class LabelIndex:
-    """A score is mainly the length of a tail of the form's scope that runs in a label."""
+    """Finds the forms whose module a label names.
+
+    A form of `model.encoder.fc` matches the label `/encoder/fc/MatMul` by the tail `encoder.fc`, leaving out `model`.
+    A longer tail scores higher. Next counts whether it ends the label's scope, and last whether nothing is left out.
+    """
 
     def __init__(self, plan: Plan, forms: Iterable[Form]) -> None:
         self._plan = plan
@@ -78,14 +87,16 @@ class LabelIndex:
 
     def _matches(self, size: Hashable, label: str) -> Iterator[tuple[Form, Match]]:
         scope = scope_of(label)[-_MOST_WORDS:]
-        if len(same := self._by_label.get((size, label), ())) <= _MOST_FORMS and (
-            scope or self._plan.shares_node_names
-        ):
+        same = self._by_label.get((size, label), ())
+        if len(same) <= _MOST_FORMS and (scope or self._plan.shares_node_names):
             yield from ((form, Match(_SAME_LABEL, True)) for form in same)
         for stop in range(1, len(scope) + 1):
             for start in range(stop - 1, -1, -1):
                 found = self._by_tail.get((size, scope[start:stop]), ())
-                for form, left_out in found if len(found) <= _MOST_FORMS else ():
+                if len(found) > _MOST_FORMS:
+                    continue
+                for form, left_out in found:
+                    # If each name has words of its own before the tail, other weights must show that renaming.
                     is_firm = not left_out or not start or (left_out, scope[:start]) in self._plan.prefixes
                     score = 4 * (stop - start) + 2 * (stop == len(scope)) + (not left_out)
                     yield form, Match(score, is_firm, left_out)

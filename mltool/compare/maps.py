@@ -26,7 +26,7 @@ _BRACES = "write {word} for text that varies, and {{ or }} for a brace itself"
 
 
 def _pieces(template: str) -> list[tuple[str, str | None]]:
-    """Each text that stands for itself, with the word in braces that follows it."""
+    """The literal texts, each with the word in braces after it: `h.{n}.w` gives ("h.", "n") and (".w", None)."""
     try:
         parsed = list(string.Formatter().parse(template))
     except ValueError:
@@ -37,7 +37,12 @@ def _pieces(template: str) -> list[tuple[str, str | None]]:
 
 
 def _filled(template: str, words: Mapping[str, str]) -> str:
-    return "".join(text + (words[word] if word else "") for text, word in _pieces(template))
+    filled = ""
+    for text, word in _pieces(template):
+        filled += text
+        if word:
+            filled += words[word]
+    return filled
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class _Entry:
     expected: Formula
 
     def targets(self, actual: Inventory) -> Iterator[tuple[Weight, dict[str, str]]]:
+        """The tensors that `actual` names, each with what its words in braces stand for."""
         pieces = _pieces(self.actual)
         words = [word for _, word in pieces if word]
         if not words:
@@ -58,12 +64,13 @@ class _Entry:
         texts = [""]
         for text, word in pieces:
             texts[-1] += text
-            texts += [""] * bool(word)
+            if word:
+                texts.append("")
         match = gap_matcher(texts)
         for weight in actual.weights:
             for found in filter(None, map(match, weight.own_names)):
                 bound = dict(zip(words, found, strict=True))
-                if [bound[word] for word in words] == list(found):
+                if [bound[word] for word in words] == list(found):  # A repeated word has one value.
                     yield weight, bound
                     break
 
@@ -104,8 +111,9 @@ class Map:
             free = [(target, words) for target, words in targets if not words or not plan.claims_on(target)]
             if not free:
                 raise MltoolError(f"{entry.place}: an earlier entry has claimed all that fits {entry.actual}")
-            # If nothing fits on both sides, building the first says which name is wrong.
-            for target, words in [each for each in free if entry.has_its_sources(plan.expected, each[1])] or free:
+            complete = [(target, words) for target, words in free if entry.has_its_sources(plan.expected, words)]
+            # If none has its sources in EXPECTED, building the first raises the error that says which name is wrong.
+            for target, words in complete or free:
                 try:
                     planner.accept(entry.form(plan.expected, words), target, "map")
                 except PatternError as error:
@@ -138,13 +146,19 @@ def _toml_error(path: str, text: str, error: tomllib.TOMLDecodeError) -> MltoolE
     line = text.split("\n")[row - 1]
     start = max(0, column - 40)
     before = printable(line[start : column - 1])
-    cure = "; put a formula in single quotes, and the names in it in double ones" if "expected" in line else ""
-    if any(quote in line for quote in "\u2018\u2019\u201c\u201d"):
-        cure = "; these are typographic quotes, so use straight ones"
-    if not line[column - 1 : column].isascii() and line[column - 1 : column].isspace():
-        cure = "; this is no ordinary space, so type it again"
+    cure = _cure(line, line[column - 1 : column])
     excerpt = before + printable(line[column - 1 : column + 30]), " " * len(before) + "^"
     return PatternError(f"{path}: line {row} is not TOML: {cause[0].lower()}{cause[1:]}{cure}", excerpt)
+
+
+def _cure(line: str, culprit: str) -> str:
+    if not culprit.isascii() and culprit.isspace():
+        return "; this is no ordinary space, so type it again"
+    if any(quote in line for quote in "\u2018\u2019\u201c\u201d"):
+        return "; these are typographic quotes, so use straight ones"
+    if "expected" in line:
+        return "; put a formula in single quotes, and the names in it in double ones"
+    return ""
 
 
 def _entry(place: str, table: dict[str, Any]) -> _Entry:
@@ -173,7 +187,7 @@ def _entry(place: str, table: dict[str, Any]) -> _Entry:
 def _require_bound(formula: Formula, words: set[str | None]) -> None:
     names = list(formula.names())
     if not names:
-        formula.build(lambda _: NotImplemented)  # A name without its quotes is told as that.
+        formula.build(lambda _: NotImplemented)  # It raises a better error if a name lacks its quotes.
         raise PatternError("the formula names no tensor of EXPECTED")
     for name, node in names:
         try:

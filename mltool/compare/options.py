@@ -42,7 +42,7 @@ class Options:
     ) -> Options:
         """From arguments as `mltool.diff` takes them."""
         numbers = {each.name: others.pop(each.name) for each in fields(Tolerance) if each.name in others}
-        others |= {name: None if path is None else os.fspath(path) for name, path in (("map", map), ("lora", lora))}
+        others |= {name: os.fspath(path) for name, path in (("map", map), ("lora", lora)) if path is not None}
         return cls(names=_listed(names), exclude=_listed(exclude), tolerance=Tolerance(**numbers), **others)
 
     def __post_init__(self) -> None:
@@ -52,14 +52,16 @@ class Options:
 
     @property
     def audits(self) -> bool:
-        """Whether it matters where a tensor is read. Without these flags, only names and values do."""
+        """Whether it matters which op reads a tensor. Without one of these flags, only names and values do."""
         return self.allow_converted or self.strict
 
     @property
     def asks_only_for_values(self) -> bool:
-        """Of all constants, as they are stored."""
+        """Whether all constants are to be compared as they are stored, with no selection, map, adapter or audit."""
         return not (self.audits or self.map or self.lora or self.names or self.exclude)
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    if isinstance(names, str):
+        return [names]
+    return list(names)

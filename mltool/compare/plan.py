@@ -19,17 +19,21 @@ from mltool.weights.uses import Use
 
 
 class Plan:
-    """Anyone may read it. Only the planner adds and removes claims."""
+    """The claims that were accepted so far. Anyone may read it, but only the planner adds and removes claims.
+
+    A weight of EXPECTED may be read at several places of its graph. A place is served once a claim stands for it.
+    """
 
     def __init__(self, expected: Inventory, actual: Inventory, epsilons: Epsilons | None = None) -> None:
-        self.expected, self.actual, self.chosen_epsilons = expected, actual, epsilons
+        self.expected, self.actual = expected, actual
+        self.chosen_epsilons = epsilons
         self.prefixes: set[tuple[Scope, Scope]] = set()  # What names began with in EXPECTED, and begin with in ACTUAL.
-        self.claims: dict[Claim, None] = {}
+        self.claims: dict[Claim, None] = {}  # An ordered set.
         self.errors: dict[Weight, ModelError] = {}
         self.warnings: list[str] = []
         self.is_one_to_one = len(expected.weights) == len(actual.weights) == 1
         self._by_weight: dict[Weight, list[Claim]] = {}  # Of either side.
-        self._served: Counter[Place] = Counter()
+        self._served: Counter[Place] = Counter()  # How many claims stand for each place in EXPECTED's graph.
         self._taken: dict[Weight, tuple[int, int]] = {}  # Of a target: how many claims were counted, and their uses.
 
     @cached_property
@@ -52,7 +56,9 @@ class Plan:
 
     def epsilons_of(self, norm: Scope) -> tuple[float, ...]:
         """Those that a named norm may have."""
-        return (self.chosen_epsilons.of(norm),) if self.chosen_epsilons else self._possible_epsilons
+        if self.chosen_epsilons:
+            return (self.chosen_epsilons.of(norm),)
+        return self._possible_epsilons
 
     @cached_property
     def _possible_epsilons(self) -> tuple[float, ...]:
@@ -73,12 +79,15 @@ class Plan:
         self._taken.pop(claim.target, None)
 
     def claims_on(self, weight: Weight | None) -> Sequence[Claim]:
-        return self._by_weight.get(weight, ()) if weight else ()
+        if weight is None:
+            return ()
+        return self._by_weight.get(weight, ())
 
     def unclaimed(self, side: Inventory) -> list[Weight]:
         return [weight for weight in side.weights if not self._by_weight.get(weight)]
 
     def open_targets(self) -> list[Weight]:
+        """The tensors of ACTUAL that hold real numbers and can take another claim."""
         return [
             each for each in self.actual.weights if each.holds_reals and each.elements and self.unclaimed_uses(each)
         ]
@@ -88,14 +97,20 @@ class Plan:
         return any(claim.form.places is None for claim in self.claims_on(weight))
 
     def is_stored_whole(self, weight: Weight) -> bool:
+        """Whether a claim says that ACTUAL has it with nothing computed or cut, for all of its uses."""
         return any(claim.form.is_plain and claim.form.places is None for claim in self.claims_on(weight))
 
     def unserved(self, weight: Weight) -> list[Node]:
         """The nodes that need a weight, and for which no claim stands."""
-        return [] if self.is_kept(weight) else [node for use in weight.uses for node in self.left_out_at(use)]
+        if self.is_kept(weight):
+            return []
+        return [node for use in weight.uses for node in self.left_out_at(use)]
 
     def left_out_at(self, use: Use) -> list[Node]:
-        """A step may also have been folded into only some of the nodes that read its result."""
+        """The nodes that need this use, and for which no claim stands.
+
+        If `x * scale` feeds two kernels and the scale was folded into only one, the other is left out.
+        """
         flow = self.expected.flow
         if not self._served[use.place]:
             return [use.node]
@@ -103,22 +118,24 @@ class Plan:
             return []
         readers = [each for each in flow.readings.get(use.node, ()) if not flow.reads_only_the_shape(each)]
         left_out = [each.node for each in readers if not self._served[each.node, each.position]]
-        return left_out if len(left_out) < len(readers) else []
+        if len(left_out) == len(readers):
+            return []  # It was not folded forward into any reader, so its claim stands for them all.
+        return left_out
 
     def is_open(self, form: Form) -> bool:
-        """Whether it still has something to account for."""
+        """Whether it still needs a target, since it would account for something that no claim does."""
         if form.lead in self.errors:
             return False
-        if form.places is not None:
-            if self.is_kept(form.lead) or any(claim.form is form for claim in self.claims_on(form.lead)):
-                return False
-            return not all(self._served[place] for place in form.places) or any(
-                map(self.left_out_at, form.stated_uses or ())
-            )
-        return all(not self.claims_on(weight) or self.unserved(weight) for weight in form.weights)
+        if form.places is None:
+            return all(not self.claims_on(weight) or self.unserved(weight) for weight in form.weights)
+        if self.is_kept(form.lead) or any(claim.form is form for claim in self.claims_on(form.lead)):
+            return False
+        if not all(self._served[place] for place in form.places):
+            return True
+        return any(map(self.left_out_at, form.stated_uses or ()))
 
     def unclaimed_uses(self, target: Weight) -> int:
-        """How many more claims it can take: a tensor that is stored once needs a consumer for each."""
+        """How many more claims it can take. One tensor may stand for several equal weights if it has a use for each."""
         claims = self.claims_on(target)
         if not claims:
             return 1
@@ -129,7 +146,7 @@ class Plan:
 
     @contextmanager
     def reading(self, weight: Weight) -> Iterator[None]:
-        """A tensor that cannot be read spoils the run, but does not hide the others."""
+        """Records a read error against the weight and leaves the block, so that the others are still compared."""
         try:
             yield
         except ModelError as error:

@@ -17,14 +17,17 @@ from mltool.weights.inventory import Weight
 
 
 class Planner:
-    """`offer` accepts a claim if every element agrees. `insist` accepts it in any case, so that a fault is judged."""
+    """`offer` accepts a claim if every element agrees. `insist` accepts it in any case, so that a fault is judged.
+
+    A fold of a form is that form with something folded in, such as a batch norm. Both methods try the folds too.
+    """
 
     def __init__(self, plan: Plan, verifier: Verifier) -> None:
         self.plan, self.verifier = plan, verifier
         self._plain: dict[Weight, Form] = {}
         self._folds: dict[Form, Iterator[Form]] = {}
-        self._failing: list[Claim] = []
-        self._homeless: dict[Form, Form] = {}  # By kernel: a folded bias for which its op has no place.
+        self._failing: list[Claim] = []  # Accepted although their values disagree. See `settle_failures`.
+        self._unplaced_biases: dict[Form, Form] = {}  # By kernel: a folded bias for which its op has no place.
         self.hints: list[tuple[Form, Weight]] = []  # Pairs that weak evidence proposed, and whose values disagree.
 
     def plain(self, weight: Weight) -> Form:
@@ -46,36 +49,41 @@ class Planner:
         return found
 
     def forms_of(self, weight: Weight) -> list[Form]:
-        """Those that it leads."""
+        """The forms of which it is the lead. The plain one comes first."""
         derived = [form for form in self._derived_by_weight.get(weight, ()) if form.lead is weight]
         return [self.plain(weight), *derived]
 
     def computed_from(self, weight: Weight) -> list[Form]:
         """What EXPECTED's graph works out from it."""
-        return [form for form in self._derived_by_weight.get(weight, ()) if form.stated_uses] if weight.uses else []
+        if not weight.uses:
+            return []
+        return [form for form in self._derived_by_weight.get(weight, ()) if form.stated_uses]
 
     def are_alike(self, first: Claim, second: Claim) -> bool:
-        """Then it does no harm if they are in each other's places."""
+        """Whether the first form fits the second's target too. Then it does no harm if they were swapped."""
         with self.plan.reading(first.form.lead):
             return self.verifier.holds(first.form, second.target)
         return False
 
     def lacks_its_bias(self, claim: Claim) -> bool:
-        """Where only single numbers went into the bias, no weight would be missed."""
-        bias = self._homeless.get(claim.form)
+        """Whether a fold gave this kernel a bias that ACTUAL does not have.
+
+        A bias that is made of weights shows as those being missing. One made of single numbers alone would not.
+        """
+        bias = self._unplaced_biases.get(claim.form)
         if bias is None or bias.lead is not claim.form.lead or is_filled_with(bias.expr, 0):
             return False
         return all(each.form is not bias for each in self.plan.claims_on(bias.lead))
 
     def all_forms(self) -> list[Form]:
         plain = [self.plain(weight) for weight in self.plan.expected.weights if weight.is_parameter]
-        return [*self._homeless.values(), *plain, *self.derived]
+        return [*self._unplaced_biases.values(), *plain, *self.derived]
 
     def open_forms(self) -> list[Form]:
         return list(filter(self.plan.is_open, self.all_forms()))
 
     def folds_of(self, form: Form) -> Iterator[Form]:
-        """Each is made once, and only when those before it have not served."""
+        """There may be many, so each is made only when it is reached, and then remembered."""
         if form not in self._folds:
             proposed = (fold for rule in rules.FOLDS for fold in rule(self.plan, form))
             self._folds[form] = itertools.chain(form.alternatives, proposed)
@@ -89,7 +97,8 @@ class Planner:
 
     def offer(self, form: Form, target: Weight, evidence: Evidence) -> bool:
         with self.plan.reading(form.lead):
-            if chosen := self._holding(form, target):
+            chosen = self._holding(form, target)
+            if chosen:
                 self._accept_with_bias(chosen, target, evidence)
                 return True
         return False
@@ -102,8 +111,10 @@ class Planner:
         """A tensor may keep its name although something was folded into it."""
         form, target = claim.form, claim.target
         others = [each for each in self.forms_of(form.lead)[1:] if self.fits(each, target)]
-        if claim not in self.plan.claims or not (others or self._required(form, target) or any(self.folds_of(form))):
+        if claim not in self.plan.claims:
             return
+        if not (others or self._required(form, target) or any(self.folds_of(form))):
+            return  # The target could hold nothing else.
         self.plan.remove(claim)
         roots = [form, *others]
         if not any(self.offer(root, target, claim.placed_by) for root in roots):
@@ -111,7 +122,10 @@ class Planner:
             self._failing.append(self.accept(root, target, claim.placed_by))
 
     def settle_failures(self) -> None:
-        """Each is judged as the fold that comes closest. That waits, so that it takes no norm from its right kernel."""
+        """Replaces each failing claim by its closest fold, so that the report shows the fault and not the folding.
+
+        This comes late, since the closest fold might take a norm that another kernel holds exactly.
+        """
         while self._failing:
             claim = self._failing.pop(0)
             if claim in self.plan.claims:
@@ -122,27 +136,33 @@ class Planner:
                 self._accept_with_bias(chosen, claim.target, claim.placed_by)
 
     def _required(self, form: Form, target: Weight) -> Form | None:
-        """What this target must hold instead."""
-        others = () if form.is_required else self._derived_by_weight.get(form.lead, ())
+        """The form that this target must hold instead, such as `1 + weight` for a norm of Gemma."""
+        if form.is_required:
+            return None
+        others = self._derived_by_weight.get(form.lead, ())
         required = [each for each in others if each.is_required and each.suits(target)]
         return max(required, key=lambda each: bool(self.verifier.arrangements(each, target)), default=None)
 
     def fits(self, form: Form, target: Weight) -> bool:
-        return (
-            not self._required(form, target) and form.suits(target) and bool(self.verifier.arrangements(form, target))
-        )
+        """Whether the target could hold it, going by ops and shapes. No value is compared."""
+        if self._required(form, target):
+            return False
+        return form.suits(target) and bool(self.verifier.arrangements(form, target))
 
     def _options(self, form: Form, target: Weight) -> Iterator[Form]:
+        """The form and its folds, as far as they fit the target."""
         if self.fits(form, target):
             yield form
         for fold in self.folds_of(form):
-            if all(self._may_be_folded(each) for each in fold.others if each not in form.others) and self.fits(
-                fold, target
-            ):
+            folded_in = (each for each in fold.others if each not in form.others)
+            if all(map(self._may_be_folded, folded_in)) and self.fits(fold, target):
                 yield fold
 
     def _may_be_folded(self, weight: Weight) -> bool:
-        """One that ACTUAL has kept may be folded in too only if it serves more layers than ACTUAL reads it for."""
+        """A weight that ACTUAL still has would be applied twice if it was folded in too.
+
+        The exception is one that serves more layers in EXPECTED than it has uses in ACTUAL.
+        """
         kept = [claim.target for claim in self.plan.claims_on(weight) if claim.form.places is None]
         readings = self.plan.expected.flow.readings
         served = sum(len(readings.get(use.node, ())) or 1 for use in weight.uses)
@@ -152,7 +172,9 @@ class Planner:
         """The first option whose kernel and bias both hold, else the one with the closest bias."""
         holding = []
         options: Iterable[Form] = self._options(form, target)
-        if form.uses:  # A norm that changes less than quantization does is still better accounted for than left over.
+        if form.uses:
+            # Within the error of quantization, a kernel may pass both with and without its norm. The fold with the
+            # most weights goes first, so that the norm is not reported as missing.
             options = sorted(options, key=lambda each: -len(each.others))
         for option in options:
             if self.verifier.holds(option, target):
@@ -162,31 +184,45 @@ class Planner:
         return self._closest(holding, target)
 
     def _closest(self, options: Sequence[Form], target: Weight) -> Form | None:
-        if len(options) < 2:
-            return options[0] if options else None
+        if not options:
+            return None
+        if len(options) == 1:
+            return options[0]
         return min(options, key=lambda option: (self.verifier.error(option, target), self._bias_error(option, target)))
 
     def _bias_of(self, option: Form) -> Form | None:
         if option.bias or not option.is_plain:
             return option.bias
         own = self.plan.expected.bias_for(option.lead)
-        return self.plain(own) if own else None
+        if own is None:
+            return None
+        return self.plain(own)
 
     def _bias_target(self, bias: Form | None, kernel: Weight) -> Weight | None:
-        claims = self.plan.claims_on(bias.lead) if bias and not bias.lead.kernel_uses else ()
-        named = [claim.target for claim in claims if claim.placed_by == "name" and claim.form.is_plain]
+        """The tensor that has the bias's name, else the one that ACTUAL adds after this kernel."""
         beside = self.plan.actual.bias_for(kernel)
-        # A bias that several layers share may be right for the others as it is.
-        return named[0] if named and bias and len(bias.lead.uses) < 2 else beside
+        if bias is None or bias.lead.kernel_uses:
+            return beside
+        claims = self.plan.claims_on(bias.lead)
+        named = [claim.target for claim in claims if claim.placed_by == "name" and claim.form.is_plain]
+        # If several layers share the bias, the tensor of that name may still serve the others unchanged.
+        if named and len(bias.lead.uses) < 2:
+            return named[0]
+        return beside
 
     def _bias_error(self, option: Form, kernel: Weight) -> float:
+        """0 only if the bias in ACTUAL gives no reason against this option."""
         bias = self._bias_of(option)
         target = self._bias_target(bias, kernel)
         if bias and target:
-            return 0 if self.verifier.holds(bias, target) else self.verifier.error(bias, target) or math.ulp(0)
-        if bias:
-            return 0 if not option.bias or is_filled_with(bias.expr, 0) else math.inf
-        return 0 if not target or self.plan.claims_on(target) or is_filled_with(target.stored, 0) else math.inf
+            if self.verifier.holds(bias, target):
+                return 0
+            return self.verifier.error(bias, target) or math.ulp(0)  # The sample may have missed the difference.
+        if bias and option.bias and not is_filled_with(bias.expr, 0):
+            return math.inf  # The fold calls for a bias, and ACTUAL has none.
+        if target and not self.plan.claims_on(target) and not is_filled_with(target.stored, 0):
+            return math.inf  # ACTUAL has a bias that nothing explains.
+        return 0
 
     def _accept_with_bias(self, form: Form, target: Weight, evidence: Evidence) -> None:
         self.accept(form, target, evidence)
@@ -195,12 +231,12 @@ class Planner:
             return
         bias_target = self._bias_target(bias, target)
         if bias_target is None or not self.verifier.arrangements(bias, bias_target):
-            self._homeless[form] = bias
+            self._unplaced_biases[form] = bias
             return
         placed_by: Evidence = "sibling"
         for claim in list(self.plan.claims_on(bias_target)):
             if claim.placed_by == "map" and not set(claim.form.weights).isdisjoint(bias.weights):
-                return
+                return  # What the user's map says is final.
             if claim.form.is_plain and claim.form.lead in bias.weights:
                 placed_by = claim.placed_by
                 self.plan.remove(claim)

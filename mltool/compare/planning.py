@@ -1,4 +1,4 @@
-"""From two models to a plan. A selection has no say in it."""
+"""From two models to a plan. All constants take part, whichever of them the user selected."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from mltool.weights.norms import Epsilons
 
 
 def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner:
-    mapped = map_rule(options)
+    """If its folded norms were given different epsilons, the plan is made anew with each, to choose among them."""
+    place_by_map = map_rule(options)
 
     def with_epsilons(epsilons: Epsilons | None) -> Planner:
         plan = Plan(expected, actual, epsilons)
         planner = Planner(plan, Verifier(plan, options.tolerance))
-        mapped(planner)
+        place_by_map(planner)
         place_by_name(planner, suspects_chance=options.allow_converted)
         if options.pair == "auto" and not _is_complete(plan):
             from mltool.compare.placement.order import place_the_rest
@@ -39,7 +40,9 @@ def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner
     with progress.unreported():
         planners = {epsilon: with_epsilons(Epsilons(epsilon)) for epsilon in candidates}
         chosen = chosen_epsilons(planners)
-        return with_epsilons(chosen) if chosen.others else planners[chosen.usual]
+        if chosen.others:
+            return with_epsilons(chosen)
+        return planners[chosen.usual]
 
 
 def map_rule(options: Options) -> Callable[[Planner], None]:
@@ -51,6 +54,7 @@ def map_rule(options: Options) -> Callable[[Planner], None]:
 
 
 def _place_by_converter(planner: Planner) -> None:
+    """A checkpoint against a GGUF file, in either order, is paired as llama.cpp's converter names its tensors."""
     sides = planner.plan.expected, planner.plan.actual
     for checkpoint, gguf in (sides, sides[::-1]):
         is_converted = gguf.model.format == "gguf" and isinstance(gguf.model.metadata.get("general.architecture"), str)

@@ -14,7 +14,8 @@ from mltool.compare.verdicts import Line
 from mltool.support.numbering import natural_key
 from mltool.weights.inventory import Weight
 
-_LAYER = re.compile(r"(.*?[._/])([0-9]{1,6})[./](.+)")
+# Splits `model.layers.3.mlp.up.weight` into `model.layers.`, `3` and `mlp.up.weight`.
+_LAYER = re.compile(r"(?P<prefix>.*?[._/])(?P<layer>[0-9]{1,6})[./](?P<role>.+)")
 _INNER_EXPERT = re.compile(r"(?<=experts\.)[0-9]+")
 _MOST_STRAYS_IN_A_LAYER = 2
 _FEWEST_TO_COMPARE = 4
@@ -23,7 +24,9 @@ _FAR_MORE = 10
 
 def error_of(line: Line) -> float:
     """Infinite where the two could not be compared."""
-    return math.inf if line.pair.rel_l2 is None or math.isnan(line.pair.rel_l2) else line.pair.rel_l2
+    if line.pair.rel_l2 is None or math.isnan(line.pair.rel_l2):
+        return math.inf
+    return line.pair.rel_l2
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Stack:
         return sorted({role for roles in self.moved.values() for role in roles}, key=natural_key)
 
     def standing_out(self) -> Iterator[tuple[Line, str]]:
+        """The lines that changed unlike the others of their layer or role, each with the reason."""
         most = max(map(len, self.moved.values()), default=0)
         by_role: dict[str, list[float]] = defaultdict(list)
         for roles in self.moved.values():
@@ -86,10 +90,12 @@ def rolled_up(lines: Sequence[Line]) -> Rollup:
         has_moved = line.pair.status in ("different", "close") or (counts_rounding and bool(line.pair.rel_l2))
         found = _place_of(line.expected)
         if found is None:
-            outside += [line] * has_moved
+            if has_moved:
+                outside.append(line)
             continue
-        stack, layer = stacks.setdefault(found[1], Stack(found[1])), int(found[2])
-        role = _INNER_EXPERT.sub("*", found[3]).removesuffix(".weight")
+        stack = stacks.setdefault(found["prefix"], Stack(found["prefix"]))
+        layer = int(found["layer"])
+        role = _INNER_EXPERT.sub("*", found["role"]).removesuffix(".weight")
         stack.layers.add(layer)
         stack.roles.setdefault(role, set()).add(layer)
         if has_moved:
@@ -97,7 +103,11 @@ def rolled_up(lines: Sequence[Line]) -> Rollup:
             roles[role] = max(roles.get(role, line), line, key=error_of)
     for line in lines:
         weight = line.expected or line.actual
-        if weight and not line.claim and not line.is_harmless and (found := _place_of(weight)) and found[1] in stacks:
-            stacks[found[1]].layers.add(int(found[2]))
-            stacks[found[1]].rebuilt.add(int(found[2]))
+        if not weight or line.claim or line.is_harmless:
+            continue
+        found = _place_of(weight)
+        if found and found["prefix"] in stacks:
+            stack = stacks[found["prefix"]]
+            stack.layers.add(int(found["layer"]))
+            stack.rebuilt.add(int(found["layer"]))
     return Rollup(sorted(stacks.values(), key=lambda stack: natural_key(stack.prefix)), outside)

@@ -47,11 +47,13 @@ class Line(NamedTuple):
 
 def _alias(weight: Weight) -> str | None:
     familiar = weight.own_names[0]
-    return None if familiar == weight.name else familiar
+    if familiar == weight.name:
+        return None
+    return familiar
 
 
 class Judge:
-    """It verifies a claim only when it is asked for its lines."""
+    """Gives each claim and leftover its status. It verifies a claim only when it is asked for its lines."""
 
     def __init__(self, planner: Planner, findings: Findings, options: Options) -> None:
         self._planner, self._findings, self._options = planner, findings, options
@@ -66,25 +68,28 @@ class Judge:
     def lines(self, claim: Claim) -> list[Line]:
         """One for each weight of EXPECTED that went into it."""
         verified = self._planner.verifier.verify(claim, self._orienter)
-        shared, target, comparison = self._pair(claim, verified), claim.target, verified.comparison
-        kept = comparison if comparison and (comparison.measures.differs or comparison.measures.both_nan) else None
+        shared = self._pair(claim, verified)
+        comparison = verified.comparison
+        if comparison and not (comparison.measures.differs or comparison.measures.both_nan):
+            comparison = None  # A report has nothing to show of it.
         lines = []
         for weight in claim.form.weights:
             pair = shared
             if weight is not claim.form.lead:
-                transforms = self._renamed(weight, target) + tuple(
-                    each for each in shared.transforms if each != "renamed"
-                )
+                others = tuple(each for each in shared.transforms if each != "renamed")
+                transforms = self._renamed(weight, claim.target) + others
                 pair = replace(shared, expected=weight.name, alias=_alias(weight), transforms=transforms)
             fails_by_doubt = not pair.ok and self._is_allowed(pair.status)
-            lines.append(Line(pair, weight, target, claim, kept, fails_by_doubt=fails_by_doubt))
+            lines.append(Line(pair, weight, claim.target, claim, comparison, fails_by_doubt=fails_by_doubt))
         return lines
 
     def _is_allowed(self, status: Status) -> bool:
         return status in ("equal", "close") or (status == "converted" and self._options.allow_converted)
 
     def _renamed(self, weight: Weight, target: Weight) -> tuple[str, ...]:
-        return ("renamed",) if weight.name != target.name and not self._planner.plan.is_one_to_one else ()
+        if weight.name == target.name or self._planner.plan.is_one_to_one:
+            return ()
+        return ("renamed",)
 
     def _pair(self, claim: Claim, verified: Verified) -> Pair:
         form, target = claim.form, claim.target
@@ -102,17 +107,26 @@ class Judge:
         if objection and objection.is_certain and not fault:
             fault = Fault("config", objection.reason)
         status = _status(fault, transforms, comparison)
-        doubt = None
-        if not fault:
-            doubt = objection.reason if objection else self._doubt(claim, verified)
+        if fault:
+            doubt = None
+        elif objection:
+            doubt = objection.reason
+        else:
+            doubt = self._doubt(claim, verified)
         expr = arranged.expr if arranged else form.expr
-        measures = comparison.measures if comparison and dtype_of(form.expr).bits else None
+        formula = None
+        if expr is not form.lead.stored:
+            formula = expr.formula()
+        measures = None
+        if comparison and dtype_of(form.expr).bits:  # Strings have no distances.
+            measures = comparison.measures
+        elements = form.expr.elements if comparison else form.lead.elements
         return Pair(
             form.lead.name,
             target.name,
             status,
             ok=self._is_allowed(status) and not (doubt and self._options.strict),
-            elements=form.expr.elements if comparison else form.lead.elements,
+            elements=elements,
             reason=_reason(claim, verified, fault, transforms),
             transforms=transforms,
             paired_by=_PAIRED_BY.get(claim.placed_by, "context"),
@@ -121,15 +135,19 @@ class Judge:
             max_abs=measures and measures.max_abs,
             rel_l2=measures and measures.rel_l2,
             cosine=measures and max(-1.0, min(1.0, measures.cosine)),
-            formula=None if expr is form.lead.stored else expr.formula(),
+            formula=formula,
             doubt=doubt,
             cause=fault and fault.cause,
             alias=_alias(form.lead),
         )
 
     def _doubt(self, claim: Claim, verified: Verified) -> str | None:
-        if doubt := (claim.placed_by != "map" and self._findings.doubts.get(claim)) or claim.form.doubt:
-            return doubt
+        """Why a pair whose values agree might still be wrong. A map settles place and layout, but not rounding."""
+        audited = self._findings.doubts.get(claim)
+        if audited and claim.placed_by != "map":
+            return audited
+        if claim.form.doubt:
+            return claim.form.doubt
         if verified.comparison and verified.comparison.rounding.backwards:
             return _BACKWARDS
         if claim.placed_by == "map":
@@ -137,14 +155,18 @@ class Judge:
         is_ambiguous = verified.choice.is_ambiguous and claim.form.lead.is_parameter and not is_uniform(claim.form.expr)
         if (is_ambiguous or claim.placed_by == "value") and self._orienter.is_disputed(claim.form, claim.target):
             return _DISPUTED
-        return ORIENTED_BY_VALUE if is_ambiguous else None
+        if is_ambiguous:
+            return ORIENTED_BY_VALUE
+        return None
 
     def leftover(self, weight: Weight, found: Leftover) -> Line:
-        options, is_missing = self._options, weight.inventory is self._planner.plan.expected
-        doubt = found.doubt if options.allow_converted and not options.common else None
+        options = self._options
+        doubt = None
+        if options.allow_converted and not options.common:
+            doubt = found.doubt
         ok = options.common or (options.allow_converted and found.is_harmless and not (doubt and options.strict))
         fails_by_doubt = bool(doubt) and not ok
-        if is_missing:
+        if weight.inventory is self._planner.plan.expected:
             pair = Pair(
                 weight.name, None, "missing", ok, weight.elements, found.reason, doubt=doubt, alias=_alias(weight)
             )
@@ -154,7 +176,7 @@ class Judge:
 
 
 def _objection(claim: Claim) -> Objection | None:
-    """To the weight of ACTUAL. One that also holds for EXPECTED is no difference."""
+    """How the weight of ACTUAL contradicts its quantization config. If EXPECTED's does too, that is no difference."""
     before, after = claim.form.lead.constant, claim.target.constant
     found = after.node.graph.objection_to(after)
     if found and found != before.node.graph.objection_to(before):
@@ -163,7 +185,7 @@ def _objection(claim: Claim) -> Objection | None:
 
 
 def _require_readable(claim: Claim) -> None:
-    """One that cannot be read has no shape to go by."""
+    """For a pair whose shapes allow no comparison. An unreadable tensor is an error, and its shape means nothing."""
     for weight in (*claim.form.weights, claim.target):
         if not weight.constant.storage.encoded:
             weight.constant.require_readable()
@@ -174,7 +196,9 @@ def _status(fault: Fault | None, transforms: tuple[str, ...], comparison: Compar
         return "different"
     if transforms:
         return "converted"
-    return "close" if comparison.measures.differs else "equal"
+    if comparison.measures.differs:
+        return "close"
+    return "equal"
 
 
 def _first_mismatch(comparison: Comparison) -> FirstMismatch | None:
@@ -183,15 +207,18 @@ def _first_mismatch(comparison: Comparison) -> FirstMismatch | None:
         return None
     index = coordinates_of(first.position, expr.shape)
     located = expr.locate(index)
-    return FirstMismatch(located[1] if located else index, first.expected, first.actual)
+    if located:
+        _, index = located  # From the formula's coordinates to those of the stored tensor.
+    return FirstMismatch(index, first.expected, first.actual)
 
 
 def _transforms(arranged: Arranged, comparison: Comparison) -> tuple[str, ...]:
-    (form, layout), rounding = arranged, comparison.rounding
+    form, layout = arranged
     before, after = dtype_of(comparison.expected), dtype_of(comparison.actual)
     in_blocks = before != after and "block" in (before.kind, after.kind)
-    dequantized = (rounding.is_quantized or in_blocks) and not comparison.same_scales
-    inner, moved = form.expr, set()
+    dequantized = (comparison.rounding.is_quantized or in_blocks) and not comparison.same_scales
+    inner = form.expr
+    moved = set()
     while isinstance(inner, Transposed | Reshaped):
         moved.add(type(inner))
         inner = inner.inner
@@ -207,25 +234,38 @@ def _transforms(arranged: Arranged, comparison: Comparison) -> tuple[str, ...]:
 
 
 def _reason(claim: Claim, verified: Verified, fault: Fault | None, transforms: tuple[str, ...]) -> str | None:
-    note = claim.form.note or (verified.arranged and verified.arranged.form.reordering)
+    note = claim.form.note
+    if not note and verified.arranged:
+        note = verified.arranged.form.reordering
     if claim.form.lead.stored.is_computed:
         note = ", ".join(filter(None, ("merged with the adapter", note)))
+    clauses: list[str | None]
     if fault:
-        clauses = [fault.reason, note and not verified.passes and f"expected: {note}"]
+        clauses = [fault.reason]
+        if note and not verified.passes:
+            clauses.append(f"expected: {note}")
     else:
-        clauses = [note, verified.comparison and _how_close(verified.comparison, transforms)]
-    return "; ".join(clause for clause in clauses if clause) or None
+        clauses = [note]
+        if verified.comparison:
+            clauses.append(_how_close(verified.comparison, transforms))
+    return "; ".join(filter(None, clauses)) or None
 
 
 def _how_close(comparison: Comparison, transforms: tuple[str, ...]) -> str | None:
     if not comparison.measures.differs:
-        return "the same values" if transforms and "folded" not in transforms else None
+        if transforms and "folded" not in transforms:
+            return "the same values"
+        return None
     tolerance, rounding = comparison.tolerance, comparison.rounding
-    tolerated = "" if tolerance.is_exact and not tolerance.rel_l2 else " or the tolerance"
+    tolerated = ""
+    if not tolerance.is_exact or tolerance.rel_l2:
+        tolerated = " or the tolerance"
     if blocks := blocked(rounding):
         return f"within the error of {blocks.dtype}{tolerated}"
     if rounding.is_quantized and not comparison.same_scales:
         return f"within half a step{tolerated}"
     if rounding.cast_type:
         return f"within one {rounding.cast_type} step{tolerated}"
-    return None if comparison.expected.is_computed else "within the tolerance"
+    if comparison.expected.is_computed:
+        return None
+    return "within the tolerance"

@@ -47,29 +47,36 @@ class Verified(NamedTuple):
 
 
 class Verifier:
-    """While the plan grows, any layout that fits the shapes will do. The verdict then rests on the right one."""
+    """Compares forms with targets, in two ways.
+
+    While the plan grows, `holds` takes any layout that fits the shapes. For the verdict, `verify` takes only those that
+    the graphs and names call for. So a square kernel that was wrongly transposed finds its partner, and then fails.
+    """
 
     def __init__(self, plan: Plan, tolerance: Tolerance) -> None:
         self._plan, self.tolerance = plan, tolerance
         self._forms: dict[tuple[Form, Weight], list[Form]] = {}
         self._comparisons: dict[tuple[Expr, Weight, Layout], Comparison] = {}
         self.identical_names: set[str] = set()  # Of constants that are known to be the same on both sides.
-        self._read: set[Weight] = set()
+        self._read: set[Weight] = set()  # Progress counts only the first pass over each.
+        # llama.cpp quantized one side with an importance matrix, which allows larger errors.
         self._is_weighted = any("quantize.imatrix.file" in side.model.metadata for side in (plan.expected, plan.actual))
 
     def _reordered(self, form: Form, target: Weight) -> list[Form]:
         if self._plan.has_same_ops:
             return [form]
         if (form, target) not in self._forms:
-            read = form.as_read if form.expr.shape != target.shape else form
-            self._forms[form, target] = reorderings(read if fitting_layouts(read, target) else form, target)
+            start = form
+            if form.expr.shape != target.shape and fitting_layouts(form.as_read, target):
+                start = form.as_read
+            self._forms[form, target] = reorderings(start, target)
         return self._forms[form, target]
 
     def arrangements(self, form: Form, target: Weight) -> list[Arranged]:
         if not are_comparable(dtype_of(form.expr), target.stored.dtype):
             return []
         if form.is_laid_out:
-            return [Arranged(form, unmoved(target.shape, target.shape))] * (form.expr.shape == target.shape)
+            return [Arranged(form, layout) for layout in _as_it_lies(form, target)]
         forms = self._reordered(form, target)
         return [Arranged(each, layout) for each in forms for layout in distinct(fitting_layouts(each, target))]
 
@@ -77,6 +84,7 @@ class Verifier:
         return self.passing(self.arrangements(form, target), target) is not None
 
     def passing(self, arrangements: Sequence[Arranged], target: Weight) -> Arranged | None:
+        """The first under which every element agrees. A sample rules most out before they are read whole."""
         likely = (each for each in arrangements if not self._sample_error(each, target))
         return next((each for each in likely if self.compared(each, target).passes), None)
 
@@ -89,7 +97,9 @@ class Verifier:
         if expr.elements > SAMPLE and dtype_of(expr).bits:
             return sample_error(expr, arranged.layout.undone(target.stored), self.tolerance)
         comparison = self.compared(arranged, target)
-        return 0.0 if comparison.passes else comparison.measures.rel_l2 or math.inf
+        if comparison.passes:
+            return 0.0
+        return comparison.measures.rel_l2 or math.inf  # Never 0, which would mean that it passes.
 
     def verify(self, claim: Claim, orienter: Orienter) -> Verified:
         form, target = claim.form, claim.target
@@ -99,9 +109,10 @@ class Verifier:
         if not are_comparable(dtype_of(form.expr), target.stored.dtype):
             return Verified(Choice([]))
         if claim.placed_by == "map" or form.is_laid_out:
-            stated = [unmoved(target.shape, target.shape)] if form.expr.shape == target.shape else []
+            stated = _as_it_lies(form, target)
             return self._best([Arranged(form, each) for each in stated], target, Choice(stated))
-        choice, found = Choice([]), []
+        choice = Choice([])
+        found = []
         for each in self._reordered(form, target):
             choice = orienter.choose(each, target)
             found += [Arranged(each, layout) for layout in choice.layouts]
@@ -111,14 +122,19 @@ class Verifier:
         """The first under which every element agrees or, if there is none, the closest."""
         if len(arrangements) > 1:
             errors = {each: self._sample_error(each, target) for each in arrangements}
-            arrangements = [each for each in errors if not errors[each]] or [min(errors, key=errors.__getitem__)]
+            arrangements = [each for each in errors if not errors[each]]
+            if not arrangements:
+                arrangements = [min(errors, key=errors.__getitem__)]
         tried = []
         for arranged in arrangements:
-            comparison = self.compared(arranged, target, keep=False)  # Nothing comes after the verdict.
+            comparison = self.compared(arranged, target, keep=False)  # Nobody asks again after the verdict.
             if comparison.passes:
                 return Verified(choice, arranged, comparison)
             tried.append((comparison.measures.error_norm, Verified(choice, arranged, comparison)))
-        return min(tried, key=lambda each: each[0])[1] if tried else Verified(choice)
+        if not tried:
+            return Verified(choice)
+        _, closest = min(tried, key=lambda each: each[0])
+        return closest
 
     def compared(self, arranged: Arranged, target: Weight, *, keep: bool = True) -> Comparison:
         form, layout = arranged
@@ -136,24 +152,32 @@ class Verifier:
         if target.name in self.identical_names and _are_namesakes(rounding):
             return Comparison(rounding, self.tolerance, Measures(), same_scales=False)
         if target.stored.quantization and target.stored.dtype.bits >= 32 and has_product_scale(target):
+            # An int32 bias, whose scale is the input's times the kernel's. It may be coarse enough to give all zeros.
             rounding = replace(rounding, any_step=True)
         if self._is_weighted:
             rounding = replace(rounding, is_weighted=True)
         comparison = compare(rounding, self.tolerance)
-        is_the_lossy_one = quantization_of(rounding.expected) or dtype_of(rounding.expected).kind == "block"
-        if (
-            comparison.passes
-            or target.stored.quantization
-            or target.stored.dtype.kind == "block"
-            or not is_the_lossy_one
-        ):
+        expected_is_quantized = quantization_of(rounding.expected) or dtype_of(rounding.expected).kind == "block"
+        actual_is_quantized = target.stored.quantization or target.stored.dtype.kind == "block"
+        if comparison.passes or actual_is_quantized or not expected_is_quantized:
             return comparison
+        # The user may have given the quantized model first. Then EXPECTED is a rounding of ACTUAL.
         with progress.unreported():
             backwards = compare(replace(rounding, backwards=True), self.tolerance)
-        return backwards if backwards.passes else comparison
+        if backwards.passes:
+            return backwards
+        return comparison
+
+
+def _as_it_lies(form: Form, target: Weight) -> list[Layout]:
+    """The layout that moves nothing, if the shapes are the same."""
+    if form.expr.shape != target.shape:
+        return []
+    return [unmoved(target.shape, target.shape)]
 
 
 def _are_namesakes(rounding: Rounding) -> bool:
+    """Whether two stored tensors of one name are compared, with nothing moved or computed."""
     expected, actual = rounding.expected, rounding.actual
     if not isinstance(expected, Stored) or not isinstance(actual, Stored):
         return False
