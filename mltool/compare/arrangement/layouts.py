@@ -43,30 +43,36 @@ class Layout:
         return self.transposed_shape != self.actual
 
     def applied(self, expr: Expr) -> Expr:
-        return reshape(expr if self.keeps_order else transpose(expr, self.order), self.actual)
+        if not self.keeps_order:
+            expr = transpose(expr, self.order)
+        return reshape(expr, self.actual)
 
     def undone(self, expr: Expr) -> Expr:
         """A tensor of the actual shape, laid out as the expected one is."""
         if self.keeps_order:
-            return expr if expr.shape == self.expected else reshape(expr, self.expected)
+            if expr.shape == self.expected:
+                return expr
+            return reshape(expr, self.expected)
         inverse = [self.order.index(axis) for axis in range(len(self.order))]
         return transpose(reshape(expr, self.transposed_shape), inverse)
 
 
 def _cuts(shape: Shape) -> set[int]:
+    """Where the axes meet, as running products: [2, 3, 4] gives {1, 2, 6, 24}."""
     return set(itertools.accumulate(shape, operator.mul, initial=1))
 
 
 def merges_or_splits(before: Shape, after: Shape) -> bool:
     """Whether a reshape only merges or splits neighbours. [48, 16] to [16, 48] does both at once, and is no such."""
     old, new = _cuts(before), _cuts(after)
+    # Of any two cuts in a row, one shape must have both.
     sides = [(cut in old, cut in new) for cut in sorted(old | new)]
     return max(old) == max(new) and all(any(map(operator.and_, a, b)) for a, b in itertools.pairwise(sides))
 
 
 @lru_cache(4096)
 def transposes(rank: int) -> tuple[Shape, ...]:
-    """Those that keep the spatial axes together and in order: all but two axes, at the start, middle or end."""
+    """The orders that a converter may use. Two axes are channels; the spatial ones stay together and in order."""
     axes = tuple(range(rank))
     if rank < 2:
         return (axes,)
@@ -83,7 +89,9 @@ def transposes(rank: int) -> tuple[Shape, ...]:
 def possible_layouts(expected: Shape, actual: Shape) -> tuple[Layout, ...]:
     """Transposes or, if none fits, transposes with a reshape. Moving nothing comes first."""
     if math.prod(expected) != math.prod(actual) or min(expected + actual, default=1) < 1:
-        return (unmoved(expected, actual),) if expected == actual else ()
+        if expected == actual:  # Both are empty.
+            return (unmoved(expected, actual),)
+        return ()
     layouts = [Layout(expected, order, actual) for order in transposes(len(expected))]
     exact = [layout for layout in layouts if not layout.is_reshaped]
     return tuple(exact or [layout for layout in layouts if merges_or_splits(layout.transposed_shape, actual)])

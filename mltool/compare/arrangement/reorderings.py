@@ -1,6 +1,7 @@
 """Rearrangements that are no transpose, and that the ops on the two sides call for.
 
-Each rule gives the forms of which the target must hold one, or None if it does not apply.
+Each rule gives the forms of which the target must hold one, or None if it does not apply. An empty list means that it
+applies and that nothing fits, so the pair fails.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from mltool.compare.claims import Form
 from mltool.formulas import moves
@@ -18,6 +20,13 @@ from mltool.weights.uses import spelt_out
 
 _BLOCK_SIZES = (16, 8)  # By the width of the processor's vectors. No attribute states it.
 _MOST_STEPS_BACK = 8
+
+
+class _Channels(NamedTuple):
+    """Those of a convolution's result, where it is flattened."""
+
+    number: int
+    are_last: bool
 
 
 def is_blocked(target: Weight) -> bool:
@@ -80,29 +89,29 @@ def _after_a_flatten(form: Form, target: Weight) -> list[Form] | None:
     if len(form.expr.shape) != 2 or not form.axes or len(form.kernel_uses) != 1 or len(target.kernel_uses) != 1:
         return None
     before = _flattened(form.lead.inventory, form.kernel_uses[0].node)
-    after = before and _flattened(target.inventory, target.kernel_uses[0].node)
-    if not before or not after or before[1] == after[1] or ("I", 0) not in form.axes:
+    if before is None:
         return None
-    (channels, channels_last), axis = before, form.axes.index(("I", 0))
+    after = _flattened(target.inventory, target.kernel_uses[0].node)
+    if after is None or before.are_last == after.are_last or ("I", 0) not in form.axes:
+        return None
+    channels = before.number
+    axis = form.axes.index(("I", 0))
     positions, rest = divmod(form.expr.shape[axis], channels)
     if rest or positions == 1:
         return None
     kernel = moves.transpose(form.expr, (1 - axis, axis))
-    split = (-1, positions, channels) if channels_last else (-1, channels, positions)
+    if before.are_last:
+        split = (-1, positions, channels)
+        note = "inputs with their channels first"
+    else:
+        split = (-1, channels, positions)
+        note = "inputs with their channels last"
     moved = moves.reshape(moves.transpose(moves.reshape(kernel, split), (0, 2, 1)), kernel.shape)
-    return [
-        replace(
-            form,
-            expr=moved,
-            stated_axes=spelt_out("OI", (0, 1)),
-            output_axes=(),
-            reordering=f"inputs with their channels {'first' if channels_last else 'last'}",
-        )
-    ]
+    return [replace(form, expr=moved, stated_axes=spelt_out("OI", (0, 1)), output_axes=(), reordering=note)]
 
 
-def _flattened(inventory: Inventory, dense: Node) -> tuple[int, bool] | None:
-    """Of the convolution whose result a dense layer reads: its channels, and whether they come last when flattened."""
+def _flattened(inventory: Inventory, dense: Node) -> _Channels | None:
+    """Walks back from a dense layer to the convolution whose result it reads."""
     flow = inventory.flow
     behaviour = flow.behaviour(dense)
     if not isinstance(behaviour, Linear) or behaviour.kind != "matrix":
@@ -113,7 +122,8 @@ def _flattened(inventory: Inventory, dense: Node) -> tuple[int, bool] | None:
         if value is None:
             break
         *steps, (node, _) = flow.steps_back(value)
-        passed += (each for step in steps if isinstance(each := flow.behaviour(step.node), Passthrough))
+        behaviours = (flow.behaviour(step.node) for step in steps)
+        passed += (each for each in behaviours if isinstance(each, Passthrough))
         found = flow.behaviour(node)
         if isinstance(found, Linear):
             return _channels_of(inventory.kernels.get(node), found, passed)
@@ -123,7 +133,7 @@ def _flattened(inventory: Inventory, dense: Node) -> tuple[int, bool] | None:
     return None
 
 
-def _channels_of(kernel: Weight | None, op: Linear, passed: list[Passthrough]) -> tuple[int, bool] | None:
+def _channels_of(kernel: Weight | None, op: Linear, passed: list[Passthrough]) -> _Channels | None:
     """`passed` are the steps back from the dense layer. The flatten is the first that moves anything."""
     moving = [step for step in passed if step.reshapes or step.permutation]
     if op.kind not in ("convolution", "transposed") or kernel is None or not kernel.axes or not kernel.elements:
@@ -137,7 +147,9 @@ def _channels_of(kernel: Weight | None, op: Linear, passed: list[Passthrough]) -
             return None
         axis = step.permutation.index(axis)
     channels = math.prod(size for size, (letter, _) in zip(kernel.shape, kernel.axes, strict=True) if letter == "O")
-    return (channels, axis == last) if axis in (1, last) else None
+    if axis not in (1, last):
+        return None
+    return _Channels(channels, are_last=axis == last)
 
 
 _RULES: tuple[Callable[[Form, Weight], list[Form] | None], ...] = (_in_blocks, _flipped, _after_a_flatten)
@@ -145,6 +157,7 @@ _RULES: tuple[Callable[[Form, Weight], list[Form] | None], ...] = (_in_blocks, _
 
 def reorderings(form: Form, target: Weight) -> list[Form]:
     for rule in _RULES:
-        if (found := rule(form, target)) is not None:
+        found = rule(form, target)
+        if found is not None:
             return found
     return [form]

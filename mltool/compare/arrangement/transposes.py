@@ -14,7 +14,7 @@ from mltool.weights.inventory import Weight
 from mltool.weights.names import last_word
 from mltool.weights.uses import Use, spelt_out
 
-# The layouts that a rule allows, or None if it has nothing to say.
+# A rule gives the layouts that it allows, or None if it has nothing to say. An empty list makes the pair fail.
 Rule = Callable[[Form, Weight, list[Layout]], list[Layout] | None]
 
 
@@ -28,7 +28,7 @@ _USUAL_LAYOUTS = {
 
 
 class Choice(NamedTuple):
-    """No layout means that no right one fits the shapes."""
+    """The layouts that are left for a pair. It has none if no right one fits the shapes."""
 
     layouts: list[Layout]
     why: str = ""  # What ruled the others out.
@@ -43,12 +43,13 @@ def _usage(uses: Sequence[Use], weight: Weight) -> Hashable:
 
 
 def _kind(form: Form, target: Weight) -> Hashable:
+    """Pairs of one kind are used alike on both sides, so a converter transposes them alike."""
     ranks = len(form.expr.shape), len(target.shape)
     return _usage(form.uses, form.lead), _usage(target.uses, target), ranks, form.lead.is_table
 
 
 def _meaning(form: Form, target: Weight) -> Hashable:
-    """What the axes of a weights file are, if they are moved so: the same for any consumer that states them."""
+    """Weights with the same key have their axes in the same order in EXPECTED, whichever op reads them in ACTUAL."""
     return _usage(form.uses, form.lead), len(form.expr.shape), form.lead.is_table, target.linear and target.linear.kind
 
 
@@ -69,7 +70,11 @@ def _along_outputs(form: Form, target: Weight, layouts: Sequence[Layout]) -> lis
 
 
 class Orienter:
-    """Knows the habits of a converter from the claims that it is given."""
+    """Chooses layouts, by rules and by what the other claims show of the converter.
+
+    A square matrix fits either way, so it follows its siblings. If `[8, 32]` became `[32, 8]`, then a `[32, 32]` that
+    is used in the same way must be transposed too.
+    """
 
     def __init__(self, claims: Iterable[Claim]) -> None:
         self._claims = list(claims)
@@ -77,10 +82,14 @@ class Orienter:
     def choose(self, form: Form, target: Weight) -> Choice:
         layouts, why = self._by_rules(form, target)
         fitting = _along_outputs(form, target, layouts)
-        return Choice(fitting, why or "its consumer calls for" * (fitting != layouts), len(layouts) > 1)
+        if not why and fitting != layouts:
+            why = "its consumer calls for"
+        return Choice(fitting, why, is_ambiguous=len(layouts) > 1)
 
     def _by_rules(self, form: Form, target: Weight) -> tuple[list[Layout], str]:
-        layouts, same_shape = list(possible_layouts(form.expr.shape, target.shape)), form.expr.shape == target.shape
+        """Each rule narrows what the stronger ones left. The text is that of the last one that ruled something out."""
+        layouts = list(possible_layouts(form.expr.shape, target.shape))
+        same_shape = form.expr.shape == target.shape
         if not layouts or len(form.expr.shape) < 2 or (same_shape and len(distinct(layouts)) == 1):
             return layouts[:1], ""
         if same_shape and form.axes and form.axes == target.axes:
@@ -99,8 +108,10 @@ class Orienter:
         why = ""
         for rule, cause in rules:
             if rule == self._as_other_pairs_are and self.is_disputed(form, target):
-                break  # No weaker rule may settle what the evidence contradicts itself about.
-            allowed = rule(form, target, layouts) if layouts else None
+                break  # The other pairs contradict each other, and a weaker rule must not hide that.
+            if not layouts:
+                continue
+            allowed = rule(form, target, layouts)
             if allowed is not None and len(allowed) < len(layouts):
                 layouts, why = allowed, cause
         return distinct(layouts), why
@@ -112,30 +123,38 @@ class Orienter:
 
     @cached_property
     def _telling(self) -> list[tuple[Form, Weight, list[Layout]]]:
-        """With a reshape, many transposes fit, and those of two layers may overlap by chance."""
-        pairs = ((claim.form, claim.target) for claim in self._claims if claim.placed_by != "map")
-        found = (
-            (form, target, list(possible_layouts(form.expr.shape, target.shape)))
-            for form, target in pairs
-            if len(form.expr.shape) > 1
-        )
-        return [each for each in found if each[2] and (not each[2][0].is_reshaped or len(distinct(each[2])) == 1)]
+        """The pairs whose shapes tell something about the converter, each with the layouts that fit.
+
+        A reshaped pair counts only if one layout fits. Often many do, and those of two layers may overlap by chance.
+        """
+        telling = []
+        for claim in self._claims:
+            form, target = claim.form, claim.target
+            if claim.placed_by == "map" or len(form.expr.shape) < 2:
+                continue
+            layouts = list(possible_layouts(form.expr.shape, target.shape))
+            if layouts and (not layouts[0].is_reshaped or len(distinct(layouts)) == 1):
+                telling.append((form, target, layouts))
+        return telling
 
     @cached_property
     def _habits(self) -> dict[Hashable, set[Shape]]:
         """By usage on both sides: the transposes that the shapes of all such pairs allow."""
         habits: dict[Hashable, set[Shape]] = {}
         for form, target, layouts in self._telling:
-            orders, key = {layout.order for layout in layouts}, _kind(form, target)
+            orders = {layout.order for layout in layouts}
+            key = _kind(form, target)
             habits[key] = habits.get(key, orders) & orders
         return habits
 
     @cached_property
     def _meanings(self) -> dict[Hashable, set[Hashable]]:
+        """By `_meaning`: what the axes in EXPECTED may be, as the consumers of all such pairs in ACTUAL tell."""
         meanings: dict[Hashable, set[Hashable]] = {}
         for form, target, layouts in self._telling:
             if target.axes and not form.axes and not layouts[0].is_reshaped:
-                found, key = {_as_read(layout, target) for layout in layouts}, _meaning(form, target)
+                found = {_as_read(layout, target) for layout in layouts}
+                key = _meaning(form, target)
                 meanings[key] = meanings.get(key, found) & found
         return meanings
 
@@ -157,7 +176,9 @@ def _as_read(layout: Layout, target: Weight) -> Hashable:
 
 
 def _as_consumers_state(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:
-    before, after, shape = form.axes, target.axes, form.expr.shape
+    """Both ops say what each axis is. From `OIS` to `SIO`, outputs must go to outputs and inputs to inputs."""
+    before, after = form.axes, target.axes
+    shape = form.expr.shape
     if before is None or after is None:
         return None
     letters = "".join(letter for letter, _ in after)
@@ -221,16 +242,17 @@ def _as_a_table(form: Form, target: Weight, layouts: list[Layout]) -> list[Layou
 
 def _as_its_name_says(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:
     """PyTorch's convolutions have their channels first. A `kernel` of Keras or Flax has them last."""
-    word, rank = last_word(next(iter(form.stated_labels or form.lead.own_names))), len(form.expr.shape)
-    kinds = _USUAL_LAYOUTS.get(word.lstrip("_"), {})
-    layout = kinds.get(target.linear.kind) if target.linear else None
+    word = last_word(next(iter(form.stated_labels or form.lead.own_names)))
+    rank = len(form.expr.shape)
+    if not target.linear:
+        return None
+    layout = _USUAL_LAYOUTS.get(word.lstrip("_"), {}).get(target.linear.kind)
     if form.uses or form.axes or not layout or (rank > 2) != ("S" in layout):
         return None
     if rank != len(target.shape) - _has_an_axis_of_groups(target):
         return None
-    return (
-        _as_consumers_state(replace(form, stated_axes=spelt_out(layout, tuple(range(rank)))), target, layouts) or None
-    )
+    as_named = replace(form, stated_axes=spelt_out(layout, tuple(range(rank))))
+    return _as_consumers_state(as_named, target, layouts) or None  # A name alone does not make a pair fail.
 
 
 def _has_an_axis_of_groups(kernel: Weight) -> bool:
@@ -240,4 +262,6 @@ def _has_an_axis_of_groups(kernel: Weight) -> bool:
 
 def _as_a_bias(form: Form, target: Weight, layouts: list[Layout]) -> list[Layout] | None:
     """[heads, size] becomes a vector as it lies."""
-    return _unmoved(layouts) if form.part == "bias" and len(target.shape) == 1 else None
+    if form.part == "bias" and len(target.shape) == 1:
+        return _unmoved(layouts)
+    return None

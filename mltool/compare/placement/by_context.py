@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mltool.compare.claims import Form
+from mltool.compare.claims import Evidence, Form
 from mltool.compare.elements.ranges import is_filled_with
 from mltool.compare.labels import LabelIndex, Match, parts_conflict
 from mltool.compare.planner import Planner
@@ -15,16 +15,22 @@ from mltool.weights.inventory import Weight
 
 
 class _Candidate(NamedTuple):
+    """A form and a tensor of ACTUAL that a label ties together. Their values have not been compared yet."""
+
     form: Form
     target: Weight
     match: Match
 
 
 def place_by_context(planner: Planner, forms: Sequence[Form]) -> None:
+    """The best matches are settled first."""
+    if not forms:
+        return
     plan = planner.plan
-    index, by_score = LabelIndex(plan, forms), defaultdict(list)
+    index = LabelIndex(plan, forms)
+    by_score = defaultdict(list)
     position = {form: at for at, form in enumerate(forms)}
-    for target in plan.open_targets() if forms else ():
+    for target in plan.open_targets():
         labels = [label for label in target.labels if label != target.name or not names.is_numbered_anew(label)]
         for form, match in index.matches(target, labels).items():
             if not parts_conflict(form, target) and form.suits(target):
@@ -48,16 +54,18 @@ def _sole(candidates: Sequence[_Candidate]) -> set[_Candidate]:
 
 
 def _settle(planner: Planner, candidates: list[_Candidate]) -> None:
+    """Of candidates with one score, those whose values agree are accepted. Any other needs firm evidence."""
     plan = planner.plan
     candidates = _still_open(planner, candidates)
     sole = _sole(candidates)
-    # Targets that have no claim go first, so that none is left over because its equal was shared.
+    # Targets without a claim go first. Else two equal weights could share one target, and leave its twin over.
     for each in sorted(candidates, key=lambda each: bool(plan.claims_on(each.target))):
         if _still_open(planner, [each]):
-            planner.offer(each.form, each.target, "context" if each in sole else "choice")
+            evidence: Evidence = "context" if each in sole else "choice"
+            planner.offer(each.form, each.target, evidence)
     failed = _from_present_modules(planner, _still_open(planner, candidates))
     sole = _sole(failed)
-    # Of the forms of one weight, the one that a rule made says more.
+    # A form that a rule made goes before the plain one, since it explains more of what the target should be.
     for each in sorted(failed, key=lambda each: each.form.is_plain):
         form, target, match = each
         is_alike = (form.part is not None and form.part == target.part) or (form.is_kernel and target.is_kernel)
@@ -72,14 +80,15 @@ def _settle(planner: Planner, candidates: list[_Candidate]) -> None:
 def _insist(planner: Planner, form: Form, target: Weight) -> None:
     """The names point to a weight rather than to one of its forms, so the others get their turn first."""
     others = [each for each in planner.forms_of(form.lead) if each is not form and planner.plan.is_open(each)]
-    # A part of something computed has no place of its own. Where it is all, a fused op may take it as it is.
+    # If the form is computed from several weights, its lead alone cannot stand for it. If it is computed from the lead
+    # only, the plain weight may do, since a fused op may compute the rest.
     others = [each for each in others if not (each.is_plain and form.others)]
     if not any(planner.offer(each, target, "context") for each in others):
         planner.insist(form, target, "context")
 
 
 def _from_present_modules(planner: Planner, candidates: list[_Candidate]) -> list[_Candidate]:
-    """Where a label fits an encoder and a decoder, the one that the other weights come from settles it."""
+    """Where a label fits both `encoder.fc` and `decoder.fc`, keeps the one whose module other claims come from."""
     if not any(each.match.left_out for each in candidates):
         return candidates
     scopes = {claim.form.scope for claim in planner.plan.claims}
@@ -93,7 +102,8 @@ def place_by_hints(planner: Planner) -> None:
     plan = planner.plan
     hints = (_Candidate(form, target, Match(0, False)) for form, target in dict.fromkeys(planner.hints))
     left = [each for each in _still_open(planner, list(hints)) if each.target.is_parameter]
-    left = [each for each in left if not plan.claims_on(each.target) and planner.verifier.arrangements(*each[:2])]
+    left = [each for each in left if not plan.claims_on(each.target)]
+    left = [each for each in left if planner.verifier.arrangements(each.form, each.target)]
     sole = _sole(left)
     for each in sorted(left, key=lambda each: each.form.is_plain):
         if each in sole and _still_open(planner, [each]) and not plan.claims_on(each.target):
@@ -103,6 +113,6 @@ def place_by_hints(planner: Planner) -> None:
 
 
 def _is_a_default_of_another_kind(candidate: _Candidate) -> bool:
-    """An exporter writes ones for a norm that has no scale. They are no dropped weight, gone wrong."""
+    """An exporter writes ones for a norm that has no scale. Those are not a faulty copy of some dropped weight."""
     form, target, _ = candidate
     return target.part == "scale" and form.part is None and is_filled_with(target.stored, 1)

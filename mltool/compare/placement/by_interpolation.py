@@ -44,7 +44,9 @@ class _Table(NamedTuple):
 def place_interpolations(planner: Planner) -> None:
     plan = planner.plan
     tables = list(filter(_holds_positions, plan.unclaimed(plan.expected)))
-    left = [each for each in plan.unclaimed(plan.actual) if tables and _is_added(each)]
+    if not tables:
+        return
+    left = list(filter(_is_added, plan.unclaimed(plan.actual)))
     for weight, target in itertools.islice(itertools.product(tables, left), _MOST_PAIRS):
         if not plan.claims_on(target):
             with plan.reading(weight):
@@ -81,7 +83,10 @@ def _tables_in(stored: Expr) -> Iterator[_Table]:
         tokens = count - side**2
         if side > 1 and tokens <= _MOST_TOKENS:
             grid = moves.reshape(moves.part(rows, 0, range(tokens, count)), (side, side, -1))
-            yield _Table(grid, moves.part(rows, 0, range(tokens)) if tokens else None)
+            if tokens:
+                yield _Table(grid, moves.part(rows, 0, range(tokens)))
+            else:
+                yield _Table(grid)
 
 
 def _resized_to(table: _Table, shape: Shape, method: Interpolation) -> Iterator[Expr]:
@@ -91,6 +96,12 @@ def _resized_to(table: _Table, shape: Shape, method: Interpolation) -> Iterator[
     def grid(height: int, width: int) -> Expr:
         return resize(resize(table.grid, height, 0, method), width, 1, method)
 
+    def sequences(tokens: list[Expr]) -> Iterator[Expr]:
+        patches = shape[-2] - sum(each.shape[0] for each in tokens)
+        for sides in _sides_of(patches):
+            rows = moves.reshape(grid(*sides), (-1, channels))
+            yield moves.repeated_to(moves.concat([*tokens, rows], 0), shape)
+
     with suppress(FormulaError):
         if len(shape) == 4:
             if shape[3] == channels:
@@ -98,15 +109,13 @@ def _resized_to(table: _Table, shape: Shape, method: Interpolation) -> Iterator[
             if shape[1] == channels:
                 yield moves.repeated_to(moves.transpose(grid(*shape[2:]), (2, 0, 1)), shape)
         elif shape[-1] == channels:
-            for before in ([table.tokens], []) if table.tokens else ([],):
-                patches = shape[-2] - sum(each.shape[0] for each in before)
-                for sides in _sides_of(patches):
-                    rows = moves.reshape(grid(*sides), (-1, channels))
-                    yield moves.repeated_to(moves.concat([*before, rows], 0), shape)
+            if table.tokens:
+                yield from sequences([table.tokens])
+            yield from sequences([])
 
 
 def _sides_of(patches: int) -> Iterator[tuple[int, int]]:
-    """The squarest first."""
+    """The heights and widths that give so many patches, the squarest first."""
     for short in range(math.isqrt(max(patches, 0)), 0, -1):
         long, rest = divmod(patches, short)
         if long > _MOST_ELONGATION * short:

@@ -9,6 +9,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mltool.arrays.boxes import Shape
 from mltool.compare.claims import Form
@@ -24,15 +25,24 @@ from mltool.weights import names
 from mltool.weights.inventory import Weight
 
 _LARGEST = 1 << 22  # Of a table and of what was taken from it, which are both read whole.
-_MOST_PRODUCTS = 1 << 34
+_MOST_PRODUCTS = 1 << 34  # Multiplications, in the search for the nearest rows.
 _MOST_TABLES = 8
 _DOUBT = "only its values say which rows of the table were looked up"
+
+
+class _Guess(NamedTuple):
+    """What a target may have taken from a table. It is usual if the architecture is known to take just that."""
+
+    expr: Expr
+    is_usual: bool
 
 
 def place_repeats(planner: Planner) -> None:
     plan = planner.plan
     tokens = [each for each in plan.unclaimed(plan.expected) if _is_usable(each) and _may_be_a_token(each)]
-    left = [each for each in plan.unclaimed(plan.actual) if tokens and each.is_distinctive and not each.kernel_uses]
+    if not tokens:
+        return
+    left = [each for each in plan.unclaimed(plan.actual) if each.is_distinctive and not each.kernel_uses]
     index = ValueIndex(plan, planner.verifier.tolerance, left, lambda _: None, plan.unclaimed_uses)
     for token in tokens:
         with plan.reading(token):
@@ -56,7 +66,8 @@ def _broadcasts(token: Expr, shape: Shape) -> Iterator[Expr]:
     for start in reversed(range(len(long_axes) - len(own) + 1)):
         kept = long_axes[start : start + len(own)]
         if tuple(shape[axis] for axis in kept) == own:
-            repeated = moves.reshape(token, [size if axis in kept else 1 for axis, size in enumerate(shape)])
+            once = [size if axis in kept else 1 for axis, size in enumerate(shape)]
+            repeated = moves.reshape(token, once)
             for axis in (axis for axis in long_axes if axis not in kept):
                 repeated = moves.take(repeated, [0] * shape[axis], axis)
             yield repeated
@@ -65,30 +76,46 @@ def _broadcasts(token: Expr, shape: Shape) -> Iterator[Expr]:
 def place_lookups(planner: Planner) -> None:
     plan = planner.plan
     tables = [each for each in plan.unclaimed(plan.expected) if _is_usable(each) and _has_rows(each)]
-    # One that is still looked up at run time needs all its rows.
-    left = [each for each in plan.unclaimed(plan.actual) if tables and each.is_distinctive and not each.is_table]
-    sizes, ends = Counter(each.elements for each in left), {}
+    if not tables:
+        return
+    # A table that ACTUAL still looks up at run time needs all its rows, so it cannot be a part of one.
+    left = [each for each in plan.unclaimed(plan.actual) if each.is_distinctive and not each.is_table]
+    sizes = Counter(each.elements for each in left)
+    corners_of = {}
     for target in (each for each in left if _is_usable(each) and each.uses):
         with plan.reading(target):
-            ends[target] = corners(target.stored)
-    targets, numbers = list(ends), np.array(list(ends.values()))
-    for table in tables if targets else ():
+            corners_of[target] = corners(target.stored)
+    if not corners_of:
+        return
+    targets, numbers = list(corners_of), np.array(list(corners_of.values()))
+    for table in tables:
         with plan.reading(table):
             for target in (targets[at] for at in _may_come_from(table, numbers)):
-                rest = table.elements - target.elements
-                # Another leftover of the size of the rest is that rest, gone wrong.
-                is_free = not plan.claims_on(target) and sizes[rest] <= (rest == target.elements)
-                # Relative positions may be multiplied with. An output layer with fewer rows is a smaller vocabulary.
-                suits = not target.kernel_uses or "rel" in table.own_names[0]
-                if is_free and suits and (form := _looked_up(planner, table, target)):
+                if plan.claims_on(target) or not _may_be_rows_of(table, target, sizes):
+                    continue
+                form = _looked_up(planner, table, target)
+                if form:
                     planner.accept(form, target, "value")
+
+
+def _may_be_rows_of(table: Weight, target: Weight, leftover_sizes: Counter[int]) -> bool:
+    rest = table.elements - target.elements
+    others = leftover_sizes[rest]
+    if rest == target.elements:
+        others -= 1  # The target itself.
+    if others > 0:
+        return False  # The table was rather cut in two, and the other part is faulty. That must not go unreported.
+    # A kernel with fewer rows is a smaller vocabulary, which is a difference. Only relative positions may be a kernel.
+    return not target.kernel_uses or "rel" in table.own_names[0]
 
 
 def place_spread_buckets(planner: Planner) -> None:
     """A table with a column for each bucket became one with a column for each offset, which is read at run time."""
     plan = planner.plan
     tables = [each for each in plan.unclaimed(plan.expected) if _is_a_table_of_buckets(each)]
-    left = [each for each in plan.unclaimed(plan.actual) if tables and each.is_table and len(each.shape) == 2]
+    if not tables:
+        return
+    left = [each for each in plan.unclaimed(plan.actual) if each.is_table and len(each.shape) == 2]
     for table, target in itertools.product(tables[:_MOST_TABLES], left):
         columns = buckets_by_offset(table, table.shape[1], target.shape[1])
         if columns is not None and not plan.claims_on(table) and not plan.claims_on(target):
@@ -120,32 +147,34 @@ def _may_come_from(table: Weight, numbers: Array) -> Array:
 def _looked_up(planner: Planner, table: Weight, target: Weight) -> Form | None:
     if table.elements * (target.elements // min(rows.shape[1] for rows in _as_rows(table))) > _MOST_PRODUCTS:
         return None
-    by_rows = sorted(_by_rows(table, target), key=lambda guess: not guess[1])
+    by_rows = sorted(_by_rows(table, target), key=lambda guess: not guess.is_usual)
     guesses = itertools.chain(_with_a_causal_mask(table, target), by_rows, _by_elements(table, target))
     for expr, is_usual in guesses:
-        form = Form(
-            expr, table, note="looked up ahead", doubt=None if is_usual else _DOUBT, may_drop=True, is_laid_out=True
-        )
+        doubt = None if is_usual else _DOUBT
+        form = Form(expr, table, note="looked up ahead", doubt=doubt, may_drop=True, is_laid_out=True)
         if planner.verifier.holds(form, target):
             return form
     return None
 
 
-def _with_a_causal_mask(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
+def _with_a_causal_mask(table: Weight, target: Weight) -> Iterator[_Guess]:
     """A decoder's bias of [heads, queries, keys], in which each key after its query is masked."""
     heads, length = table.shape[-1], target.shape[-1]
     if len(table.shape) != 2 or target.shape[-3:] != (heads, length, length) or math.prod(target.shape[:-3]) != 1:
         return
     rows = causal_buckets(table, length)
-    if rows is None or (mask := float(target.stored.array().min())) > -LEAST_MASK:
+    if rows is None:
+        return
+    mask = float(target.stored.array().min())
+    if mask > -LEAST_MASK:
         return
     rows = np.where(np.tri(length, dtype=bool), rows, table.shape[0])
     with_mask = moves.concat([table.stored, Number(mask, (1, heads))], 0)
     taken = moves.take(with_mask, rows.reshape(-1).tolist(), 0)
-    yield moves.reshape(moves.transpose(taken), target.shape), True
+    yield _Guess(moves.reshape(moves.transpose(taken), target.shape), is_usual=True)
 
 
-def _by_rows(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
+def _by_rows(table: Weight, target: Weight) -> Iterator[_Guess]:
     """A row may lie along any axis, which may hold a batch too."""
     shape = target.shape
     for rows in _as_rows(table):
@@ -158,8 +187,8 @@ def _by_rows(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
             if inner > 1:
                 taken = moves.transpose(moves.reshape(taken, wanted.shape), (0, 2, 1))
             # An attention's bias has its heads before the queries and keys. Any other row lies along the last axis.
-            is_upright = shape[axis] == width if inner == 1 else _is_relative(table)
-            yield moves.reshape(taken, shape), is_upright and are_usual(table, rows.shape[0], indices)
+            is_upright = (shape[axis] == width) if inner == 1 else _is_relative(table)
+            yield _Guess(moves.reshape(taken, shape), is_upright and are_usual(table, rows.shape[0], indices))
 
 
 def _is_relative(table: Weight) -> bool:
@@ -173,25 +202,28 @@ def _as_rows(table: Weight) -> Iterator[Expr]:
         yield moves.transpose(moves.reshape(table.stored, (table.shape[0], -1)))
 
 
-def _by_elements(table: Weight, target: Weight) -> Iterator[tuple[Expr, bool]]:
+def _by_elements(table: Weight, target: Weight) -> Iterator[_Guess]:
     """Rounded values would fit by chance, so this is only for exact ones. A decoder's mask may have been added."""
     if not table.stored.dtype == target.stored.dtype == "float32" or is_uniform(target.stored):
         return
     if names.names_a_learned_input(table.own_names[0]):
         return  # A model needs each of its columns.
-    source, wanted = moves.reshape(table.stored, (-1,)), target.stored.array().reshape(-1)
+    source = moves.reshape(table.stored, (-1,))
+    wanted = target.stored.array().reshape(-1)
     if wanted.min() <= -MASKING and wanted.max() > -MASKING:
         source = moves.concat([source, moves.reshape(Number(float(wanted.min())), (1,))], 0)
     known = source.array()
     order = np.argsort(known, kind="stable")
     indices = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
     if (known[indices] == wanted).all():
-        yield moves.reshape(moves.take(source, indices.tolist(), 0), target.shape), False
+        yield _Guess(moves.reshape(moves.take(source, indices.tolist(), 0), target.shape), is_usual=False)
 
 
 def _nearest_rows(table: Expr, wanted: Expr) -> list[int]:
-    known, rows = (_finite(each) for each in (table, wanted))
-    squares, nearest = np.einsum("ij,ij->i", known, known), []
+    """For each wanted row w, the row k with the least |k - w|^2, which is also that with the least |k|^2 - 2 k.w."""
+    known, rows = _finite(table), _finite(wanted)
+    squares = np.einsum("ij,ij->i", known, known)
+    nearest = []
     step = max(1, _LARGEST // len(known))
     for start in range(0, len(rows), step):
         nearest += (squares - 2 * rows[start : start + step] @ known.T).argmin(axis=1).tolist()

@@ -1,4 +1,4 @@
-"""By name. Each step gives a constant some keys; a new converter's naming is a new step."""
+"""By name: first the very same, then the same but for what a converter adds. A new converter's naming is a new step."""
 
 from __future__ import annotations
 
@@ -32,20 +32,26 @@ def _without_converter_suffix(weight: Weight) -> Iterable[str]:
 
 
 class _Namer:
-    """With `suspects_chance`, a generated name counts only if the values or the consumers bear it out."""
+    """Pairs weights of one name, whatever their values.
+
+    With `suspects_chance`, a generated name such as `Constant_7` counts only if values or consumers bear it out.
+    """
 
     def __init__(self, planner: Planner, suspects_chance: bool) -> None:
-        self.planner, self.plan, self._suspects_chance = planner, planner.plan, suspects_chance
+        self.planner = planner
+        self.plan = planner.plan
+        self._suspects_chance = suspects_chance
 
     def link(self, expected: Weight, actual: Weight) -> None:
         self.planner.accept(self.planner.plain(expected), actual, "name")
 
     def is_coincidence(self, expected: Weight, actual: Weight) -> bool:
         # A SavedModel keeps a string in a node named Const, and what is converted from it has a Const of its own.
+        """Whether two tensors share a name without being the same weight."""
         one_is_text = (expected.constant.dtype is dtypes.STRING) != (actual.constant.dtype is dtypes.STRING)
         if one_is_text and self.plan.expected.model.format != self.plan.actual.model.format:
             return True
-        # A frozen graph names a variable after an op that reads it, and TFLite a kernel after its op: any of them.
+        # A frozen graph and TFLite both name constants after an op that reads them, so a bias may meet a kernel.
         if expected.name.endswith(_FROZEN) != actual.name.endswith(_FROZEN) and expected.elements != actual.elements:
             return True
         # The scales of two kinds of quantization share only their name. The weights that they give are compared.
@@ -88,11 +94,15 @@ class _Namer:
         waiting: dict[Hashable, list[Weight]] = {}
         for weight in reversed(self.plan.unclaimed(self.plan.actual)):
             waiting.setdefault(key(weight), []).append(weight)
-        for weight in self.plan.unclaimed(self.plan.expected) if waiting else ():
-            if (others := waiting.get(key(weight))) and not self.is_coincidence(weight, others[-1]):
+        if not waiting:
+            return
+        for weight in self.plan.unclaimed(self.plan.expected):
+            others = waiting.get(key(weight))
+            if others and not self.is_coincidence(weight, others[-1]):
                 self.link(weight, others.pop())
 
     def where_unique(self, names_of: Callable[[Weight], Iterable[str]]) -> None:
+        """Pairs by the names that exactly one unclaimed weight has on each side."""
         holders: dict[str, tuple[list[Weight], list[Weight]]] = {}
         for side, inventory in enumerate((self.plan.expected, self.plan.actual)):
             for weight in self.plan.unclaimed(inventory):
@@ -113,7 +123,10 @@ class _Namer:
             for weight in self.plan.unclaimed(one):
                 found = other.named(weight.name)
                 if found and weight.name in found.constant.aliases and self.plan.claims_on(found):
-                    self.link(*((weight, found) if one is self.plan.expected else (found, weight)))
+                    if one is self.plan.expected:
+                        self.link(weight, found)
+                    else:
+                        self.link(found, weight)
 
     def copies(self) -> None:
         """onnxruntime quantizes a tied weight twice, as X_quantized and X_Transposed_quantized."""

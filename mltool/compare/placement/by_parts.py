@@ -17,13 +17,16 @@ _FEWEST_ELEMENTS = 4  # Fewer agree by chance.
 
 
 class _Part(NamedTuple):
+    """A slice of a weight along one axis, and the tensor of ACTUAL that holds it."""
+
     extent: range
     form: Form
     target: Weight
 
 
 def _part_of(weight: Weight, axis: int, extent: range) -> Form:
-    third, role = weight.shape[axis] / 3, None
+    third = weight.shape[axis] / 3
+    role = None
     if _HOLDS_QKV.search(weight.name) and len(extent) == third and extent.start % third == 0:
         role = ("query", "key", "value")[extent.start // len(extent)]
     expr = moves.part(weight.stored, axis, extent)
@@ -34,27 +37,39 @@ def place_parts(planner: Planner, *, whole_only: bool) -> None:
     """Unless `whole_only`, some parts are enough. A gap then goes with the one leftover of its size, as a fault."""
     plan = planner.plan
     weights = [weight for weight in plan.unclaimed(plan.expected) if weight.is_distinctive]
-    targets = [target for target in plan.open_targets() if target.is_distinctive] if weights else []
-    targets = [target for target in targets if target.elements >= _FEWEST_ELEMENTS]
+    if not weights:
+        return
+    targets = [each for each in plan.open_targets() if each.is_distinctive and each.elements >= _FEWEST_ELEMENTS]
+    if not targets:
+        return
     index = ValueIndex(plan, planner.verifier.tolerance, targets, lambda target: target.elements, plan.unclaimed_uses)
-    for weight in weights if targets else ():
+    for weight in weights:
         with plan.reading(weight):
-            for axis, size in enumerate(weight.shape):
-                parts = _parts_along(planner, index, weight, axis) if size > 1 else []
-                is_whole = sum(len(part.extent) for part in parts) == size
-                if parts and (is_whole or not whole_only) and not is_uniform(weight.stored):
-                    for part in parts:
-                        planner.accept(part.form, part.target, "value")
-                    _fill_gaps(planner, weight, axis, parts)
-                    break
+            _place_along_some_axis(planner, index, weight, whole_only)
+
+
+def _place_along_some_axis(planner: Planner, index: ValueIndex, weight: Weight, whole_only: bool) -> None:
+    for axis, size in enumerate(weight.shape):
+        if size <= 1:
+            continue
+        parts = _parts_along(planner, index, weight, axis)
+        is_whole = sum(len(part.extent) for part in parts) == size
+        if parts and (is_whole or not whole_only) and not is_uniform(weight.stored):
+            for part in parts:
+                planner.accept(part.form, part.target, "value")
+            _fill_gaps(planner, weight, axis, parts)
+            return
 
 
 def _parts_along(planner: Planner, index: ValueIndex, weight: Weight, axis: int) -> list[_Part]:
-    size, parts, start = weight.shape[axis], [], 0
-    # Past a part that is wrong, the next may start where an equal share would, or after a first row.
+    size = weight.shape[axis]
+    # After a part that is not found, the search goes on at the next half, third or quarter, or after the first row.
     shares = {size * n // count for count in range(2, 5) if size % count == 0 for n in range(1, count)} | {1}
+    parts = []
+    start = 0
     while start < size:
-        if found := _part_from(planner, index, weight, axis, start):
+        found = _part_from(planner, index, weight, axis, start)
+        if found:
             parts.append(found)
             start = found.extent.stop
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from typing import TypeAlias
 
 from mltool.compare.planner import Planner
 from mltool.model.graph import Node
@@ -13,6 +14,7 @@ from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.uses import Use
 
 _MOST_STEPS = 12
+_KeyOf: TypeAlias = Callable[[Inventory, Use], Hashable]  # Equal for uses in the same place. None if it is unknown.
 
 
 def place_numbers(planner: Planner) -> None:
@@ -20,22 +22,30 @@ def place_numbers(planner: Planner) -> None:
     sole = [claim for claim in plan.claims if claim.target.is_parameter and len(plan.claims_on(claim.target)) == 1]
     before = {use.node: claim.target for claim in sole for use in claim.form.uses}
     after = {use.node: claim.target for claim in sole for use in claim.target.uses}
-    keys: list[Callable[[Inventory, Use], Hashable]] = [
-        lambda side, use: _path(side.flow, use, before if side is plan.expected else after)
-    ]
+    anchors = {plan.actual: after, plan.expected: before}  # The nodes that read a placed weight, and its target.
+    keys: list[_KeyOf] = [lambda side, use: _path(side.flow, use, anchors[side])]
     if plan.shares_node_names:
-        keys.append(lambda side, use: (use.node.name, _signature(side.flow, use)) if use.node.name else None)
+        keys.append(_by_node_name)
     paired = {(claim.form.lead, claim.target) for claim in plan.claims}
     for key_of in keys:
         expected, actual = (_numbers_by(side, key_of) for side in (plan.expected, plan.actual))
-        for key, (number, *others) in expected.items():
-            target, *rivals = actual.get(key) or [None]
-            if key and target and not others and not rivals and (number, target) not in paired:
+        for key, numbers in expected.items():
+            targets = actual.get(key, {})
+            if not key or len(numbers) != 1 or len(targets) != 1:
+                continue
+            (number,), (target,) = numbers, targets
+            if (number, target) not in paired:
                 paired.add((number, target))
                 planner.accept(planner.plain(number), target, "place")
 
 
-def _numbers_by(side: Inventory, key_of: Callable[[Inventory, Use], Hashable]) -> dict[Hashable, dict[Weight, None]]:
+def _by_node_name(side: Inventory, use: Use) -> Hashable:
+    if not use.node.name:
+        return None
+    return use.node.name, _signature(side.flow, use)
+
+
+def _numbers_by(side: Inventory, key_of: _KeyOf) -> dict[Hashable, dict[Weight, None]]:
     found: dict[Hashable, dict[Weight, None]] = defaultdict(dict)
     for weight in side.weights:
         if weight.elements == 1 and weight.holds_reals and not weight.is_variable:
@@ -47,7 +57,9 @@ def _numbers_by(side: Inventory, key_of: Callable[[Inventory, Use], Hashable]) -
 def _word(flow: Flow, node: Node) -> str:
     """Arithmetic has one word in all formats."""
     behaviour = flow.behaviour(node)
-    return behaviour.symbol if isinstance(behaviour, Arithmetic) else node.op.lower().replace("_", "")
+    if isinstance(behaviour, Arithmetic):
+        return behaviour.symbol
+    return node.op.lower().replace("_", "")
 
 
 def _signature(flow: Flow, use: Use) -> Hashable:
@@ -56,10 +68,13 @@ def _signature(flow: Flow, use: Use) -> Hashable:
     following = {
         _word(flow, each.node) for each in flow.readings.get(use.node, ()) if not flow.reads_only_the_shape(each)
     }
-    return word, None if word in ("+", "*") else use.position, frozenset(following)
+    if word in ("+", "*"):
+        return word, None, frozenset(following)  # The order of its operands means nothing.
+    return word, use.position, frozenset(following)
 
 
 def _path(flow: Flow, use: Use, anchors: dict[Node, Weight]) -> Hashable:
+    """The ops on the way back from a use to the nearest anchor or input."""
     node = use.node
     steps: list[Hashable] = []
     for _ in range(_MOST_STEPS):

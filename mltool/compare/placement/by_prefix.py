@@ -6,6 +6,7 @@ Where one side has flat names, such as `fc_weight` for `fc.weight`, a second vot
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
@@ -20,7 +21,7 @@ _Pairs: TypeAlias = list[tuple[Weight, Weight]]
 _Words: TypeAlias = Callable[[Weight], Iterator[Scope]]  # Those of each name that a weight has.
 
 _MOST_CANDIDATES = 8
-_SAMPLED = 12
+_SAMPLED = 12  # Of the pairs that vote for two prefixes, so many have their values compared.
 _ENOUGH_WITHOUT_VALUES = 3  # As after training, where no tensor is what it was.
 # What torch.compile, activation checkpointing and FSDP put into the names of a layer that they wrap.
 _WRAPPERS = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module"}
@@ -46,7 +47,7 @@ def _has_flat_names(inventory: Inventory) -> bool:
 
 
 def _without_inner_wrappers(words: Scope) -> Scope:
-    """One that follows a layer's number cannot be voted away as a prefix."""
+    """Drops the wrapper in `layers.3._orig_mod.fc`. One before the first number is a prefix, and left to the vote."""
     number = next((at for at, word in enumerate(words) if word.isdigit()), len(words))
     return (*words[:number], *(word for word in words[number:] if word not in _WRAPPERS))
 
@@ -68,12 +69,13 @@ def _candidates(
     for target in actual:
         for words in words_of(target):
             start = next((start for start in range(len(words)) if words[start:] in by_end), 0)
-            if len(sources := by_end.get(words[start:], [])) <= _MOST_CANDIDATES:
-                for prefix, weight in sources:
-                    if weight.elements == target.elements or (
-                        weight.is_variable and weight.holds_reals and target.holds_reals
-                    ):
-                        found[prefix, words[:start]].append((weight, target))
+            sources = by_end.get(words[start:], [])
+            if len(sources) > _MOST_CANDIDATES:
+                continue
+            for prefix, weight in sources:
+                is_same_size = weight.elements == target.elements
+                if is_same_size or (weight.is_variable and weight.holds_reals and target.holds_reals):
+                    found[prefix, words[:start]].append((weight, target))
     return found
 
 
@@ -100,8 +102,9 @@ def _place_by_vote(planner: Planner, words_of: _Words) -> None:
         if is_replaced and any(word.isdigit() for word in before + after):
             continue  # Layer 3 does not become layer 17.
         share = _share_that_agrees(planner, pairs)
-        is_borne_out = share > 0.5 if is_replaced else share > 0 or len(pairs) >= _ENOUGH_WITHOUT_VALUES
-        if is_borne_out:
+        if is_replaced and share <= 0.5:
+            continue  # `encoder.` and `decoder.` may be two modules, so most values must agree.
+        if share > 0 or len(pairs) >= _ENOUGH_WITHOUT_VALUES:
             ranked.append(((share * len(pairs), len(pairs)), (before, after), pairs))
     for _, prefixes, pairs in sorted(ranked, key=lambda each: each[0], reverse=True):
         # Where one prefix replaced another, and each pair had a rival, only the values say which became which.
@@ -109,8 +112,11 @@ def _place_by_vote(planner: Planner, words_of: _Words) -> None:
         placed: set[Weight] = set()
         for weight, target in dict.fromkeys(pairs):
             if _is_free(planner, weight, target, placed):
-                plan.prefixes.update([] if is_a_choice else [prefixes])
-                planner.accept(planner.plain(weight), target, "choice" if is_a_choice else "name")
+                if is_a_choice:
+                    planner.accept(planner.plain(weight), target, "choice")
+                else:
+                    plan.prefixes.add(prefixes)
+                    planner.accept(planner.plain(weight), target, "name")
                 placed.update((weight, target))
         if placed and not is_a_choice:
             _place_single_words(planner, prefixes, words_of)
@@ -118,19 +124,21 @@ def _place_by_vote(planner: Planner, words_of: _Words) -> None:
 
 def _place_single_words(planner: Planner, prefixes: tuple[Scope, Scope], words_of: _Words) -> None:
     """A name such as `cls_token` is too short to vote, but goes with the prefixes that the others have chosen."""
-    plan, sides = planner.plan, []
+    plan = planner.plan
+    sides = []
     for inventory, prefix in zip((plan.expected, plan.actual), prefixes, strict=True):
         named = ((words, weight) for weight in plan.unclaimed(inventory) for words in words_of(weight))
         sides.append({words[-1]: weight for words, weight in named if words and words[:-1] == prefix})
-    for word, weight in sides[0].items():
-        target = sides[1].get(word)
+    expected, actual = sides
+    for word, weight in expected.items():
+        target = actual.get(word)
         is_alike = target and weight.is_variable and weight.elements == target.elements
         if target and is_alike and _is_free(planner, weight, target, set()):
             planner.accept(planner.plain(weight), target, "name")
 
 
 def _is_free(planner: Planner, weight: Weight, target: Weight, placed: set[Weight]) -> bool:
-    """A tie has several names under one prefix, and is held against the tensor that has each of them."""
+    """Whether neither has a claim. A tied weight that this vote has `placed` may have one for each of its names."""
     claimed = [each for each in (weight, target) if planner.plan.claims_on(each)]
     return len(claimed) < 2 and all(each in placed and each.constant.aliases for each in claimed)
 
@@ -158,7 +166,8 @@ def _of_released_versions(
 
 
 def _share_that_agrees(planner: Planner, pairs: _Pairs) -> float:
-    sampled, count = pairs[:: -(-len(pairs) // _SAMPLED)], 0
+    sampled = pairs[:: math.ceil(len(pairs) / _SAMPLED)]
+    count = 0
     for weight, target in sampled:
         with planner.plan.reading(weight):
             count += not planner.verifier.error(planner.plain(weight), target)

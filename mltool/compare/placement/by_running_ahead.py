@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mltool.arrays.boxes import Shape
@@ -40,13 +40,19 @@ class _Result(NamedTuple):
 def place_results(planner: Planner) -> None:
     plan = planner.plan
     inputs = list(itertools.islice(filter(_is_a_learned_input, plan.expected.weights), _MOST_INPUTS))
-    left = [each for each in plan.unclaimed(plan.actual) if inputs and each.is_distinctive and not each.is_table]
+    if not inputs:
+        return
+    left = [each for each in plan.unclaimed(plan.actual) if each.is_distinctive and not each.is_table]
+    if not left:
+        return
     index = ValueIndex(plan, planner.verifier.tolerance, left, lambda _: None, lambda each: not plan.claims_on(each))
-    for source in inputs if left else ():
+    for source in inputs:
         with plan.reading(source):
             for results in _results_of(source):
                 found = [list(_holders(planner, index, source, result)) for result in results]
-                for form, target in itertools.chain(*found) if all(found) else ():
+                if not all(found):
+                    continue
+                for form, target in itertools.chain(*found):
                     planner.accept(form, target, "value")
 
 
@@ -72,8 +78,11 @@ def _results_of(source: Weight) -> Iterator[list[_Result]]:
             yield [_Result(rows, norm)]
         for kernel, bias, weights in _dense_layers(source.inventory, table.shape[1]):
             product = matmul(rows, moves.transpose(kernel))
-            if source not in weights:
-                yield [_Result(combine("+", product, bias) if bias else product, (*norm, *weights))]
+            if source in weights:
+                continue
+            if bias:
+                product = combine("+", product, bias)
+            yield [_Result(product, (*norm, *weights))]
 
 
 def _normalized(source: Weight, table: Expr) -> Iterator[_Result]:
@@ -98,14 +107,18 @@ def _dense_layers(inventory: Inventory, inputs: int) -> Iterator[tuple[Expr, Exp
         weights = (kernel, bias) if bias else (kernel,)
         if not all(map(_is_usable, weights)) or (bias and bias.shape != kernel.shape[:1]):
             continue
-        count = 3 if _HOLDS_QKV.search(kernel.name) and kernel.shape[0] % 3 == 0 else 1
-        biases = moves.split(bias.stored, 0, count) if bias else [None] * count
+        count = 1
+        if _HOLDS_QKV.search(kernel.name) and kernel.shape[0] % 3 == 0:
+            count = 3
+        biases: Sequence[Expr | None] = [None] * count
+        if bias:
+            biases = moves.split(bias.stored, 0, count)
         for own_kernel, own_bias in zip(moves.split(kernel.stored, 0, count), biases, strict=True):
             yield own_kernel, own_bias, weights
 
 
 def _holders(planner: Planner, index: ValueIndex, source: Weight, result: _Result) -> Iterator[tuple[Form, Weight]]:
-    """The first element is the same in each layout."""
+    """The leftovers that hold a result. They are found by its first element, which no layout moves."""
     for target in itertools.islice(index.near(None, corners(result.rows).only_first()), _MOST_TRIES):
         for expr in _laid_out(result.rows, target.shape):
             form = Form(expr, source, result.weights, "computed ahead", doubt=_DOUBT, may_drop=True, is_laid_out=True)

@@ -19,6 +19,7 @@ def _index(planner: Planner, is_open: Callable[[Weight], object]) -> ValueIndex:
 
 
 def _proposed(planner: Planner, index: ValueIndex, form: Form, variants: Iterable[Form]) -> Iterator[Weight]:
+    """The targets whose corners fit one of the variants, each once."""
     seen = set()
     keys = list(filter(index.__contains__, size_keys(form)))
     for expr, _ in itertools.groupby(variant.expr for variant in variants):
@@ -29,7 +30,8 @@ def _proposed(planner: Planner, index: ValueIndex, form: Form, variants: Iterabl
             else:
                 found = index.near(key, corners(expr).only_first())  # It is padded.
             for target in found:
-                # Ones and zeros fit too many places for a contradiction to mean anything.
+                # A scale found as a bias is worth a claim, which the audits then fault. Ones and zeros are not,
+                # since they fit there by chance.
                 if target not in seen and not (parts_conflict(form, target) and is_uniform(expr)):
                     seen.add(target)
                     yield target
@@ -38,32 +40,37 @@ def _proposed(planner: Planner, index: ValueIndex, form: Form, variants: Iterabl
 def place_by_value(planner: Planner, forms: Sequence[Form]) -> None:
     plan = planner.plan
     forms = [form for form in forms if form.expr.elements > 1 and plan.is_open(form)]
-    # Targets that have no claim go first, so that none is left over because its equal was shared.
-    for is_open in (lambda target: not plan.claims_on(target), plan.unclaimed_uses) if forms else ():
+    if not forms:
+        return
+    # Targets without a claim go first. Else two equal weights could share one target, and leave its twin over.
+    for is_open in (lambda target: not plan.claims_on(target), plan.unclaimed_uses):
         index = _index(planner, is_open)
         for with_folds in (False, True):
             for form in forms:
                 if plan.is_open(form) and any(key in index for key in size_keys(form)):
                     with plan.reading(form.lead):
                         variants = planner.folds_of(form) if with_folds else [form]
-                        any(
-                            planner.offer(form, target, "value") for target in _proposed(planner, index, form, variants)
-                        )
+                        for target in _proposed(planner, index, form, variants):
+                            if planner.offer(form, target, "value"):
+                                break
 
 
 def place_copies(planner: Planner) -> None:
     """What is left in ACTUAL may be a weight that is stored again, as a tied embedding is for the output layer."""
     plan = planner.plan
     index = _index(planner, lambda target: not plan.claims_on(target))
-    claimed = [planner.plain(claim.form.lead) if claim.placed_by == "map" else claim.form for claim in plan.claims]
+    claimed = []
+    for claim in plan.claims:
+        if claim.placed_by == "map":
+            claimed.append(planner.plain(claim.form.lead))  # A map's formula is only for the target that it names.
+        else:
+            claimed.append(claim.form)
     computed = [form for form in planner.derived if form.stated_uses and plan.is_kept(form.lead)]
     for form in dict.fromkeys([*claimed, *computed]):
         if form.expr.elements > 1 and form.lead.is_parameter and any(key in index for key in size_keys(form)):
             with plan.reading(form.lead):
                 for target in list(_proposed(planner, index, form, [form])):
-                    if (
-                        not is_uniform(form.expr)
-                        and planner.fits(form, target)
-                        and planner.verifier.holds(form, target)
-                    ):
+                    if is_uniform(form.expr):
+                        continue
+                    if planner.fits(form, target) and planner.verifier.holds(form, target):
                         planner.accept(form, target, "copy")

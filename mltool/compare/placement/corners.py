@@ -20,8 +20,9 @@ from mltool.support.lazy import Array, np
 from mltool.tensors.statistics import extremes
 from mltool.weights.inventory import Weight
 
-_FEW = 2
-_SEVERAL = 4
+_MOST_WITHOUT_RANGES = 2  # With more candidates than this, their minima and maxima are read to rule some out.
+_MOST_WITHOUT_PATCHES = 4  # With more left than this, a patch of each is read too.
+_ANY_SLACK = 1e300  # With it, every number fits.
 
 
 class Corners(NamedTuple):
@@ -43,7 +44,7 @@ class Corners(NamedTuple):
         return np.asarray(first & last)
 
     def only_first(self) -> Corners:
-        return self._replace(last_slack=1e300)
+        return self._replace(last_slack=_ANY_SLACK)
 
 
 def _tolerated(value: float, slack: float | Array, tolerance: Tolerance) -> float | Array:
@@ -52,9 +53,8 @@ def _tolerated(value: float, slack: float | Array, tolerance: Tolerance) -> floa
 
 
 def corners(expr: Expr) -> Corners:
-    (first, first_slack), (last, last_slack) = (
-        _element(expr, index) for index in ((0,) * len(expr.shape), tuple(size - 1 for size in expr.shape))
-    )
+    first, first_slack = _element(expr, (0,) * len(expr.shape))
+    last, last_slack = _element(expr, tuple(size - 1 for size in expr.shape))
     return Corners(first, last, first_slack, last_slack)
 
 
@@ -62,15 +62,24 @@ def _element(expr: Expr, index: Shape) -> tuple[float, float]:
     with np.errstate(all="ignore"):
         found = expr.numbers(tuple(range(at, at + 1) for at in index))
     value = float(found.values.real.item())
-    terms, step = (0.0 if each is None else float(each.item()) for each in (found.terms, found.step))
+    terms = step = 0.0
+    if found.terms is not None:
+        terms = float(found.terms.item())
+    if found.step is not None:
+        step = float(found.step.item())
     return _with_slack(expr, value, terms, step)
 
 
 def _with_slack(expr: Expr, value: float, terms: float, step: float) -> tuple[float, float]:
-    if not abs(value) < LEAST_MASK:
-        # A mask may have been lowered, so all that is large counts as one number.
-        return (0.0 if math.isnan(value) else math.copysign(LEAST_MASK, value)), LEAST_MASK / 100
-    dtype = dtype_of(expr) if dtype_of(expr).kind == "float" else dtypes.FLOAT32
+    """The value, and how far casts, arithmetic on `terms` of that size, and a quantization `step` may move it."""
+    if math.isnan(value):
+        return 0.0, LEAST_MASK / 100
+    if abs(value) >= LEAST_MASK:
+        # A converter may shrink an attention mask's -3e38 to fit float16, so all that is large counts as one number.
+        return math.copysign(LEAST_MASK, value), LEAST_MASK / 100
+    dtype = dtype_of(expr)
+    if dtype.kind != "float":
+        dtype = dtypes.FLOAT32
     floor = FLOAT16_FLOOR if dtype is dtypes.FLOAT16 else dtype.float_info.smallest_subnormal
     relative = 2 * dtype.float_info.eps + 2 * FLOAT32_ERROR
     return value, floor + 1.01 * step + relative * max(abs(value), terms)
@@ -128,7 +137,7 @@ class ValueIndex:
 
 
 class _Group:
-    """The tensors of one key."""
+    """The tensors of one key, sorted by their first element. Its arrays have a column for each."""
 
     def __init__(self, plan: Plan, weights: list[Weight]) -> None:
         self._plan = plan
@@ -140,8 +149,8 @@ class _Group:
         self.weights = [weight for _, weight in readable]
         self.open = np.ones(len(readable), bool)
         self._corners = np.array([numbers for numbers, _ in readable], np.float64).reshape(-1, 4).T.copy()
-        self._ranges = np.full(self._corners.shape, np.nan)
-        self._widest = float(self._corners[2].max(initial=0))
+        self._ranges = np.full(self._corners.shape, np.nan)  # The `_ends` of each, or NaN until they are needed.
+        self._widest = float(self._corners[2].max(initial=0))  # The largest `first_slack`.
 
     @cached_property
     def _patches(self) -> Patches:
@@ -153,7 +162,7 @@ class _Group:
         high = int(np.searchsorted(self._corners[0], wanted.first + reach, "right"))
         found = low + np.flatnonzero(self.open[low:high] & wanted.may_equal(self._corners[:, low:high], tolerance))
         distance = abs(self._corners[0, found] - wanted.first) + abs(self._corners[1, found] - wanted.last)
-        if whole and len(found) > _FEW:
+        if whole and len(found) > _MOST_WITHOUT_RANGES:
             for index in found[np.isnan(self._ranges[0, found])].tolist():
                 with self._plan.reading(self.weights[index]):
                     self._ranges[:, index] = _ends(self.weights[index].stored)
@@ -161,7 +170,7 @@ class _Group:
             distance += abs(ranges[0] - own.first) + abs(ranges[1] - own.last)
             fits = own.may_equal(ranges, tolerance)
             found, distance = found[fits], distance[fits]
-            if len(found) > _SEVERAL and own.first != own.last:
+            if len(found) > _MOST_WITHOUT_PATCHES and own.first != own.last:
                 gaps = self._patches.gaps(whole, found)
                 distance += gaps
                 # A tolerance for the whole tensor sets no bound on one element.

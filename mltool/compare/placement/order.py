@@ -23,18 +23,24 @@ def place_the_rest(planner: Planner) -> None:
     named = [claim for claim in plan.claims if claim.placed_by == "name" and claim.form.lead.is_parameter]
     for claim in sorted(named, key=lambda claim: not claim.form.is_kernel):
         planner.reconsider(claim)
+
+    # Kernels, with what was folded into them.
     kernels = [form for form in planner.open_forms() if form.is_kernel]
     place_by_context(planner, kernels)
     place_kernels_by_biases(planner)
     place_by_value(planner, kernels)
     planner.settle_failures()
     place_biases_by_kernels(planner)
+
+    # Whatever else is stored whole.
     place_by_context(planner, planner.open_forms())
     place_kernels_by_biases(planner)
     place_biases_by_kernels(planner)
     place_by_value(planner, planner.open_forms())
     if any(target.is_distinctive for target in plan.unclaimed(plan.actual)):
         place_copies(planner)
+
+    # What an exporter cut up or computed ahead.
     place_parts(planner, whole_only=True)
     place_repeats(planner)
     place_spread_buckets(planner)
@@ -43,9 +49,12 @@ def place_the_rest(planner: Planner) -> None:
     place_parts(planner, whole_only=False)
     place_results(planner)
     place_learned_numbers(planner)
+
+    # Pairs whose values disagree, so that they are reported as different and not as missing and extra.
     place_by_hints(planner)
     place_by_likeness(planner)
     planner.settle_failures()
     place_biases_by_kernels(planner)
     planner.settle_failures()
-    place_numbers(planner)
+
+    place_numbers(planner)  # It goes by where the placed weights are read.

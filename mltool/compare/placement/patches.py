@@ -17,7 +17,7 @@ _ELEMENTS = 64
 
 
 class Patches:
-    """Those of some weights. Each is read once, when it is first needed."""
+    """A patch from the middle of each of some weights. Each is read once, when it is first needed."""
 
     def __init__(self, plan: Plan, weights: Sequence[Weight]) -> None:
         self._plan, self._weights = plan, weights

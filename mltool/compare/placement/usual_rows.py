@@ -17,7 +17,7 @@ _USUAL_MAX_DISTANCE = 128
 
 
 def are_usual(table: Weight, rows: int, indices: list[int]) -> bool:
-    """The indices may hold the pattern once for each example of a batch."""
+    """Whether the architecture looks up just these rows. They may be repeated for each example of a batch."""
     patterns = (each.reshape(-1).tolist() for each in _patterns(table, rows, indices) if each.size <= len(indices))
     return any(indices == pattern * (len(indices) // len(pattern)) for pattern in patterns)
 
@@ -102,8 +102,11 @@ def _buckets(table: Weight, rows: int, count: int) -> Iterator[Array]:
         return
     for length in (each for each in range(2, math.isqrt(count) + 1) if count % each**2 == 0):
         ahead = np.arange(length) - np.arange(length)[:, None]
-        distance = abs(ahead) if looks_ahead else np.maximum(-ahead, 0)
-        yield _bucket_of(distance, buckets, farthest) + buckets * (looks_ahead & (ahead > 0))
+        if looks_ahead:
+            # The second half of the rows is for the keys after the query.
+            yield _bucket_of(abs(ahead), buckets, farthest) + buckets * (ahead > 0)
+        else:
+            yield _bucket_of(np.maximum(-ahead, 0), buckets, farthest)
 
 
 def _bucket_of(distance: Array, buckets: int, farthest: int) -> Array:

@@ -1,6 +1,7 @@
-"""What converters make of weights. Each rule is a file with its formula on top; it proposes forms, and never writes.
+"""What converters make of weights. Each rule is a file with its formula on top. It proposes `Form`s, and accepts none.
 
-A rule of FORMS gives tensors that stand on their own. A rule of FOLDS gives what else may have become of one of those.
+A rule of FORMS gives tensors that stand on their own, such as query, key and value joined. A rule of FOLDS takes one
+form and gives it with something folded in, such as a batch norm. Those that fold into a kernel use `folding.Layer`.
 """
 
 from __future__ import annotations

@@ -26,33 +26,39 @@ def folds(plan: Plan, form: Form) -> list[Form]:
 
 
 def _at(root: Form, use: Use) -> Iterator[Form]:
-    inventory, form = root.lead.inventory, root.as_read
+    """The folds at one use: with the nearest 0, 1, 2, ... steps before the op, and the nearest 0, 1, 2, ... after."""
+    inventory = root.lead.inventory
+    form = root.as_read
     before, after = steps_before(inventory, use), steps_after(inventory, use)
     axes = next((each.axes for each in form.kernel_uses if each.place == use.place), None)
     if axes is None or not use.linear or not (before or after or _has_factors(use)):
         return
-    own = [inventory.evaluator.at(use.node, position) for position in use.linear.biases if use.node.input(position)]
-    if not all(own):
-        return
-    places = frozenset([use.place]) if root.places is None else root.places
+    biases = [inventory.evaluator.at(use.node, position) for position in use.linear.biases if use.node.input(position)]
+    if not all(biases):
+        return  # One of the op's own biases is no constant.
+    places = root.places
+    if places is None:
+        places = frozenset([use.place])
     layer = Layer(form, form.expr, None, kernel_places=places)
     if use.linear.alpha != 1:
         layer = layer.after(Term("*", Number(use.linear.alpha), ()), [()])
-    for bias in (Term.of("+", found, inventory) for found in own if found):
+    for bias in (Term.of("+", found, inventory) for found in biases if found):
         if use.linear.beta != 1:
             bias = bias._replace(expr=combine("*", bias.expr, use.linear.beta))
         layer = replace(layer.after(bias, ()), is_folded=_has_factors(use))
     letters = "".join(letter for letter, _ in axes)
     with suppress(FormulaError):
         for count in range(len(before) + 1):
-            if count and not before[count - 1].only_scales and _sees_padding(form, use, letters):
-                break  # The zeros around the input were never shifted.
             if count:
-                layer = layer.before(before[count - 1], letters)
+                step = before[count - 1]
+                if not step.only_scales and _sees_padding(form, use, letters):
+                    break  # In the bias, the shift would also apply to the zeros that pad the input.
+                layer = layer.before(step, letters)
             yield from _with_steps_after(layer, before[:count], after, letters)
 
 
 def _has_factors(use: Use) -> bool:
+    """As a Gemm has with its alpha and beta."""
     return bool(use.linear and (use.linear.alpha, use.linear.beta) != (1, 1))
 
 
@@ -67,8 +73,9 @@ def _sees_padding(form: Form, use: Use, letters: str) -> bool:
 def _with_steps_after(layer: Layer, before: Sequence[Step], after: Sequence[Step], letters: str) -> Iterator[Form]:
     with suppress(FormulaError):
         for count in range(len(after) + 1):
-            for term in after[count - 1].terms if count else ():
-                layer = layer.after(term, channel_axes(layer.kernel.shape, term.expr.elements, letters)[:1])
+            if count:
+                for term in after[count - 1].terms:
+                    layer = layer.after(term, channel_axes(layer.kernel.shape, term.expr.elements, letters)[:1])
             if layer.is_folded:
                 folded = [*before, *after[:count]]
                 note = next((step.note for step in folded if step.is_norm), "folded with the arithmetic around it")
@@ -76,7 +83,7 @@ def _with_steps_after(layer: Layer, before: Sequence[Step], after: Sequence[Step
 
 
 def _keeps_none(before: Sequence[Step], after: Sequence[Step], target: Weight) -> bool:
-    """A step that is folded in and still done is done twice."""
+    """Whether ACTUAL's graph has dropped all these steps. One that is folded in and still done is done twice."""
     for use in target.kernel_uses:
         if _has_factors(use):
             return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from mltool.compare.claims import Form, any_target, merged
@@ -23,27 +23,33 @@ def forms(plan: Plan) -> list[Form]:
 def _read_at(inventory: Inventory, reading: Reading) -> Iterator[Form]:
     node, position, via = reading
     found = inventory.evaluator.at(node, position)
-    weights = [weight for weight in inventory.weights_in(found.expr) if weight.is_parameter] if found else []
+    if not found:
+        return
+    weights = [weight for weight in inventory.weights_in(found.expr) if weight.is_parameter]
     value = node.input(position)
-    if not found or not weights or value is None:
+    if not weights or value is None:
         return
     use = Use(node, position, via, inventory.flow.behaviour(node), tuple(range(len(found.expr.shape))), False)
     if use.is_setting:
         return
     lead = max(weights, key=lambda weight: (weight.elements, weight.part == use.part))
     labels = [*inventory.labels_of([inventory.flow.origin(value).node, *via, node]), *lead.own_names]
+    suits: Callable[[Weight], bool] = any_target
+    if found.expr.is_computed:
+        suits = partial(_is_not_computed_again, lead)
     yield Form(
         found.expr,
         lead,
         tuple(weight for weight in weights if weight is not lead),
         "computed ahead",
         found.places,
-        suits=partial(_is_not_computed_again, lead) if found.expr.is_computed else any_target,
+        suits=suits,
         stated_uses=[use],
         stated_labels=labels,
     )
 
 
 def _is_not_computed_again(lead: Weight, target: Weight) -> bool:
+    """If EXPECTED takes exp(w) and ACTUAL still has that Exp, the target must hold w and not the result."""
     before, after = ({use.node.op for use in each.uses if use.is_inner} for each in (lead, target))
     return not before & after

@@ -13,15 +13,18 @@ from mltool.model.semantics import scope_of
 from mltool.weights.inventory import Weight
 from mltool.weights.names import role_in
 
-_NAME = re.compile(r"((?:.*\.)?\w*experts)\.([0-9]{1,6})\.(.+)")
+_NAME = re.compile(r"(?P<module>(?:.*\.)?\w*experts)\.(?P<number>[0-9]{1,6})\.(?P<word>.+)")
 
 
 def forms(plan: Plan) -> Iterator[Form]:
     modules: dict[str, dict[str, dict[int, Weight]]] = defaultdict(lambda: defaultdict(dict))
     for weight in plan.unclaimed(plan.expected):
-        if "experts." in weight.name and weight.shape and (found := _NAME.fullmatch(weight.name[-1000:])):
-            modules[found[1]][found[3]][int(found[2])] = weight
+        if "experts." in weight.name and weight.shape:
+            name = _NAME.fullmatch(weight.name[-1000:])
+            if name:
+                modules[name["module"]][name["word"]][int(name["number"])] = weight
     for module, by_word in modules.items():
+        # A row has one tensor of each expert. It can be stacked if no number is skipped and all have one shape.
         rows = {word: [found[n] for n in sorted(found)] for word, found in by_word.items() if max(found) < len(found)}
         rows = {word: row for word, row in rows.items() if len({weight.shape for weight in row}) == 1}
         by_role = {role_in(scope_of(word)): row for word, row in rows.items() if word.endswith(".weight")}

@@ -15,7 +15,9 @@ from mltool.weights.evaluation import Place
 from mltool.weights.inventory import Weight
 from mltool.weights.steps import Step, Term
 
-_IN_GROUPS = (-1,)  # In place of axes: a transposed convolution's channels, which run along its first two in part.
+# It stands in place of axes. A transposed convolution in groups has a kernel of [in, out / groups, ...], so its output
+# channels run along the second axis and along the groups within the first.
+_IN_GROUPS = (-1,)
 
 
 def channel_axes(shape: Shape, channels: int, letters: str | None) -> list[Shape]:
@@ -25,10 +27,13 @@ def channel_axes(shape: Shape, channels: int, letters: str | None) -> list[Shape
         return [()]
     if letters:
         options = [tuple(axis for axis, letter in enumerate(letters) if letter == "O")]
+        may_have_groups = letters.startswith("IOS")
     else:
-        options = [(0,), (last,), (1,), (last - 1,)] + [(last - 1, last)] * (last > 2)  # Two for a depthwise kernel.
+        options = [(0,), (last,), (1,), (last - 1,)]
+        if last > 2:
+            options.append((last - 1, last))  # A depthwise kernel of [..., channels, multiplier].
+        may_have_groups = last > 1
     ways = [axes for axes in dict.fromkeys(options) if math.prod(shape[axis] for axis in axes) == channels]
-    may_have_groups = letters.startswith("IOS") if letters else last > 1
     if may_have_groups and channels > shape[1] and channels % shape[1] == 0 and shape[0] * shape[1] % channels == 0:
         ways.append(_IN_GROUPS)
     return ways
@@ -42,7 +47,9 @@ def _scaled(kernel: Expr, term: Term, axes: Shape) -> Expr:
 
 
 def _vector(expr: Expr) -> Expr:
-    return moves.reshape(expr, (-1,) if expr.elements > 1 or expr.shape else ())
+    if expr.elements > 1 or expr.shape:
+        return moves.reshape(expr, (-1,))
+    return moves.reshape(expr, ())
 
 
 @dataclass(frozen=True)
@@ -60,15 +67,19 @@ class Layer:
     is_folded: bool = False  # It is more than the kernel and one bias as they are.
 
     def _with_scale(self, term: Term, kernel: Expr) -> Layer:
-        places = None if self.kernel_places is None else self.kernel_places | term.places
+        places = self.kernel_places
+        if places is not None:
+            places |= term.places
         weights = self.kernel_weights + term.weights
         return replace(self, kernel=kernel, kernel_weights=weights, kernel_places=places, is_folded=True)
 
     def _with_shift(self, term: Term, shift: Expr) -> Layer:
         if self.bias is not None:
             bias = combine(term.symbol, self.bias, shift)
+        elif term.symbol == "+":
+            bias = shift
         else:
-            bias = shift if term.symbol == "+" else Applied("-", shift)
+            bias = Applied("-", shift)
         return replace(
             self,
             bias=bias,
@@ -83,9 +94,12 @@ class Layer:
             return self._with_shift(term, _vector(term.expr))
         if not ways:
             raise FormulaError("it does not run along the channels")
-        scaled = self._with_scale(term, _scaled(self.kernel, term, ways[0]))
+        axes = ways[0]
+        scaled = self._with_scale(term, _scaled(self.kernel, term, axes))
         bias = self.bias and combine(term.symbol, self.bias, _vector(term.expr))
-        return replace(scaled, bias=bias, output_axes=() if ways[0] == _IN_GROUPS else ways[0] or self.output_axes)
+        if axes == _IN_GROUPS:
+            return replace(scaled, bias=bias, output_axes=())
+        return replace(scaled, bias=bias, output_axes=axes or self.output_axes)  # A single number has no axes.
 
     def before(self, step: Step, letters: str) -> Layer:
         """With a step that is applied to the input."""
@@ -109,11 +123,12 @@ class Layer:
     def form(self, note: str, suits: Callable[[Weight], bool]) -> Form:
         root = self.root
         others = [each for each in dict.fromkeys(root.others + self.kernel_weights) if each is not root.lead]
+        kernel_note = root.note if self.kernel is root.expr else note
         kernel = replace(
             root,
             expr=self.kernel,
             others=tuple(others),
-            note=note if self.kernel is not root.expr else root.note,
+            note=kernel_note,
             places=self.kernel_places,
             suits=lambda target: root.suits(target) and suits(target),
             output_axes=self.output_axes,
@@ -125,17 +140,25 @@ class Layer:
         weights = [each for each in dict.fromkeys(self.bias_weights) if each not in kernel.weights]
         if self.bias is None:
             return None
-        # Of a layer's own bias, a shift and a mean, the first gives its name to the result.
-        lead = next((each for each in weights if each.bias_of), None) or next(
-            (each for each in weights if each.part != "mean"), weights[0] if weights else kernel.lead
-        )
+        lead = _lead_of_a_bias(weights) or kernel.lead
         places = None if self.kernel_places is None else self.bias_places
         others = tuple(each for each in weights if each is not lead)
         return Form(self.bias, lead, others, note, places, stated_part="bias")
 
 
+def _lead_of_a_bias(weights: Sequence[Weight]) -> Weight | None:
+    """The one that gives its name to a folded bias: the layer's own bias, else a norm's shift, else its mean."""
+    for weight in weights:
+        if weight.bias_of:
+            return weight
+    for weight in weights:
+        if weight.part != "mean":
+            return weight
+    return next(iter(weights), None)
+
+
 def _input_axes(shape: Shape, channels: int, letters: str) -> Shape:
-    """A depthwise kernel has no axis for its input's channels but that of its output's."""
+    """Those along which the input's channels lie. In a depthwise kernel, that is the axis of the outputs."""
     if channels == 1:
         return ()
     inputs = tuple(axis for axis, letter in enumerate(letters) if letter == "I")

@@ -16,13 +16,21 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
     symbol = agreed(map(_symbol_before, form.uses))
     if symbol not in ("/", "-") or not form.lead.stored.dtype.is_real:
         return
-    part: Part = "scale" if symbol == "/" else "bias"
-    expr = combine("/", 1, form.expr) if symbol == "/" else Applied("-", form.expr)
+    part: Part
+    if symbol == "/":
+        part = "scale"
+        expr = combine("/", 1, form.expr)
+    else:
+        part = "bias"
+        expr = Applied("-", form.expr)
     yield replace(
         form, expr=expr, note="its inverse", stated_part=part, suits=lambda target: target.stated_part == part
     )
 
 
 def _symbol_before(use: Use) -> str | None:
+    """The `/` of `x / c`, where the constant is the right operand."""
     behaviour = use.behaviour
-    return behaviour.symbol if isinstance(behaviour, Arithmetic) and use.position == behaviour.operands[1] else None
+    if isinstance(behaviour, Arithmetic) and use.position == behaviour.operands[1]:
+        return behaviour.symbol
+    return None

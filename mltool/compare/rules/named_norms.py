@@ -26,19 +26,22 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
         return
     if not form.lead.stored.dtype.is_real:
         return
-    batch_norms, scales = (_nearest(plan, form, are_batch_norms) for are_batch_norms in (True, False))
+    batch_norms = _nearest(plan, form, are_batch_norms=True)
+    scales = _nearest(plan, form, are_batch_norms=False)
     for norm in _untaken(plan, batch_norms):
         for epsilon in plan.epsilons_of(norm.scope):
             yield from _folded(plan, form, norm, epsilon, batch_norms)
     for scale in _untaken(plan, scales):
         yield from _folded(plan, form, scale, plan.epsilons_of(scale.scope)[0], scales)
     for scale, norm in itertools.product(_untaken(plan, scales[:2]), _untaken(plan, batch_norms[:2])):
-        for epsilon in plan.epsilons_of(norm.scope) if scale.channels == norm.channels else ():
+        if scale.channels != norm.channels:
+            continue
+        for epsilon in plan.epsilons_of(norm.scope):
             yield from _folded(plan, form, norm, epsilon, batch_norms, scale)
 
 
 def _untaken(plan: Plan, norms: list[NamedNorm]) -> Iterator[NamedNorm]:
-    """What another kernel has taken meanwhile is still a rival, but no longer worth a formula."""
+    """Skips those that another kernel has taken meanwhile. They stay in the list, since they still count as rivals."""
     return (norm for norm in norms if not any(map(plan.is_kept, norm.weights)))
 
 
@@ -52,9 +55,10 @@ def _nearest(plan: Plan, form: Form, are_batch_norms: bool) -> list[NamedNorm]:
         found = sorted(
             (norm for norm in fitting if not _is_named(plan, norm)), key=lambda norm: norm.distance_from(scope)
         )
+        if found and found[0].is_in_a_sequence_with(scope):
+            return found[:1]  # In a Sequential, only the next norm can have been folded in.
         if found:
-            # In a sequence, a kernel can only hold the next norm.
-            return found[: 1 if found[0].is_in_a_sequence_with(scope) else _MOST_NORMS]
+            return found[:_MOST_NORMS]
         if length < len(scope) - 1 and within:
             break  # The module has norms, and none of them is this kernel's.
     return []
@@ -68,21 +72,21 @@ def _folded(
     plan: Plan, form: Form, norm: NamedNorm, epsilon: float, all_norms: list[NamedNorm], scale: NamedNorm | None = None
 ) -> Iterator[Form]:
     bias = plan.expected.bias_for(form.lead) if form.is_plain else plan.expected.bias_in(form.scope)
-    has_rivals = sum(each.channels == norm.channels for each in all_norms) > 1
-    module = min(each.scope for each in all_norms if each.channels == norm.channels)
-    guess = GuessedNorm(
-        norm.scope, epsilon if norm.has_variance else None, (module, norm.channels) if has_rivals else None
-    )
-    note = f"folded with {norm.name}" + (f" (epsilon {epsilon:.6g})" if norm.has_variance else "")
+    guess = _guess(norm, epsilon, all_norms)
+    note = f"folded with {norm.name}"
+    if norm.has_variance:
+        note += f" (epsilon {epsilon:.6g})"
     terms = norm.terms(epsilon)
     if scale:
-        note, terms = f"{note} and {scale.name}", (*terms, *scale.terms(epsilon))
+        note += f" and {scale.name}"
+        terms = (*terms, *scale.terms(epsilon))
     rivals = {each.scope for each in all_norms} - {norm.scope}
 
     def suits(target: Weight) -> bool:
         steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use))
         if any(Step(norm.terms(epsilon)).equals(step) for step in steps):
-            return False
+            return False  # ACTUAL still applies the norm.
+        # A target that is named after a rival, and not after this norm, holds the rival.
         named = {scope_of(label) for label in target.labels}
         return not any(_ends_with(scope, rivals) for scope in named) or any(_ends_with(s, {norm.scope}) for s in named)
 
@@ -92,9 +96,21 @@ def _folded(
             layer = layer.after(Term("+", bias.stored, (bias,)), ())
         for term in terms:
             layer = layer.after(term, [axes])
-        # An exporter may name the folded op after the norm.
-        labels = form.stated_labels if has_rivals else [*form.labels, norm.weights[0].own_names[0]]
+        labels = form.stated_labels
+        if guess.rivals is None:  # An exporter may name the folded op after the norm.
+            labels = [*form.labels, norm.weights[0].own_names[0]]
         yield replace(layer.form(note, suits), norm=guess, stated_labels=labels)
+
+
+def _guess(norm: NamedNorm, epsilon: float, all_norms: list[NamedNorm]) -> GuessedNorm:
+    """Norms of one size are rivals: the names do not say which of them belongs to the kernel."""
+    same_size = [each.scope for each in all_norms if each.channels == norm.channels]
+    rivals = None
+    if len(same_size) > 1:
+        rivals = min(same_size), norm.channels
+    if norm.has_variance:
+        return GuessedNorm(norm.scope, epsilon, rivals)
+    return GuessedNorm(norm.scope, None, rivals)
 
 
 def _ends_with(scope: tuple[str, ...], tails: set[tuple[str, ...]]) -> bool:

@@ -13,16 +13,26 @@ from mltool.weights.steps import Term, norm_step
 
 
 def forms(plan: Plan) -> Iterator[Form]:
+    yield from _in_the_graph(plan)
+    yield from _by_their_names(plan)
+
+
+def _in_the_graph(plan: Plan) -> Iterator[Form]:
     inventory = plan.expected
     for node in inventory.flow.order:
         behaviour = inventory.flow.behaviour(node)
-        step = norm_step(inventory, node, behaviour) if isinstance(behaviour, BatchNorm) else None
+        if not isinstance(behaviour, BatchNorm):
+            continue
+        step = norm_step(inventory, node, behaviour)
         if step and all(term.weights for term in step.terms):  # A graph may also make up a norm's vectors.
             scale, shift = _scale_and_shift(step.terms, step.note)
             labels = [*inventory.labels_of([node]), *scale.lead.own_names]
             yield replace(scale, places=step.terms[1].places, stated_labels=labels)
             places = frozenset().union(*(term.places for term in step.terms if not term.is_scale))
             yield replace(shift, places=places, stated_labels=labels)
+
+
+def _by_their_names(plan: Plan) -> Iterator[Form]:
     for norm in plan.named_norms.within(()):
         if norm.has_variance and not any(map(plan.is_kept, norm.weights)):
             by_epsilon = []

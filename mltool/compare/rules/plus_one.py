@@ -24,12 +24,9 @@ def forms(plan: Plan) -> Iterator[Form]:
         return
     for weight in plan.expected.weights:
         is_norm = len(weight.shape) == 1 and weight.name.endswith(".weight") and "norm" in "".join(weight.scope[-1:])
-        if (
-            not is_norm
-            or weight.uses
-            or not weight.stored.dtype.is_real
-            or weight.name.endswith(_PLAIN_NORMS[model_type])
-        ):
+        if not is_norm or weight.uses or not weight.stored.dtype.is_real:
+            continue
+        if weight.name.endswith(_PLAIN_NORMS[model_type]):
             continue
         # The layer norms of a vision tower have a bias, and no 1.
         if model_type == "nemotron" or plan.expected.bias_for(weight) is None:
@@ -38,5 +35,5 @@ def forms(plan: Plan) -> Iterator[Form]:
 
 
 def _multiplies(target: Weight) -> bool:
-    """Where the graph computes with it first, the 1 may be added there."""
+    """Whether the graph scales by the target directly. If it computes with it first, it may add the 1 there."""
     return target.stated_part == "scale"

@@ -48,8 +48,13 @@ def _for_an_op(inventory: Inventory, cells: Sequence[Cell], read: CellInput) -> 
         cells = cells[read.direction : read.direction + 1]
     if not cells or sorted(read.gates) != sorted(cells[0].gates):
         return
+    role = read.role
+    if read.direction:
+        role += "_reverse"
     for rows in zip(*(_rows(cell, read) for cell in cells), strict=False):
-        expr = moves.stack(rows, 0) if read.direction is None else rows[0]
+        expr = rows[0]
+        if read.direction is None:  # The op takes all directions in one tensor.
+            expr = moves.stack(rows, 0)
         lead, *others = inventory.weights_in(expr)
         form = Form(
             expr,
@@ -59,7 +64,7 @@ def _for_an_op(inventory: Inventory, cells: Sequence[Cell], read: CellInput) -> 
             suits=partial(_is_read_as, read, expr.elements),
             is_required=True,
             stated_part="bias",
-            role=read.role + "_reverse" * bool(read.direction),
+            role=role,
         )
         if read.role != BIAS:
             form = replace(form, stated_part="scale", stated_axes=spelt_out("SOI", tuple(range(len(expr.shape)))))
@@ -67,8 +72,11 @@ def _for_an_op(inventory: Inventory, cells: Sequence[Cell], read: CellInput) -> 
 
 
 def _rows(cell: Cell, read: CellInput) -> list[Expr]:
+    """What one direction may contribute: its kernel, or else its two biases both joined and added."""
     if read.role != BIAS:
-        return [cell.in_order(read.role, read.gates)] if read.role in cell.tensors else []
+        if read.role not in cell.tensors:
+            return []
+        return [cell.in_order(read.role, read.gates)]
     if not all(word in cell.tensors for word in BIASES):
         return []
     joined = moves.concat([part for word in BIASES for part in cell.parts(word, read.gates)], 0)
@@ -95,8 +103,12 @@ def _is_read_as(read: CellInput, elements: int, target: Weight) -> bool:
 def _from_an_op(inventory: Inventory, op: Node, wanted: Sequence[CellInput]) -> Iterator[Form]:
     behaviour = inventory.flow.behaviour(op)
     inputs = cell_inputs(behaviour)
-    cells = cells_of_op(inventory, op) if inputs else []
-    for position, own in inputs.items() if cells else ():
+    if not inputs:
+        return
+    cells = cells_of_op(inventory, op)
+    if not cells:
+        return
+    for position, own in inputs.items():
         found = inventory.evaluator.at(op, position)
         if found is None or not inventory.weights_in(found.expr):
             continue
@@ -108,7 +120,8 @@ def _from_an_op(inventory: Inventory, op: Node, wanted: Sequence[CellInput]) -> 
                 labels = [*inventory.labels_of([op]), *form.lead.own_names]
                 # One direction is only a part of what the op reads, so it is accounted for by its elements.
                 is_whole = read.direction is None or len(cells) == 1
-                yield replace(form, places=found.places if is_whole else None, stated_uses=[use], stated_labels=labels)
+                places = found.places if is_whole else None
+                yield replace(form, places=places, stated_uses=[use], stated_labels=labels)
 
 
 def _for_keras(inventory: Inventory, cell: Cell) -> Iterator[Form]:
@@ -116,8 +129,10 @@ def _for_keras(inventory: Inventory, cell: Cell) -> Iterator[Form]:
     tensors = {word: cell.in_order(word, GATES["Keras"][len(cell.gates)]) for word in cell.tensors}
     biases = [tensors[word] for word in BIASES if word in tensors]
     if len(cell.gates) == 3:
-        as_rows = [moves.stack(biases, 0)] if len(biases) == 2 else []
-        for expr in (*tensors.values(), *as_rows):
+        exprs = list(tensors.values())
+        if len(biases) == 2:
+            exprs.append(moves.stack(biases, 0))
+        for expr in exprs:
             lead, *others = inventory.weights_in(expr)
             part: Part = "bias" if "bias" in lead.name else "scale"
             note = "gates in Keras's order"

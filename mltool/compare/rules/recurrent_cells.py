@@ -14,7 +14,9 @@ from mltool.model.semantics import Linear, Scope, scope_of
 from mltool.weights.inventory import Inventory
 from mltool.weights.recurrent import BIAS, KERNELS, cell_inputs
 
-_PYTORCH_NAME = re.compile(r"(.*?)(weight_ih|weight_hh|bias_ih|bias_hh)(?:_l([0-9]{1,6}))?(_reverse)?")
+_PYTORCH_NAME = re.compile(
+    r"(?P<prefix>.*?)(?P<word>weight_ih|weight_hh|bias_ih|bias_hh)(?:_l(?P<layer>[0-9]{1,6}))?(?P<reverse>_reverse)?"
+)
 # By the number of gates: the order in which each framework stores them.
 GATES = {"PyTorch": {4: "ifgo", 3: "rzn", 1: "h"}, "Keras": {4: "ifgo", 3: "zrn", 1: "h"}}
 BIASES = ("bias_ih", "bias_hh")
@@ -45,7 +47,7 @@ def _gate_count(tensors: dict[str, Expr]) -> int | None:
     shapes = {word: expr.shape for word, expr in tensors.items()}
     match shapes.get("weight_hh"):
         case rows, units if units and rows % units == 0:
-            ranks = {word: 2 if word in KERNELS else 1 for word in shapes}
+            ranks = dict.fromkeys(shapes, 1) | dict.fromkeys(KERNELS, 2)
             if all(shape[:1] == (rows,) and len(shape) == ranks[word] for word, shape in shapes.items()):
                 return rows // units
     return None
@@ -53,7 +55,9 @@ def _gate_count(tensors: dict[str, Expr]) -> int | None:
 
 def _named_cell(framework: str, tensors: dict[str, Expr], *, resets_last: bool = True) -> Cell | None:
     gates = GATES[framework].get(_gate_count(tensors) or 0)
-    return Cell(tensors, gates, framework, resets_last) if gates else None
+    if gates is None:
+        return None
+    return Cell(tensors, gates, framework, resets_last)
 
 
 def named_layers(inventory: Inventory) -> dict[Scope, list[Cell]]:
@@ -68,26 +72,32 @@ def named_layers(inventory: Inventory) -> dict[Scope, list[Cell]]:
 def _pytorch_cells(inventory: Inventory) -> Iterator[tuple[Scope, bool, Cell | None]]:
     cells: dict[tuple[Scope, bool], dict[str, Expr]] = defaultdict(dict)
     for weight in inventory.weights:
-        found = _PYTORCH_NAME.fullmatch(weight.name[-1000:]) if "h" in weight.name[-20:] else None
+        if "h" not in weight.name[-20:]:
+            continue  # This is much faster than the pattern.
+        found = _PYTORCH_NAME.fullmatch(weight.name[-1000:])
         if found and not weight.uses and weight.stored.dtype.is_real:
-            scope = (*scope_of(f"{found[1]}x"), "layers", found[3] or "0")
-            cells[scope, bool(found[4])][found[2]] = weight.stored
+            module = scope_of(found["prefix"] + "x")  # `scope_of` drops a last word, which the x stands for.
+            scope = (*module, "layers", found["layer"] or "0")
+            cells[scope, bool(found["reverse"])][found["word"]] = weight.stored
     for (scope, is_reverse), tensors in cells.items():
         yield scope, is_reverse, _named_cell("PyTorch", tensors)
 
 
 def _keras_cells(inventory: Inventory) -> Iterator[tuple[Scope, bool, Cell | None]]:
     for scope, module in inventory.modules.items():
-        kernels = [module.get(word) for word in ("kernel", "recurrent_kernel")]
-        if kernels[0] is None or kernels[1] is None:
+        kernel, recurrent = module.get("kernel"), module.get("recurrent_kernel")
+        if kernel is None or recurrent is None:
             continue
-        tensors = {"weight_ih": moves.transpose(kernels[0].stored), "weight_hh": moves.transpose(kernels[1].stored)}
+        tensors = {"weight_ih": moves.transpose(kernel.stored), "weight_hh": moves.transpose(recurrent.stored)}
         has_rows = False
         if bias := module.get("bias"):
             # A GRU has a row for each of its biases. Any other cell has one bias, and the op's second is zero.
             has_rows = len(bias.shape) == 2 and bias.shape[0] == 2
-            rows = [moves.reshape(row, (-1,)) for row in moves.split(bias.stored, 0, 2)] if has_rows else []
-            tensors["bias_ih"], tensors["bias_hh"] = rows or (bias.stored, Number(0, bias.shape))
+            if has_rows:
+                rows = [moves.reshape(row, (-1,)) for row in moves.split(bias.stored, 0, 2)]
+            else:
+                rows = [bias.stored, Number(0, bias.shape)]
+            tensors["bias_ih"], tensors["bias_hh"] = rows
         both_ways = tuple(word.replace("backward_", "forward_") for word in scope)
         yield both_ways, both_ways != scope, _named_cell("Keras", tensors, resets_last=has_rows)
 

@@ -22,8 +22,12 @@ _DOUBT = "only the values say that the model standardizes its kernels"
 
 
 def folds(plan: Plan, form: Form) -> Iterator[Form]:
-    if form.is_plain and not form.uses:
-        yield from _of_a_gain(plan, form) if form.lead.name.endswith(".gain") else _of_a_kernel(plan, form)
+    if not form.is_plain or form.uses:
+        return
+    if form.lead.name.endswith(".gain"):
+        yield from _of_a_gain(plan, form)
+    else:
+        yield from _of_a_kernel(plan, form)
 
 
 def _is_a_convolution(kernel: Weight) -> bool:
@@ -35,7 +39,8 @@ def _of_a_gain(plan: Plan, form: Form) -> Iterator[Form]:
     kernel = plan.expected.named(form.lead.name.removesuffix("gain") + "weight")
     if kernel and _is_a_convolution(kernel) and _gain_of(kernel, plan.expected):
         for gamma in _GAMMAS:
-            expr, note = _scale(kernel, form.lead, gamma), f"scaled for its kernel (gamma {gamma:.4g})"
+            expr = _scale(kernel, form.lead, gamma)
+            note = f"scaled for its kernel (gamma {gamma:.4g})"
             yield replace(form, expr=expr, note=note, doubt=_DOUBT, suits=_scales_a_constant)
 
 
@@ -67,8 +72,9 @@ def _of_a_kernel(plan: Plan, form: Form) -> Iterator[Form]:
 
 def _gain_of(kernel: Weight, inventory: Inventory) -> Weight | None:
     gain = inventory.named(kernel.name.removesuffix("weight") + "gain")
-    fits = gain and gain.shape == (kernel.shape[0], 1, 1, 1) and gain.stored.dtype.is_inexact
-    return gain if fits else None
+    if gain and gain.shape == (kernel.shape[0], 1, 1, 1) and gain.stored.dtype.is_inexact:
+        return gain
+    return None
 
 
 def _has_batch_norms(plan: Plan) -> bool:
