@@ -343,3 +343,8 @@ def loop_with_a_break(output_type=65568):
 
 def test_a_branch_that_only_leaves_a_loop_is_not_dead(write):
     assert list(mltool.check(write("loop.mlmodel", loop_with_a_break()))) == []
+
+
+def test_an_output_that_a_body_writes_has_its_declared_type(write):
+    result = run("diff", write("a.mlmodel", loop_with_a_break()), write("b.mlmodel", loop_with_a_break(65552)))
+    assert (result.status, "float32 -> float16" in result.out) == (1, True), result

@@ -46,7 +46,7 @@ def _add_layers(context: Context, block: Block, network: Message, declared: dict
             row.attributes = partial(dict, parameters=undecoded([layer.SerializeToString(deterministic=True)]))
             block.define(block.add(layer.name, "unknown", "op", row))
         else:
-            _add_layer(context, block, layer, kind, row)
+            _add_layer(context, block, layer, kind, row, declared)
 
 
 def _declaration(layer: Message, slot: int) -> Declaration:
@@ -56,7 +56,9 @@ def _declaration(layer: Message, slot: int) -> Declaration:
     return Declaration(name, None, shape_from(layer.outputTensor[slot].dimValue))
 
 
-def _add_layer(context: Context, block: Block, layer: Message, kind: str, row: Row) -> None:
+def _add_layer(
+    context: Context, block: Block, layer: Message, kind: str, row: Row, declared: dict[str, Declaration]
+) -> None:
     parameters = getattr(layer, kind)
     fields = fields_of(parameters)
     if layer.isUpdatable:
@@ -71,7 +73,7 @@ def _add_layer(context: Context, block: Block, layer: Message, kind: str, row: R
             row.inputs[path] = [block.add_weight(f"{layer.name}/{path}", read)]
     node = block.add(layer.name, kind, "constant" if row.read_weight else "op", row)
     if fields.networks:
-        _add_bodies(context, block, node, fields.networks)
+        _add_bodies(context, block, node, fields.networks, declared)
     if kind in _JUMPS:
         _keep_alive(node)
     block.define(node)
@@ -86,7 +88,9 @@ def _keep_alive(jump: Node) -> None:
         node = node.graph.holder
 
 
-def _add_bodies(context: Context, block: Block, holder: Node, networks: dict[str, Message]) -> None:
+def _add_bodies(
+    context: Context, block: Block, holder: Node, networks: dict[str, Message], declared: dict[str, Declaration]
+) -> None:
     """Of a branch or a loop. The blobs that they write are there for later layers, so they are the holder's outputs."""
     row = block.rows[holder.row]
     bodies = {path: context.new_block(f"{holder.name}.{path}", block) for path in networks}
@@ -96,7 +100,7 @@ def _add_bodies(context: Context, block: Block, holder: Node, networks: dict[str
         _add_layers(context, body, networks[path], {})
         body.results = list(body.written.values())
     written = dict.fromkeys(name for body in bodies.values() for name in body.written)
-    row.outputs += map(Declaration, written)
+    row.outputs += [declared.get(name) or Declaration(name) for name in written]
     # A body may not run, and a blob then keeps its earlier value.
     earlier_values = [value for value in map(block.find, written) if value]
     if earlier_values:
