@@ -31,22 +31,27 @@ class ActivationScales:
             return found
         stated = (self._stated(node, self._ports_of(node).inputs[position]) for node, position in value.uses)
         readings = [found for found in stated if found]
-        return readings[0] if len({tuple(each.parameters) for each in readings}) == 1 else None
+        if len({tuple(each.parameters) for each in readings}) != 1:
+            return None
+        return readings[0]
 
     def _stated_by_producer(self, value: Value) -> Scales | None:
         if not value.node.stored or not isinstance(value.slot, int):
             return None
         roles = self._ports_of(value.node).outputs
-        return self._stated(value.node, roles[value.slot]) if value.slot < len(roles) else None
+        if value.slot >= len(roles):
+            return None
+        return self._stated(value.node, roles[value.slot])
 
     def _stated(self, node: Node, role: str | None) -> Scales | None:
         """The schemas of all quantized ops name the scale of `x` as `x_scale`."""
         if role is None:
             return None
         by_role = self._ports_of(node).by_role
-        zero_point = by_role.get(f"{role.lower()}_zero_point")
-        scales, zero_points = stored(by_role.get(f"{role.lower()}_scale")), stored(zero_point)
-        if scales is None or (zero_point and zero_points is None):
+        zero_point_input = by_role.get(f"{role.lower()}_zero_point")
+        scales = stored(by_role.get(f"{role.lower()}_scale"))
+        zero_points = stored(zero_point_input)
+        if scales is None or (zero_point_input and zero_points is None):
             return None
         return activation_scales(scales, zero_points, integer(node, "axis", 1), integer(node, "block_size", 0))
 

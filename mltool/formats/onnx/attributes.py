@@ -67,7 +67,9 @@ def _item(reader: TensorReader, name: str, field: str, item: Message) -> Attribu
 
 
 def graphs_in(attribute: Message) -> list[Message]:
-    return [attribute.g] if attribute.HasField("g") and not attribute.graphs else list(attribute.graphs)
+    if attribute.HasField("g") and not attribute.graphs:
+        return [attribute.g]
+    return list(attribute.graphs)
 
 
 def constant_in(reader: TensorReader, node: Message, name: str) -> Tensor:
@@ -82,7 +84,8 @@ def constant_in(reader: TensorReader, node: Message, name: str) -> Tensor:
         return reader.sparse(attribute.sparse_tensor, name)
     if field not in _LITERAL_DTYPES:
         return absent_tensor(name, f"the Constant node's {attribute.name} holds no tensor of the type that it states")
-    dtype, stored = _LITERAL_DTYPES[field], getattr(attribute, field)
+    dtype = _LITERAL_DTYPES[field]
+    stored = getattr(attribute, field)
     if field in _ITEM_FIELDS:
         items, shape = list(stored), [len(stored)]
     else:

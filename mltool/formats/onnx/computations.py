@@ -14,19 +14,19 @@ from mltool.formulas.resizing import Interpolation, resize
 from mltool.model.graph import Value
 
 _MOST_INDICES = 1 << 20
+_MOST_REPEATS = 64
 
 
 def _cast(value: Value, inputs: Inputs) -> Expr:
+    """Formulas compute in float64, so a cast is the data itself unless it rounds, or turns indices into floats."""
     data: Expr = inputs[0]
     target = str(setting(value, "to", "float"))
-    if "float" not in target and (dtype_of(data).is_inexact or data.is_computed or target == "bool"):
-        return index_arithmetic.at_once(index_arithmetic.cast)(value, inputs)
-    if (
-        "float" in target
-        and dtype_of(data).kind != "float"
-        and index_arithmetic.holds_no_weight(data)
-        and data.elements <= _MOST_INDICES
-    ):
+    if "float" not in target:
+        if dtype_of(data).is_inexact or data.is_computed or target == "bool":
+            return index_arithmetic.at_once(index_arithmetic.cast)(value, inputs)
+        return data
+    holds_indices = dtype_of(data).kind != "float" and index_arithmetic.holds_no_weight(data)
+    if holds_indices and data.elements <= _MOST_INDICES:
         return Stored(tensor_of(value.name, data.array().astype("float32")))
     return data
 
@@ -52,18 +52,26 @@ def _gather_nd(value: Value, inputs: Inputs) -> Expr:
     return shared.gather(data, moves.reshape(indices, indices.shape[:-1]), 0)
 
 
+def _plus_bias(result: Expr, inputs: Inputs) -> Expr:
+    """For the ops whose third input is an optional bias."""
+    if len(inputs) > 2:
+        return arithmetic.combine("+", result, inputs[2])
+    return result
+
+
 def _layer_norm(value: Value, inputs: Inputs) -> Expr:
     data = inputs[0]
     if shared.slot_number(value):
         raise FormulaError("not followed")
     axes = range(axis_in(data.shape, setting(value, "axis")), len(data.shape))
     scaled = arithmetic.combine("*", arithmetic.standardized(data, axes, setting(value, "epsilon")), inputs[1])
-    return arithmetic.combine("+", scaled, inputs[2]) if len(inputs) > 2 else scaled
+    return _plus_bias(scaled, inputs)
 
 
 def _batch_norm(value: Value, inputs: Inputs) -> Expr:
     """In training, it uses the statistics of its input. That is how a model standardizes its kernels."""
-    data, epsilon = inputs[0], setting(value, "epsilon")
+    data = inputs[0]
+    epsilon = setting(value, "epsilon")
     if shared.slot_number(value):
         raise FormulaError("not followed")
     scale, bias, mean, variance = (arithmetic.along(each, data.shape, [1]) for each in inputs[1:])
@@ -77,9 +85,11 @@ def _batch_norm(value: Value, inputs: Inputs) -> Expr:
 
 def _slice(value: Value, inputs: Inputs) -> Expr:
     data: Expr = inputs[0]
-    starts, ends = given(value, inputs, 1, "starts") or [], given(value, inputs, 2, "ends") or []
+    starts = given(value, inputs, 1, "starts") or []
+    ends = given(value, inputs, 2, "ends") or []
     axes = given(value, inputs, 3, "axes") or range(len(starts))
-    for axis, start, end, step in zip(axes, starts, ends, given(value, inputs, 4) or [1] * len(starts), strict=True):
+    steps = given(value, inputs, 4) or [1] * len(starts)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         data = moves.part(data, axis, range(data.shape[axis])[start:end:step])
     return data
 
@@ -96,7 +106,7 @@ def _shape(value: Value, inputs: Inputs) -> Expr:
 def _tile(_: Value, inputs: Inputs) -> Expr:
     data: Expr = inputs[0]
     for axis, repeats in enumerate(integers(inputs[1])):
-        if not 0 < repeats <= 64:
+        if not 0 < repeats <= _MOST_REPEATS:
             raise FormulaError("not followed")
         data = moves.concat([data] * repeats, axis)
     return data
@@ -115,7 +125,8 @@ def _resize(value: Value, inputs: Inputs) -> Expr:
 
 
 def _interpolation(value: Value, before: int, after: int) -> Interpolation:
-    mode, centres = setting(value, "mode"), setting(value, "coordinate_transformation_mode")
+    mode = setting(value, "mode")
+    centres = setting(value, "coordinate_transformation_mode")
     if centres == "pytorch_half_pixel" and after > 1:
         centres = "half_pixel"
     if mode not in ("linear", "cubic") or centres not in ("half_pixel", "align_corners"):
@@ -129,13 +140,14 @@ def _interpolation(value: Value, before: int, after: int) -> Interpolation:
 
 
 def _gemm(value: Value, inputs: Inputs) -> Expr:
-    left, right = (
-        moves.transpose(inputs[at]) if setting(value, f"trans{name}") else inputs[at] for at, name in enumerate("AB")
-    )
+    left, right = inputs[0], inputs[1]
+    if setting(value, "transA"):
+        left = moves.transpose(left)
+    if setting(value, "transB"):
+        right = moves.transpose(right)
     if (setting(value, "alpha"), setting(value, "beta")) != (1, 1):
         raise FormulaError("not followed")
-    product = arithmetic.matmul(left, right)
-    return arithmetic.combine("+", product, inputs[2]) if len(inputs) > 2 else product
+    return _plus_bias(arithmetic.matmul(left, right), inputs)
 
 
 COMPUTATIONS: dict[str, Computation] = {

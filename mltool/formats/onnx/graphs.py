@@ -31,6 +31,7 @@ _Answer = TypeVar("_Answer")
 
 
 def own_domain(domain: str) -> str:
+    """The standard domain has two spellings, of which mltool uses one."""
     return "ai.onnx" if domain in STANDARD_DOMAINS else domain
 
 
@@ -77,7 +78,9 @@ class OnnxGraph(Graph):
     """Its rows are the declared inputs, the dense and then the sparse initializers, and the nodes."""
 
     def __init__(self, name: str, context: Context, message: Message, outer: OnnxGraph | None = None) -> None:
-        self._context, self._message, self._outer = context, message, outer
+        self._context = context
+        self._message = message
+        self._outer = outer
         self._is_function = message.DESCRIPTOR.name == "Function"
         self._stored = message.node
         super().__init__(name, Columns([], [], []), outer)
@@ -93,17 +96,18 @@ class OnnxGraph(Graph):
             self._initializers = self._message.initializer
             stored = [tensor.name for tensor in self._initializers]
             stored += [tensor.values.name for tensor in self._message.sparse_initializer]
-        has_value = set(stored) if self._message.input else set()
-        for index, name in enumerate(self._names(self._message.input)):
-            if name not in has_value:
-                self.columns.append(name or f"#{index}", None, "input")
+        if self._message.input:
+            has_value = set(stored)  # An initializer may be listed as an input too. It gets only one row.
+            for index, name in enumerate(self._names(self._message.input)):
+                if name not in has_value:
+                    self.columns.append(name or f"#{index}", None, "input")
         self._first_initializer = len(self.columns.names)
         self.columns.extend(Columns.declared((name or f"#{index}" for index, name in enumerate(stored)), "constant"))
 
     def _add_nodes(self) -> list[tuple[int, Message]]:
         """A wide graph spends its time here, so names are left for later. Returns the attributes that hold graphs."""
         names, ops, kinds = self.columns
-        shared_ops: dict[str, str] = {}
+        shared_ops: dict[str, str] = {}  # protobuf makes a new string on each access. This keeps one for each op.
         holders = []
         names.extend([""] * len(self._stored))
         kinds.extend(["op"] * len(self._stored))
@@ -156,18 +160,27 @@ class OnnxGraph(Graph):
         return self._stored[node.row - self._first_stored]
 
     def _names(self, declarations: Message) -> list[str]:
-        return list(declarations) if self._is_function else [declaration.name for declaration in declarations]
+        if self._is_function:  # Its inputs and outputs are only names.
+            return list(declarations)
+        return [declaration.name for declaration in declarations]
 
     def _output_names(self, node: Node) -> Sequence[str]:
-        return self.message_of(node).output if node.stored else [node.name]
+        if not node.stored:
+            return [node.name]
+        names: Sequence[str] = self.message_of(node).output
+        return names
 
     def value_named(self, name: str) -> Value | None:
         producer = self._producers.get(name)
         if isinstance(producer, int):
             return Value(self.node(producer), 0)
-        return producer and Value(self.node(producer[0]), producer[1])
+        if producer is None:
+            return None
+        row, slot = producer
+        return Value(self.node(row), slot)
 
     def _value(self, name: str) -> Value:
+        """A subgraph may read the values of the graphs around it."""
         graph: OnnxGraph | None = self
         while graph:
             if value := graph.value_named(name):
@@ -200,8 +213,9 @@ class OnnxGraph(Graph):
 
     def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
         held = self._subgraphs.get(node.row, {})
-        function = self._function_of(node)
-        return {**held, "op": [function]} if function else held
+        if function := self._function_of(node):
+            return {**held, "op": [function]}
+        return held
 
     def _schema_of(self, node: Node) -> Schema | None:
         return schema_of(node.op, self._context.opsets.get(own_domain(self.message_of(node).domain)))
@@ -226,7 +240,10 @@ class OnnxGraph(Graph):
 
     def constant_names(self) -> Iterable[tuple[int, str]]:
         for row, name in super().constant_names():
-            yield row, name if row < self._first_stored else self._constant_name(row)
+            if row < self._first_stored:
+                yield row, name
+            else:
+                yield row, self._constant_name(row)
 
     def _constant_name(self, row: int) -> str:
         """A Constant node's tensor goes by its output."""
@@ -234,9 +251,10 @@ class OnnxGraph(Graph):
         return next(filter(None, outputs), None) or self.name_at(row)
 
     def constant_of(self, node: Node) -> Tensor:
-        reader, index = self._context.reader, node.row - self._first_initializer
+        reader = self._context.reader
         if node.stored:
             return constant_in(reader, self.message_of(node), self._constant_name(node.row))
+        index = node.row - self._first_initializer
         if index < len(self._initializers):
             return reader.dense(self._initializers[index], node.name)
         return reader.sparse(self._message.sparse_initializer[index - len(self._initializers)], node.name)
@@ -244,16 +262,20 @@ class OnnxGraph(Graph):
     @cached_property
     def _declarations(self) -> dict[str, Message]:
         message = self._message
-        groups = [message.value_info] if self._is_function else [message.value_info, message.output, message.input]
+        groups = [message.value_info]
+        if not self._is_function:
+            groups += [message.output, message.input]
         return {declaration.name: declaration for group in groups for declaration in group}
 
     def declaration_of(self, node: Node, slot: Slot) -> Declaration:
         names = self._output_names(node)
-        name = names[slot] if isinstance(slot, int) and slot < len(names) else node.name
+        name = node.name
+        if isinstance(slot, int) and slot < len(names):
+            name = names[slot]
         if name not in self._declarations:
             return Declaration(name)
         declared = self._declarations[name].type.tensor_type
-        dtype = TYPES[declared.elem_type][0] if declared.elem_type in TYPES else None
+        dtype = TYPES[declared.elem_type].dtype if declared.elem_type in TYPES else None
         if not declared.HasField("shape"):
             return Declaration(name, dtype)
         return Declaration(name, dtype, tuple(map(_size_of, declared.shape.dim)))
@@ -264,12 +286,14 @@ class OnnxGraph(Graph):
             graphs = (graph for graph in self.with_inner_graphs() if isinstance(graph, OnnxGraph))
             used = {own_domain(message.domain) for graph in graphs for message in graph._stored}
             return {f"opset.{domain}": version for domain, version in self._context.opsets.items() if domain in used}
+        if self._outer:
+            return {}
         sides = {"input": self._message.input, "output": self._message.output}
         return {
             f"type of {side} {at}": undecoded([declared.type.SerializeToString(deterministic=True)], "no tensor")
             for side, declarations in sides.items()
             for at, declared in enumerate(declarations)
-            if not self._outer and not declared.type.HasField("tensor_type") and declared.type.ByteSize()
+            if not declared.type.HasField("tensor_type") and declared.type.ByteSize()
         }
 
     def quantization_of(self, constant: Constant) -> Quantization | None:
@@ -280,6 +304,8 @@ class OnnxGraph(Graph):
 
 
 def _size_of(dimension: Message) -> Size:
-    if dimension.HasField("dim_value"):
-        return int(dimension.dim_value) if dimension.dim_value >= 0 else None
-    return decode(dimension.dim_param) or None
+    if not dimension.HasField("dim_value"):
+        return decode(dimension.dim_param) or None
+    if dimension.dim_value < 0:
+        return None
+    return int(dimension.dim_value)

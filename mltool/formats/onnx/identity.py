@@ -20,12 +20,14 @@ class OnnxIdentity(Identity):
             return {}
         slots = tuple(node.graph.slots_of(node))
         if node.op == "Split":
-            # One without a name still takes its share.
+            # An output without a name still takes its share.
             assert isinstance(node.graph, OnnxGraph)
             parts = len(node.graph.message_of(node).output)
             if parts != len(slots):
                 return {"outputs": slots, "parts": parts}
-        return {} if slots == (0,) else {"outputs": slots}
+        if slots == (0,):
+            return {}
+        return {"outputs": slots}
 
     def unlisted_of_graph(self, graph: Graph) -> Mapping[str, Attribute]:
         assert isinstance(graph, OnnxGraph)

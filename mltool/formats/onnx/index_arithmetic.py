@@ -38,22 +38,26 @@ def at_once(function: Callable[..., Any]) -> Computation:
             raise FormulaError("not followed")
         _require_small(max(each.elements for each in given))
         with np.errstate(all="ignore"):
-            return Stored(tensor_of(value.name, function(value, *(each and _array(each) for each in inputs))))
+            arrays = [None if each is None else _array(each) for each in inputs]
+            return Stored(tensor_of(value.name, function(value, *arrays)))
 
     return compute
 
 
 def _array(expr: Expr) -> Array:
     """Formulas compute in float64, also with integers."""
-    are_integers = all(leaf.dtype.kind == "int" for leaf in expr.leaves())
-    return expr.array().astype(np.int64) if are_integers else expr.array()
+    if all(leaf.dtype.kind == "int" for leaf in expr.leaves()):
+        return expr.array().astype(np.int64)
+    return expr.array()
 
 
 def _each_element(name: str) -> Computation:
     def apply(_: Value, *arrays: Array) -> Any:
         _require_small(math.prod(np.broadcast_shapes(*(each.shape for each in arrays))))
         function = getattr(np, name)
-        return functools.reduce(function, arrays) if name in ("minimum", "maximum") else function(*arrays)
+        if name in ("minimum", "maximum"):  # ONNX's take any number of inputs, and numpy's two.
+            return functools.reduce(function, arrays)
+        return function(*arrays)
 
     return at_once(apply)
 
@@ -61,7 +65,9 @@ def _each_element(name: str) -> Computation:
 def _filled(value: Value, shape: Array) -> Array:
     _require_small(math.prod(shape.tolist()))
     fill = setting(value, "value")
-    return np.full(shape.tolist(), fill.numpy().reshape(()) if isinstance(fill, Tensor) else np.float32(0))
+    if isinstance(fill, Tensor):
+        return np.full(shape.tolist(), fill.numpy().reshape(()))
+    return np.full(shape.tolist(), np.float32(0))
 
 
 def _range(_: Value, start: Array, stop: Array, step: Array) -> Array:
@@ -70,7 +76,9 @@ def _range(_: Value, start: Array, stop: Array, step: Array) -> Array:
 
 
 def cast(value: Value, data: Array) -> Array:
-    return data.astype(bool if setting(value, "to") == "bool" else np.int64)
+    if setting(value, "to") == "bool":
+        return data.astype(bool)
+    return data.astype(np.int64)
 
 
 def quotient(_: Value, left: Array, right: Array) -> Array:

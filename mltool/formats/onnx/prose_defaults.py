@@ -18,29 +18,38 @@ from mltool.model.declarations import PartialShape
 from mltool.model.graph import Node
 
 _KERNEL_ROLES = ("W", "w")
+_MOST_SPATIAL_AXES = 63
 _GATE_ACTIVATIONS = {"LSTM": ("Sigmoid", "Tanh", "Tanh"), "GRU": ("Sigmoid", "Tanh")}
 
 
 def _shape_of(node: Node, position: int) -> PartialShape | None:
     value = node.input(position)
-    return value.shape if value else None
+    if value is None:
+        return None
+    return value.shape
 
 
 def _kernel_shape(node: Node) -> tuple[int, ...] | None:
     if node.op.startswith(("com.microsoft.Nhwc", "com.ms.internal.nhwc.")):
         return None  # Their kernels have the channels elsewhere.
     position = next((at for at, role in enumerate(node.roles) if role in _KERNEL_ROLES), None)
-    shape = None if position is None else _shape_of(node, position)
+    if position is None:
+        return None
+    shape = _shape_of(node, position)
     if shape is None or len(shape) < 3:
         return None
     sizes = tuple(size for size in shape[2:] if isinstance(size, int))
-    return sizes if len(sizes) == len(shape) - 2 else None
+    if len(sizes) != len(shape) - 2:
+        return None
+    return sizes
 
 
 def _spatial_rank(node: Node) -> int | None:
     if node.op == "Col2Im":
-        image = _shape_of(node, 1)
-        return image[0] if image and isinstance(image[0], int) and image[0] < 64 else None
+        image = _shape_of(node, 1)  # That input is a vector, with a size for each spatial axis.
+        if image and isinstance(image[0], int) and image[0] <= _MOST_SPATIAL_AXES:
+            return image[0]
+        return None
     stored = node.attributes
     for name in ("kernel_shape", "strides", "dilations"):
         if isinstance(sizes := stored.get(name), tuple):
@@ -48,13 +57,17 @@ def _spatial_rank(node: Node) -> int | None:
     if kernel := _kernel_shape(node):
         return len(kernel)
     data = _shape_of(node, 0)
-    return len(data) - 2 if data and len(data) > 2 else None
+    if data and len(data) > 2:
+        return len(data) - 2  # All but the batch and the channels.
+    return None
 
 
 def _on_each_axis(*values: int) -> Callable[[Node], Attribute]:
     def rule(node: Node) -> Attribute:
         rank = _spatial_rank(node)
-        return None if rank is None else values * rank
+        if rank is None:
+            return None
+        return values * rank
 
     return rule
 
@@ -68,24 +81,34 @@ def _pads(node: Node) -> Attribute:
 
 def _all_axes(node: Node) -> tuple[int, ...] | None:
     shape = _shape_of(node, 0)
-    return None if shape is None else tuple(range(len(shape)))
+    if shape is None:
+        return None
+    return tuple(range(len(shape)))
 
 
 def _axes(node: Node) -> Attribute:
     if node.op.startswith("Reduce") or node.op in ("Resize", "CenterCropPad"):
         return _all_axes(node)
     starts = node.attributes.get("starts")
-    return tuple(range(len(starts))) if node.op == "Slice" and isinstance(starts, tuple) else None
+    if node.op == "Slice" and isinstance(starts, tuple):
+        return tuple(range(len(starts)))
+    return None
 
 
 def _reversed_axes(node: Node) -> Attribute:
-    axes = _all_axes(node) if node.op == "Transpose" else None
-    return axes and axes[::-1]
+    if node.op != "Transpose":
+        return None
+    axes = _all_axes(node)
+    if axes is None:
+        return None
+    return axes[::-1]
 
 
 def _activations(node: Node) -> Attribute:
-    directions = 2 if node.attributes.get("direction") == "bidirectional" else 1
-    return _GATE_ACTIVATIONS.get(node.op.removeprefix("com.microsoft.DynamicQuantize"), ()) * directions or None
+    activations = _GATE_ACTIVATIONS.get(node.op.removeprefix("com.microsoft.DynamicQuantize"))
+    if activations and node.attributes.get("direction") == "bidirectional":
+        return activations * 2
+    return activations
 
 
 _BY_ATTRIBUTE: dict[str, Callable[[Node], Attribute]] = {
@@ -112,7 +135,10 @@ def prose_defaults(node: Node, schema: Schema) -> Iterator[tuple[str, Attribute]
             continue
         if name == "pads" and "strides" not in schema.attributes:
             continue  # The pads of Pad are no window's.
-        rule = _BY_ATTRIBUTE.get(name)
-        value = rule(node) if rule else _FIXED.get((node.op, name))
+        if name in _BY_ATTRIBUTE:
+            rule = _BY_ATTRIBUTE[name]
+            value = rule(node)
+        else:
+            value = _FIXED.get((node.op, name))
         if value is not None:
             yield name, value

@@ -15,12 +15,12 @@ from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.arrays.views import part_of
 from mltool.errors import ModelError
 from mltool.formats.onnx.scaled_casts import (
-    INTEGER_PRODUCTS,
+    INTEGER_LINEAR_OPS,
     added_bias,
     cast_weight,
+    linear_op_input,
     moves_elements,
     product_of_scales,
-    product_operand,
     rearranges,
     stored,
 )
@@ -31,7 +31,7 @@ from mltool.model.passthrough import reaches_of
 from mltool.support.wording import shape_text
 
 
-class _Operand(NamedTuple):
+class _ScaleInputs(NamedTuple):
     """The positions of an input's scale and zero point, and the axis along which there may be several."""
 
     scale: int
@@ -40,20 +40,20 @@ class _Operand(NamedTuple):
 
 
 # By op and input position: where the scale and zero point of that input are.
-_OPERANDS = {
-    ("QGemm", 0): _Operand(1, 2, None),
-    ("QLinearConv", 0): _Operand(1, 2, None),
-    ("QLinearConv", 3): _Operand(4, 5, 0),
-    ("QLinearMatMul", 0): _Operand(1, 2, -2),
-    ("QLinearMatMul", 3): _Operand(4, 5, -1),
-    ("DynamicQuantizeMatMul", 1): _Operand(2, 3, -1),
-    ("MatMulIntegerToFloat", 0): _Operand(2, 4, None),
-    ("MatMulIntegerToFloat", 1): _Operand(3, 5, -1),
-    ("QAttention", 1): _Operand(4, 7, -1),
-    ("QLinearWhere", 1): _Operand(2, 3, 0),
-    ("QLinearWhere", 4): _Operand(5, 6, 0),
-    **{("QEmbedLayerNormalization", at): _Operand(at + 6, at + 11, 0) for at in range(2, 7)},
-    **{(op, at): _Operand(at + 1, at + 2, 0) for op in ("QLinearAdd", "QLinearMul") for at in (0, 3)},
+_SCALE_INPUTS = {
+    ("QGemm", 0): _ScaleInputs(1, 2, None),
+    ("QLinearConv", 0): _ScaleInputs(1, 2, None),
+    ("QLinearConv", 3): _ScaleInputs(4, 5, 0),
+    ("QLinearMatMul", 0): _ScaleInputs(1, 2, -2),
+    ("QLinearMatMul", 3): _ScaleInputs(4, 5, -1),
+    ("DynamicQuantizeMatMul", 1): _ScaleInputs(2, 3, -1),
+    ("MatMulIntegerToFloat", 0): _ScaleInputs(2, 4, None),
+    ("MatMulIntegerToFloat", 1): _ScaleInputs(3, 5, -1),
+    ("QAttention", 1): _ScaleInputs(4, 7, -1),
+    ("QLinearWhere", 1): _ScaleInputs(2, 3, 0),
+    ("QLinearWhere", 4): _ScaleInputs(5, 6, 0),
+    **{("QEmbedLayerNormalization", at): _ScaleInputs(at + 6, at + 11, 0) for at in range(2, 7)},
+    **{(op, at): _ScaleInputs(at + 1, at + 2, 0) for op in ("QLinearAdd", "QLinearMul") for at in (0, 3)},
 }
 _NBITS_DTYPES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
 
@@ -65,71 +65,83 @@ def find_quantization(codes: Constant) -> Quantization | None:
     for node, position, via in reaches_of(codes.node, rearranges):
         found += _readings(codes, node, position, moves_elements(via))
     # Integers that are read under several scales stand for no one set of real values.
-    readings = {(*(part.base or part for part in each.parameters if part.path), each.blocks) for each in found}
-    return found[0] if len(readings) == 1 else None
+    distinct = {(*(part.base or part for part in each.parameters if part.path), each.blocks) for each in found}
+    if len(distinct) != 1:
+        return None
+    return found[0]
 
 
 def _readings(codes: Tensor, node: Node, position: int, rearranged: bool) -> Iterable[Quantization]:
+    """How one node dequantizes the codes. `rearranged` says that their elements were moved on the way to it."""
     if node.op == "Cast":
         return cast_weight(codes, node, rearranged)
     if node.op == "Add" and position < 2:
         return added_bias(codes, node, position, rearranged)
-    if node.op in INTEGER_PRODUCTS and position < 2:
-        return product_operand(codes, node, position, rearranged)
-    reading = _stated_by(codes, node, position, rearranged)
-    return [reading] if reading else []
+    if node.op in INTEGER_LINEAR_OPS and position < 2:
+        return linear_op_input(codes, node, position, rearranged)
+    if reading := _stated_by(codes, node, position, rearranged):
+        return [reading]
+    return []
 
 
 def _stated_by(codes: Tensor, node: Node, position: int, rearranged: bool) -> Quantization | None:
     """For the ops that take the scale as an input."""
     op = plain_op(node)
     if read := _SPECIAL_FORMS.get((op, position)):
-        return None if rearranged else read(codes, node, position)
-    operand = _operand(node, op, position)
-    if operand is None:
+        if rearranged:
+            return None
+        return read(codes, node, position)
+    inputs = _scale_inputs(node, op, position)
+    if inputs is None:
         return None
-    zero_point = node.input(operand.zero_point)
-    scales, zero_points = stored(node.input(operand.scale)), stored(zero_point)
-    if scales is None or (zero_point and zero_points is None):
+    zero_point_input = node.input(inputs.zero_point)
+    scales = stored(node.input(inputs.scale))
+    zero_points = stored(zero_point_input)
+    if scales is None or (zero_point_input and zero_points is None):
         return None
-    if scales.elements != 1 and (rearranged or operand.axis is None):
+    if scales.elements != 1 and (rearranged or inputs.axis is None):
         return None
-    return quantization(codes, scales, zero_points, operand.axis or 0, integer(node, "block_size", 0))
+    return quantization(codes, scales, zero_points, inputs.axis or 0, integer(node, "block_size", 0))
 
 
-def _operand(node: Node, op: str, position: int) -> _Operand | None:
+def _scale_inputs(node: Node, op: str, position: int) -> _ScaleInputs | None:
     if (op, position) == ("DequantizeLinear", 0):
-        return _Operand(1, 2, integer(node, "axis", 1))
+        return _ScaleInputs(1, 2, integer(node, "axis", 1))
     if (op, position) == ("QGemm", 3):
-        return _Operand(4, 5, 0 if integer(node, "transB", 0) else 1)
-    if op == "QLinearConcat" and position % 3 == 2:
-        return _Operand(position + 1, position + 2, 0)
-    return _OPERANDS.get((op, position))
+        output_axis = 0 if integer(node, "transB", 0) else 1
+        return _ScaleInputs(4, 5, output_axis)
+    if op == "QLinearConcat" and position % 3 == 2:  # The result's scale and zero point, and then three for each part.
+        return _ScaleInputs(position + 1, position + 2, 0)
+    return _SCALE_INPUTS.get((op, position))
 
 
 def _integer_bias(codes: Tensor, node: Node, position: int) -> Quantization | None:
     """Its scale is that of the input times that of the kernel. QGemm adds it before it multiplies by alpha."""
-    data, kernel = stored(node.input(1)), stored(node.input(4))
+    input_scale, kernel_scale = stored(node.input(1)), stored(node.input(4))
     alpha = node.attributes.get("alpha", 1.0)
-    if data is None or kernel is None or not isinstance(alpha, float):
+    if input_scale is None or kernel_scale is None or not isinstance(alpha, float):
         return None
-    scale = product_of_scales(data, kernel, float(alpha))
-    return quantization(codes, scale, None, -1) if scale else None
+    scale = product_of_scales(input_scale, kernel_scale, float(alpha))
+    if scale is None:
+        return None
+    return quantization(codes, scale, None, -1)
 
 
 def _recurrent_kernel(codes: Tensor, node: Node, position: int) -> Quantization | None:
     """DynamicQuantizeLSTM: a scale for each direction, or for each column of each direction."""
-    scale, zero_point = (stored(node.input(2 * position + at)) for at in (6, 7))
+    scale_position = 2 * position + 6  # 8 for the kernel W, and 10 for R.
+    scale, zero_point = stored(node.input(scale_position)), stored(node.input(scale_position + 1))
     if scale is None or zero_point is None or len(codes.shape) != 3 or not 0 < len(scale.shape) < 3:
         return None
-    spread = (scale.shape[0], 1, scale.shape[1] if scale.shape[1:] else 1)
+    spread = (scale.shape[0], 1, math.prod(scale.shape[1:]))
     return quantization(codes, scale.derived(scale.dtype, spread, scale.storage), zero_point, -1)
 
 
 def _gathered_blocks(codes: Tensor, node: Node, position: int) -> Quantization | None:
     """GatherBlockQuantized. In uint8, narrower codes are packed along the last axis."""
     scale, zero_point = stored(node.input(2)), stored(node.input(3))
-    axis, block_size = integer(node, "quantize_axis", 1), integer(node, "block_size", 128)
+    axis = integer(node, "quantize_axis", 1)
+    block_size = integer(node, "block_size", 128)
     if scale is None or (node.input(3) and zero_point is None) or not (codes.elements and codes.shape and scale.shape):
         return None
     if codes.dtype.kind == "float":
@@ -138,7 +150,8 @@ def _gathered_blocks(codes: Tensor, node: Node, position: int) -> Quantization |
         dtype = _NBITS_DTYPES.get(integer(node, "bits", 4))
         if dtype is None:
             raise ModelError("its GatherBlockQuantized node has settings that mltool cannot read")
-        codes = _unpacked(codes, dtype, (*codes.shape[:-1], codes.shape[-1] * 8 // int(dtype.bits)), codes.shape[-1])
+        row_bytes = codes.shape[-1]
+        codes = _unpacked(codes, dtype, (*codes.shape[:-1], row_bytes * 8 // int(dtype.bits)), row_bytes)
         zero_point = _packed_zero_point(zero_point, dtype, scale.shape)
     return quantization(codes, scale, zero_point, axis, block_size)
 
@@ -149,7 +162,10 @@ def _gathered_floats(codes: Tensor, scale: Tensor, axis: int, block_size: int) -
     if len(scale.shape) != rank or not -rank <= axis < rank:
         raise ModelError(f"its GatherBlockQuantized node needs scales of rank {rank}, and an axis that they have")
     axis %= rank
-    blocks = [size if count == 1 else 1 for size, count in zip(codes.shape, scale.shape, strict=True)]
+    blocks = [1] * rank
+    for other, count in enumerate(scale.shape):
+        if count == 1:
+            blocks[other] = codes.shape[other]
     blocks[axis] = block_size if block_size > 0 else codes.shape[axis]
     grid = grid_of(codes.shape, tuple(blocks))
     if grid != scale.shape:
@@ -181,19 +197,24 @@ def _packed_blocks(packed: Tensor, node: Node, position: int) -> Quantization | 
 
 def _packed_zero_point(given: Tensor | None, dtype: DType, shape: Shape) -> Tensor:
     if given is None:
-        return tensor_of("zero point", 1 << int(dtype.bits) - 1)
-    return _unpacked(given, dtype, shape, dtype.size_of(shape[-1])) if given.dtype is dtypes.UINT8 else given
+        return tensor_of("zero point", 1 << (int(dtype.bits) - 1))  # The middle of the range.
+    if given.dtype is dtypes.UINT8:
+        return _unpacked(given, dtype, shape, dtype.size_of(shape[-1]))
+    return given
 
 
 def _unpacked(packed: Tensor, dtype: DType, shape: Shape, row_bytes: int) -> Tensor:
     rows = math.prod(shape[:-1])
     if packed.dtype is not dtypes.UINT8 or packed.elements != rows * row_bytes:
         raise ModelError(f"the node that reads it needs {rows * row_bytes} bytes in {packed.name}")
-    stream: Storage = packed.storage if dtype is dtypes.UINT8 else Packed(packed.storage, dtype)
+    stream: Storage = packed.storage
+    if dtype is not dtypes.UINT8:
+        stream = Packed(stream, dtype)
     padded = (rows, row_bytes * 8 // int(dtype.bits))
     return packed.derived(dtype, shape, part_of(stream, padded, (range(rows), range(shape[-1]))))
 
 
+# By op and input position: the inputs that need more than a look-up of their scale.
 _SPECIAL_FORMS: dict[tuple[str, int], Callable[[Tensor, Node, int], Quantization | None]] = {
     ("MatMulNBits", 1): _packed_blocks,
     ("GatherBlockQuantized", 0): _gathered_blocks,

@@ -17,7 +17,7 @@ from mltool.model.model import Model
 from mltool.model.weights_graph import Weights
 from mltool.support.wording import decode
 
-_FIRST_IR_WITH_OPSETS = 3
+FIRST_IR_WITH_OPSETS = 3
 
 
 def read(origin: Origin) -> Model:
@@ -36,9 +36,12 @@ def parse_model(origin: Origin) -> Document:
 
 
 def model_of(origin: Origin, document: Document, notes: Sequence[str] = ()) -> Model:
-    root, reader = document.root, TensorReader(document, origin.folder)
+    root = document.root
+    reader = TensorReader(document, origin.folder)
     opsets = opsets_in(root)
-    implied = {"ai.onnx": 1} if 0 < root.ir_version < _FIRST_IR_WITH_OPSETS else {}
+    implied = {}
+    if 0 < root.ir_version < FIRST_IR_WITH_OPSETS:
+        implied["ai.onnx"] = 1
     context = Context(reader, implied | opsets)
     outermost = [OnnxGraph("main", context, root.graph)]
     for function in root.functions:
@@ -94,8 +97,11 @@ def _metadata(root: Message, opsets: dict[str, int]) -> Metadata:
     for domain, version in opsets.items():
         metadata.add(f"opset.{domain}", version, main=True)
     for key in ("ir_version", "producer_name", "producer_version", "domain", "model_version", "doc_string"):
-        if value := getattr(root, key):
-            metadata.add(key, decode(value) if isinstance(value, bytes) else value)
+        value = getattr(root, key)
+        if isinstance(value, bytes):
+            value = decode(value)
+        if value:
+            metadata.add(key, value)
     for entry in root.metadata_props:
         metadata.add(decode(entry.key), decode(entry.value), main=True)
     for index, info in enumerate(root.training_info):

@@ -1,7 +1,7 @@
 """Dequantization that a graph spells out: a Cast to a float type, and then a Mul.
 
-    a weight     Mul(Sub(Cast(codes), zero point), scale)
-    a product    Mul(Cast(Add(MatMulInteger(x, codes), bias)), Mul(the scale of x, the scale of the codes))
+    a weight       Mul(Sub(Cast(codes), zero point), scale)
+    a linear op    Mul(Cast(Add(MatMulInteger(x, codes), bias)), Mul(the scale of x, the scale of the codes))
 
 The Sub and the Add are optional. A Mul broadcasts, so the shape of a scale says along which axes it runs.
 This is ordinary arithmetic: where it does not fit, the integers are plain ones, and nothing is wrong with the file.
@@ -22,7 +22,7 @@ from mltool.model.attributes import TypeCode
 from mltool.model.graph import Node, Value
 from mltool.model.passthrough import identity, origin_of, reaches_of
 
-INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
+INTEGER_LINEAR_OPS = ("MatMulInteger", "ConvInteger")
 
 _REARRANGING = {"Identity", "Gather", "Transpose", "Reshape", "Squeeze", "Unsqueeze"}
 _WIDE_INTEGERS = (dtypes.INT16, dtypes.INT32, dtypes.INT64)  # Each holds the difference of any two 8-bit codes.
@@ -30,7 +30,9 @@ _WIDE_INTEGERS = (dtypes.INT16, dtypes.INT32, dtypes.INT64)  # Each holds the di
 
 def rearranges(node: Node) -> int | None:
     """For the walks: one scale for a whole tensor still holds after these ops."""
-    return 0 if node.op in _REARRANGING else None
+    if node.op in _REARRANGING:
+        return 0
+    return None
 
 
 def moves_elements(via: tuple[Node, ...]) -> bool:
@@ -38,7 +40,10 @@ def moves_elements(via: tuple[Node, ...]) -> bool:
 
 
 def stored(value: Value | None) -> Tensor | None:
-    return origin_of(value, identity).node.constant if value else None
+    """The constant behind an input. None if the input is left out, or computed."""
+    if value is None:
+        return None
+    return origin_of(value, identity).node.constant
 
 
 def product_of_scales(first: Tensor, second: Tensor, alpha: float = 1.0) -> Tensor | None:
@@ -88,59 +93,68 @@ def _broadcasts_as_scale(codes: Tensor, scale: Tensor, zero_point: Tensor | None
     return scale.elements < codes.elements and _fits(scale.shape, codes.shape)
 
 
-def product_operand(codes: Tensor, product: Node, position: int, rearranged: bool) -> Iterator[Quantization]:
+def linear_op_input(codes: Tensor, linear_op: Node, position: int, rearranged: bool) -> Iterator[Quantization]:
     """A reading for each Mul that scales the result of this MatMulInteger or ConvInteger."""
-    given = product.input(position + 2)
-    zero_point = stored(given)
-    if given and zero_point is None:
+    zero_point_input = linear_op.input(position + 2)
+    zero_point = stored(zero_point_input)
+    if zero_point_input and zero_point is None:
         return
-    sums = [user for user, _, _ in reaches_of(product, identity) if user.op == "Add"]
-    for accumulator in (product, *sums):
-        for factor in _factors_after(accumulator):
-            scale = _own_scale(factor, product, position)
+    sums = [user for user, _, _ in reaches_of(linear_op, identity) if user.op == "Add"]
+    for accumulator in (linear_op, *sums):
+        for result_scale in _scales_after(accumulator):
+            scale = _own_scale(result_scale, linear_op, position)
             if scale is None:
                 continue
             if scale.elements == 1:
                 yield quantization(codes, scale, zero_point)
-            elif not rearranged and (shape := _shape_on_operand(scale.shape, codes.shape, product, position)):
+            elif not rearranged and (shape := _shape_on_input(scale.shape, codes.shape, linear_op, position)):
                 yield _broadcast(codes, _viewed(scale, shape), zero_point)
 
 
-def _own_scale(factor: Value, product: Node, position: int) -> Tensor | None:
-    """Of the two scales in a factor, that of the product's operand at `position`."""
-    if factor.node.op != "Mul":
+def _own_scale(result_scale: Value, linear_op: Node, position: int) -> Tensor | None:
+    """The scale of the result is the product of two. This is that of the input at `position`."""
+    if result_scale.node.op != "Mul":
         return None
-    scales = [scale for scale in map(stored, factor.node.inputs) if scale]
-    if other := product.input(1 - position):
+    scales = [scale for scale in map(stored, result_scale.node.inputs) if scale]
+    if other := linear_op.input(1 - position):
         quantizer = origin_of(other, rearranges).node
-        if quantizer.op == "QuantizeLinear" and (taken := stored(quantizer.input(1))) in scales:
-            scales.remove(taken)
-    if len(scales) > 1:
-        return scales[position]  # onnxruntime writes them in the order of the operands.
-    return scales[0] if scales else None
-
-
-def _shape_on_operand(scale: Shape, operand: Shape, product: Node, position: int) -> Shape | None:
-    """A scale broadcasts over the product. This is its shape on an operand, if it runs only along that one's axes."""
-    sizes = _significant(scale)
-    if not 0 < len(sizes) <= len(operand) or len(operand) < 2:
+        if quantizer.op == "QuantizeLinear":
+            others_scale = stored(quantizer.input(1))
+            if others_scale in scales:
+                scales.remove(others_scale)
+    if not scales:
         return None
-    sizes = _padded(sizes, len(operand))
-    if product.op == "ConvInteger":
+    if len(scales) == 1:
+        return scales[0]
+    return scales[position]  # onnxruntime writes them in the order of the inputs.
+
+
+def _shape_on_input(scale: Shape, codes: Shape, linear_op: Node, position: int) -> Shape | None:
+    """A scale broadcasts over the result. This is its shape on an input, if it runs only along that one's axes."""
+    sizes = _significant(scale)
+    rank = len(codes)
+    if not 0 < len(sizes) <= rank or rank < 2:
+        return None
+    sizes = _padded(sizes, rank)
+    if linear_op.op == "ConvInteger":
         # The result is [batch, channels, ...], and the kernel is [channels, ...].
-        channels = _padded((operand[0], *[1] * (len(operand) - 2)), len(operand))
-        return (*channels[1:], 1) if position == 1 and sizes == channels else None
+        channels, spatial = codes[0], (1,) * (rank - 2)
+        if position == 1 and sizes == (1, channels, *spatial):
+            return (channels, 1, *spatial)
+        return None
     summed_axis = -1 if position == 0 else -2
-    return sizes if sizes[summed_axis] == 1 and _fits(sizes, operand) else None
+    if sizes[summed_axis] == 1 and _fits(sizes, codes):
+        return sizes
+    return None
 
 
 def added_bias(codes: Tensor, addition: Node, position: int, rearranged: bool) -> Iterator[Quantization]:
-    """Integers that are added to an integer product are scaled with it. That scale must be constant."""
+    """Integers that are added to the result of an integer linear op are scaled with it. That scale must be constant."""
     other = addition.input(1 - position)
-    if other is None or origin_of(other, identity).node.op not in INTEGER_PRODUCTS:
+    if other is None or origin_of(other, identity).node.op not in INTEGER_LINEAR_OPS:
         return
-    for factor in _factors_after(addition):
-        scale = _constant_factor(factor)
+    for result_scale in _scales_after(addition):
+        scale = _constant_scale(result_scale)
         if scale is None:
             continue
         if scale.elements == 1 or (not rearranged and _fits(scale.shape, codes.shape)):
@@ -151,8 +165,10 @@ def added_bias(codes: Tensor, addition: Node, position: int, rearranged: bool) -
 
 def _is_only_reshaped(bias: Value | None, scale: Tensor) -> bool:
     """Whether a stored vector keeps its order, and comes to lie along the same axis as the scale."""
-    node = origin_of(bias, identity).node if bias else None
-    if node is None or node.op != "Reshape" or stored(node.input(0)) is None:
+    if bias is None:
+        return False
+    node = origin_of(bias, identity).node
+    if node.op != "Reshape" or stored(node.input(0)) is None:
         return False
     target = stored(node.input(1))
     if target is None or target.dtype is not dtypes.INT64 or target.elements > limits.RANK:
@@ -161,22 +177,23 @@ def _is_only_reshaped(bias: Value | None, scale: Tensor) -> bool:
     return _significant(sizes) == _significant(scale.shape)
 
 
-def _constant_factor(factor: Value) -> Tensor | None:
-    if factor.node.op != "Mul":
-        return stored(factor)
-    first, second = stored(factor.node.input(0)), stored(factor.node.input(1))
+def _constant_scale(scale: Value) -> Tensor | None:
+    """A stored scale, or the product of two."""
+    if scale.node.op != "Mul":
+        return stored(scale)
+    first, second = stored(scale.node.input(0)), stored(scale.node.input(1))
     if first is None or second is None:
         return None
     return product_of_scales(first, second) or product_of_scales(second, first)
 
 
-def _factors_after(accumulator: Node) -> Iterator[Value]:
+def _scales_after(accumulator: Node) -> Iterator[Value]:
     """What int32 sums are multiplied by, once they are cast."""
     casts = (user for user, _, _ in reaches_of(accumulator, identity) if _casts_to_float(user))
     for cast in casts:
         for user, position, _ in reaches_of(cast, identity):
-            if user.op == "Mul" and position < 2 and (factor := user.input(1 - position)):
-                yield origin_of(factor, identity)
+            if user.op == "Mul" and position < 2 and (scale := user.input(1 - position)):
+                yield origin_of(scale, identity)
 
 
 def _target_of(node: Node) -> DType | None:
@@ -184,7 +201,9 @@ def _target_of(node: Node) -> DType | None:
     if node.op != "Cast":
         return None
     target = node.attributes.get("to")
-    return dtypes.BY_NAME.get(target) if isinstance(target, TypeCode) else None
+    if not isinstance(target, TypeCode):
+        return None
+    return dtypes.BY_NAME.get(target)
 
 
 def _casts_to_float(node: Node) -> bool:
@@ -193,7 +212,9 @@ def _casts_to_float(node: Node) -> bool:
 
 
 def _rearranges_or_casts(node: Node) -> int | None:
-    return 0 if _casts_to_float(node) else rearranges(node)
+    if _casts_to_float(node):
+        return 0
+    return rearranges(node)
 
 
 def _parameter(value: Value | None) -> Tensor | None:
@@ -201,12 +222,15 @@ def _parameter(value: Value | None) -> Tensor | None:
     if value is None:
         return None
     node = origin_of(value, identity).node
-    tensor = stored(node.input(0)) if node.op == "Cast" else node.constant
+    is_cast = node.op == "Cast"
+    tensor = stored(node.input(0)) if is_cast else node.constant
     if tensor is None or not tensor.dtype.is_real:
         return None
-    if node.op != "Cast" or _casts_to_float(node):
+    if not is_cast or _casts_to_float(node):
         return tensor
-    return tensor if tensor.dtype.kind == "int" and _target_of(node) in _WIDE_INTEGERS else None
+    if tensor.dtype.kind == "int" and _target_of(node) in _WIDE_INTEGERS:
+        return tensor
+    return None
 
 
 def _broadcast(codes: Tensor, scale: Tensor, zero_point: Tensor | None) -> Quantization:
@@ -220,7 +244,9 @@ def _broadcast(codes: Tensor, scale: Tensor, zero_point: Tensor | None) -> Quant
 
 
 def _viewed(scale: Tensor, shape: Shape) -> Tensor:
-    return scale if scale.shape == shape else scale.derived(scale.dtype, shape, scale.storage)
+    if scale.shape == shape:
+        return scale
+    return scale.derived(scale.dtype, shape, scale.storage)
 
 
 def _fits(scale: Shape, shape: Shape) -> bool:

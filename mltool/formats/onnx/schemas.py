@@ -47,7 +47,8 @@ def spelt_out(names: Sequence[str], count: int) -> list[str]:
     """The role of each of `count` positions, as far as the schema has one."""
     if not names or not names[-1].endswith("*"):
         return list(names)
-    return [*names[:-1], *[names[-1][:-1]] * (count - len(names) + 1)]
+    *single, variadic = names
+    return single + [variadic.removesuffix("*")] * (count - len(single))
 
 
 def plain_op(node: Node) -> str:

@@ -47,7 +47,7 @@ _FIXED: dict[str, Behaviour] = {
     "DynamicQuantizeMatMul": Linear({1: "SIO"}, (4,)),
     "MatMulIntegerToFloat": Linear({1: "SIO"}, (6,)),
     "MatMulNBits": Linear({1: "OI"}, (5,)),
-    **each_of("Gather GatherBlockQuantized", Linear({0: "IO"}, (), "lookup", 1)),
+    **each_of("Gather GatherBlockQuantized", Linear({0: "IO"}, (), "lookup", data=1)),
     "LSTM": Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent", gates="iofg"),
     "GRU": Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent", gates="zrn"),
     "RNN": Linear({1: "SOI", 2: "SOI"}, (3,), "recurrent", gates="h"),
@@ -88,11 +88,11 @@ class OnnxSemantics(Semantics):
             return Linear({1: "IO"}, (2,), joins=_QKV)
         match plain_op(node):
             case "Gemm" | "FusedGemm" | "FusedMatMul":
-                product = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"), (2,))
-                return replace(product, alpha=_factor(node, "alpha"), beta=_factor(node, "beta"))
+                linear = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"), (2,))
+                return replace(linear, alpha=_multiplier(node, "alpha"), beta=_multiplier(node, "beta"))
             case "QGemm":
-                product = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"))
-                return Linear({0: product.kernels[0], 3: product.kernels[1]}, (6,))
+                linear = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"))
+                return Linear({0: linear.kernels[0], 3: linear.kernels[1]}, (6,))
             case "Cast":
                 return cast(node.attributes.get("to"))
             case "Einsum":
@@ -116,10 +116,14 @@ class OnnxSemantics(Semantics):
         pads = convolution.setting("pads")
         if isinstance(pads, tuple) and any(pads):
             return "stated"
-        return "same" if "SAME" in str(convolution.setting("auto_pad")) else "none"
+        if "SAME" in str(convolution.setting("auto_pad")):
+            return "same"
+        return "none"
 
     def first_argument(self, node: Node, attribute: str) -> int | None:
-        return 0 if attribute == "op" else None
+        if attribute == "op":  # A call of a function.
+            return 0
+        return None
 
     def labels(self, node: Node) -> Sequence[str]:
         labels = list(super().labels(node))
@@ -133,12 +137,17 @@ class OnnxSemantics(Semantics):
 
     def scope(self, node: Node) -> Scope:
         scopes = _name_scopes(node)
-        return tuple(filter(None, scopes[-2].split("."))) if len(scopes) > 1 else super().scope(node)
+        if len(scopes) < 2:
+            return super().scope(node)
+        innermost_module = scopes[-2]
+        return tuple(filter(None, innermost_module.split(".")))
 
 
-def _factor(node: Node, name: str) -> float:
+def _multiplier(node: Node, name: str) -> float:
     stated = node.attributes.get(name)
-    return stated if isinstance(stated, float) else 1.0
+    if isinstance(stated, float):
+        return stated
+    return 1.0
 
 
 def _name_scopes(node: Node) -> list[str]:

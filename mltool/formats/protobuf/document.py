@@ -15,6 +15,7 @@ from mltool.files.sources import Memory, Source
 from mltool.formats.protobuf.schema import Message, message_class
 from mltool.formats.protobuf.skimmer import Cuts, skim
 from mltool.formats.protobuf.varints import PackedVarints
+from mltool.formats.protobuf.wire import LONGEST_VARINT
 from mltool.support.lazy import Array, np
 
 # By protobuf's field type.
@@ -32,6 +33,8 @@ _LIST_DTYPES = {
 
 @dataclass(frozen=True)
 class Document:
+    """Where a field of a tensor was cut out, its message holds only a `cut_key`. So ask these methods for values."""
+
     root: Message
     source: Source
     cuts: Cuts = field(default_factory=dict)
@@ -47,10 +50,14 @@ class Document:
         """What the file spends on a repeated field."""
         if place := self._cut(tensor, name):
             return place[1]
-        dtype, values = _list_dtype(tensor, name), getattr(tensor, name)
+        dtype = _list_dtype(tensor, name)
+        values = getattr(tensor, name)
         if dtype.kind == "int":
-            return sum(10 if value < 0 else (value.bit_length() + 6) // 7 or 1 for value in values)
-        return sum(map(len, values)) if dtype is dtypes.STRING else len(values) * dtype.item_size
+            # A varint holds 7 bits a byte, and a negative number is written as 64 bits.
+            return sum(LONGEST_VARINT if value < 0 else (value.bit_length() + 6) // 7 or 1 for value in values)
+        if dtype is dtypes.STRING:
+            return sum(map(len, values))
+        return len(values) * dtype.item_size
 
     def elements(self, tensor: Message, name: str, dtype: DType) -> tuple[Storage, int]:
         """A repeated field read as elements of `dtype`, and their count. Integers hold the bits of narrow floats."""
@@ -64,7 +71,8 @@ class Document:
         return Mapped(storage, lambda integers: _narrowed(integers, dtype)), count
 
     def _list(self, tensor: Message, name: str) -> tuple[Storage, int]:
-        dtype, place = _list_dtype(tensor, name), self._cut(tensor, name)
+        dtype = _list_dtype(tensor, name)
+        place = self._cut(tensor, name)
         if place is None:
             values = getattr(tensor, name)
             if dtype is dtypes.STRING:
@@ -79,8 +87,11 @@ class Document:
         return Raw(self.source, offset, size // dtype.item_size, dtype), size // dtype.item_size
 
     def _cut(self, tensor: Message, name: str) -> tuple[int, int] | None:
+        """The offset and size of a field in the file, if it was cut out."""
         cuts = self.cuts.get(tensor.cut_key)
-        return (cuts and cuts.get(name)) or None
+        if cuts is None:
+            return None
+        return cuts.get(name)
 
 
 def _list_dtype(tensor: Message, name: str) -> DType:
@@ -91,7 +102,9 @@ def _narrowed(integers: Array, dtype: DType) -> Array:
     if dtype is dtypes.BOOL:
         return integers.astype(bool)
     bits = integers.astype(f"u{dtype.item_size}")
-    return (bits & (1 << int(dtype.bits)) - 1 if dtype.bits < 8 else bits).view(dtype.numpy)
+    if dtype.bits < 8:
+        bits = bits & ((1 << int(dtype.bits)) - 1)
+    return bits.view(dtype.numpy)
 
 
 def parse_bytes(data: bytes, name: str) -> Message:

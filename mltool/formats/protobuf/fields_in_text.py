@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+# Comments and strings are matched only so that the names and brackets in them are passed over.
 _TOKEN = re.compile(
     r"""
     \#[^\n]*+ | "(?:[^"\\\n]++|\\.)*+"? | '(?:[^'\\\n]++|\\.)*+'?
@@ -22,8 +23,10 @@ def _fields(text: str) -> Iterator[tuple[int, str, int]]:
     for token in _TOKEN.finditer(text):
         if token.lastgroup == "name":
             yield depth, token["name"], token.start()
-        elif token.lastgroup:
-            depth = depth + 1 if token.lastgroup == "open" else max(0, depth - 1)
+        elif token.lastgroup == "open":
+            depth += 1
+        elif token.lastgroup == "close":
+            depth = max(0, depth - 1)
 
 
 def is_deeper_than(text: str, most: int) -> bool:
@@ -36,7 +39,7 @@ def top_level(text: str) -> Iterator[str]:
 
 def unknown(text: str, descriptor: Any) -> Iterator[tuple[str, int, Any]]:
     """The name and line of each field that the schema lacks, and the message type that it stands in."""
-    types = [descriptor]
+    types = [descriptor]  # The message type at each depth. None within a field that has none, or is unknown.
     line, counted_to = 1, 0
     for depth, name, position in _fields(text):
         del types[depth + 1 :]
@@ -44,5 +47,6 @@ def unknown(text: str, descriptor: Any) -> Iterator[tuple[str, int, Any]]:
             field = types[depth].fields_by_name.get(name)
             types.append(field and field.message_type)
             if field is None:
-                line, counted_to = line + text.count("\n", counted_to, position), position
+                line += text.count("\n", counted_to, position)
+                counted_to = position
                 yield name, line, types[depth]

@@ -27,4 +27,6 @@ def message_class(name: str) -> Message:
 
 def is_repeated(field: Any) -> bool:
     # protobuf 5 has only `label`, and 7 only `is_repeated`.
-    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED)
+    if hasattr(field, "is_repeated"):
+        return bool(field.is_repeated)
+    return bool(field.label == field.LABEL_REPEATED)

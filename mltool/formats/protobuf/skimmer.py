@@ -26,24 +26,27 @@ Cuts: TypeAlias = dict[int, dict[str, tuple[int, int]]]
 class _Plan:
     """What to do with a large field of one message type, by field number."""
 
-    known: frozenset[int]
-    enter: dict[int, Any]
-    cut: dict[int, str]
+    known: frozenset[int]  # A large field that our schema does not declare is dropped.
+    enter: dict[int, Any]  # The messages that are skimmed in turn, with their types.
+    cut: dict[int, str]  # The payloads that are left in the file, with their names.
     single: frozenset[int]  # protobuf merges these if they come twice, which a cut would defeat.
     plain_tags: frozenset[int]  # Small fields with these one-byte tags need no second look.
-    key_tag: bytes
+    key_tag: bytes  # The tag of `cut_key`, which only the types of tensors have.
 
 
 @cache
 def _plan(descriptor: Any) -> _Plan:
     key = descriptor.fields_by_name.get(_KEY_FIELD)
     messages = {field.number: field for field in descriptor.fields if field.message_type}
-    cut = {field.number: field.name for field in descriptor.fields if key and _is_payload(field)}
-    # What a tensor holds in messages is compared by its bytes, and so stays whole.
-    enter = {} if key else {number: field.message_type for number, field in messages.items()}
+    enter, cut, key_tag = {}, {}, b""
+    if key:
+        # A tensor. What it holds in messages is compared by its bytes, and so stays whole.
+        cut = {field.number: field.name for field in descriptor.fields if _is_payload(field)}
+        key_tag = varint(key.number << 3 | FIXED64)
+    else:
+        enter = {number: field.message_type for number, field in messages.items()}
     single = frozenset(cut) | {number for number in enter if not is_repeated(messages[number])}
     plain_tags = frozenset(number << 3 | LENGTH for number in range(1, 16) if number not in single)
-    key_tag = varint(key.number << 3 | FIXED64) if key else b""
     return _Plan(frozenset(descriptor.fields_by_number), enter, cut, single, plain_tags, key_tag)
 
 
@@ -54,11 +57,14 @@ def _is_payload(field: Any) -> bool:
 
 
 def skim(source: Source, descriptor: Any) -> tuple[bytes, Cuts]:
+    """The file's message without its large payloads, and where those are."""
     skimmer = _Skimmer(source)
     return skimmer.message(0, source.size, descriptor, 0), skimmer.cuts
 
 
 class _Skimmer:
+    """One pass over one file. All that it keeps counts towards the limit on a model's structure."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.cuts: Cuts = {}
@@ -70,7 +76,9 @@ class _Skimmer:
             raise ModelError(f"its messages are nested more than {limits.NESTING} deep")
         plan = _plan(descriptor)
         large = self._large_fields(start, stop, plan)
-        parts, cuts, copied = [], {}, start
+        parts = []
+        cuts = {}
+        copied = start  # The bytes before this are in `parts`, or left out.
         for number, field_start, first, last in large:
             if number in plan.known and number not in plan.enter and number not in plan.cut:
                 continue
@@ -90,13 +98,20 @@ class _Skimmer:
 
     def _large_fields(self, start: int, stop: int, plan: _Plan) -> list[tuple[int, int, int, int]]:
         """The number, start, content start and end of each large field that can be taken apart safely."""
-        large, seen, repeated = [], set[int](), set[int]()
-        plain_tags = plan.plain_tags if LARGE >= 1024 else frozenset()
+        large = []
+        seen: set[int] = set()
+        repeated: set[int] = set()
+        plain_tags = plan.plain_tags
+        if LARGE < 1024:
+            plain_tags = frozenset()  # The fast path below would pass over large fields.
         base = start
         while base < stop:
             window = self.source.read(base, min(_WINDOW, stop - base))
-            end = len(window) if base + len(window) == stop else len(window) - LONGEST_HEADER
-            at, fast_end = 0, end - 2
+            end = len(window)
+            if base + end != stop:
+                end -= LONGEST_HEADER  # A header that may cross the edge is left to the next window.
+            fast_end = end - 2
+            at = 0
             while at < end:
                 # A wide graph is mostly small nodes, so sizes under 1024 are decoded in line.
                 if window[at] in plain_tags and at < fast_end:
@@ -109,7 +124,9 @@ class _Skimmer:
                         continue
                 number, kind, first, last = read_field(window, at)
                 if number in plan.single:
-                    (repeated if number in seen else seen).add(number)
+                    if number in seen:
+                        repeated.add(number)
+                    seen.add(number)
                 if kind == LENGTH and last - first >= LARGE:
                     large.append((number, base + at, base + first, base + last))
                 at = last
@@ -124,4 +141,6 @@ class _Skimmer:
         self._kept += stop - start
         if self._kept > limits.STRUCTURE_BYTES:
             raise ModelError(f"without its tensors it is still past the limit of {byte_size(limits.STRUCTURE_BYTES)}")
-        return self.source.read(start, stop - start) if stop > start else b""
+        if stop <= start:
+            return b""
+        return self.source.read(start, stop - start)

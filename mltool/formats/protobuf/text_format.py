@@ -62,10 +62,14 @@ def _syntax_error(error: Any, text: str) -> str:
     if error.GetLine() is None:
         return f"syntax error: {cause[:_LONGEST_CAUSE]}"
     given = next(itertools.islice(short_lines(text), error.GetLine() - 1, None))
-    line, column = given.row, given.shift + error.GetColumn()
+    line = given.row
+    column = given.shift + error.GetColumn()
     # protobuf quotes the whole line, which may hold megabytes of tensor.
     quote = cause.rfind("': ")
-    cause = cause[quote + 3 :] if cause.startswith("'") and quote > 0 else cause
+    if cause.startswith("'") and quote > 0:
+        cause = cause[quote + 3 :]
     content = text.rstrip()
-    hint = "; is it truncated?" if line > content.count("\n") and not content.endswith(("}", ">")) else ""
-    return f"syntax error at line {line}, column {column}: {cause[:_LONGEST_CAUSE].rstrip('.')}{hint}"
+    message = f"syntax error at line {line}, column {column}: {cause[:_LONGEST_CAUSE].rstrip('.')}"
+    if line > content.count("\n") and not content.endswith(("}", ">")):
+        return f"{message}; is it truncated?"
+    return message

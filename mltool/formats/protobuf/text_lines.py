@@ -34,7 +34,8 @@ def short_lines(text: str) -> Iterator[Line]:
             yield Line(text[start:stop], row)
         else:
             yield from (Line(part, row, at - start) for part, at in _parts(text, start, stop))
-        start, row = stop + 1, row + 1
+        start = stop + 1
+        row += 1
 
 
 def _parts(text: str, start: int, stop: int) -> Iterator[tuple[str, int]]:

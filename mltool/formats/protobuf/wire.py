@@ -8,17 +8,19 @@ from mltool.errors import ModelError
 from mltool.files.sources import Source
 
 VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
-LONGEST_HEADER = 20
+LONGEST_VARINT = 10
+LONGEST_HEADER = 2 * LONGEST_VARINT  # A tag and a length.
 
 _FIXED_SIZES = {FIXED64: 8, FIXED32: 4}
 _PROBED_FIELDS = 64
+_LONGEST_WORD = 1024
 _WORD = re.compile(rb"[A-Za-z_][ -~]*")
 
 
 def read_varint(data: bytes, at: int) -> tuple[int, int]:
     """The number at `at`, and the position after it."""
     value = 0
-    for shift, byte in enumerate(data[at : at + 10]):
+    for shift, byte in enumerate(data[at : at + LONGEST_VARINT]):
         value |= (byte & 0x7F) << 7 * shift
         if byte < 0x80:
             return value, at + shift + 1
@@ -53,7 +55,7 @@ class Probe:
     def __init__(self, source: Source, start: int, stop: int) -> None:
         self._source = source
         self._places: dict[int, tuple[int, int]] = {}
-        self.kinds: dict[int, int] = {}
+        self.kinds: dict[int, int] = {}  # The wire type of each field, by its number.
         self.valid = True
         for _ in range(_PROBED_FIELDS):
             if start >= min(stop, source.size):
@@ -67,14 +69,19 @@ class Probe:
             self._places.setdefault(number, (start + first, start + last))
             start += last
 
+    def _content(self, number: int) -> tuple[int, int]:
+        """Where a message or a string starts and stops. It is empty if the field is missing, or of another type."""
+        if self.kinds.get(number) != LENGTH:
+            return 0, 0
+        return self._places[number]
+
     def child(self, number: int) -> Probe:
-        start, stop = self._places[number] if self.kinds.get(number) == LENGTH else (0, 0)
-        return Probe(self._source, start, stop)
+        return Probe(self._source, *self._content(number))
 
     def number(self, number: int) -> int:
-        return read_varint(self._source.peek(self._places[number][0], 10), 0)[0]
+        return read_varint(self._source.peek(self._places[number][0], LONGEST_VARINT), 0)[0]
 
     def is_word(self, number: int) -> bool:
         """Whether the field is a short text that starts with a letter, as the name of an op does."""
-        start, stop = self._places[number] if self.kinds.get(number) == LENGTH else (0, 0)
-        return stop - start <= 1024 and bool(_WORD.fullmatch(self._source.peek(start, stop - start)))
+        start, stop = self._content(number)
+        return stop - start <= _LONGEST_WORD and bool(_WORD.fullmatch(self._source.peek(start, stop - start)))

@@ -16,7 +16,7 @@ from mltool.formats.onnx.attributes import graphs_in
 from mltool.formats.onnx.graphs import opsets_in, own_domain
 from mltool.formats.onnx.inference.refinement import Refinement, onnx_errors
 from mltool.formats.onnx.inference.spelling import forget_negative_sizes, respell
-from mltool.formats.onnx.reader import model_of, parse_model
+from mltool.formats.onnx.reader import FIRST_IR_WITH_OPSETS, model_of, parse_model
 from mltool.formats.onnx.tensors import EXTERNAL, TensorReader
 from mltool.formats.origin import Origin
 from mltool.formats.protobuf.schema import Message
@@ -47,13 +47,7 @@ def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
     outline.CopyFrom(root)
     for graph in _with_subgraphs(outline.graph):
         _declare_large_tensors(graph, TensorReader(document, origin.folder))
-    # onnx refuses a domain whose opset is not stated, as that of a lone graph is not.
-    domains = {own_domain(node.domain) for graph in _with_subgraphs(root.graph) for node in graph.node}
-    for domain in sorted(domains - opsets_in(root).keys()):
-        if domain == "ai.onnx":
-            outline.opset_import.add(version=1 if 0 < root.ir_version < 3 else onnx.defs.onnx_opset_version())
-        else:
-            outline.opset_import.add(domain=domain, version=1)
+    _add_missing_opsets(onnx, root, outline)
     respelt = onnx.ModelProto.FromString(outline.SerializeToString())
     respell(respelt)
     serialized = respelt.SerializeToString()
@@ -63,6 +57,18 @@ def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
         notes.append(f"onnx does not know {listed(sorted(unknown), 3)}, so shapes from there on may be missing")
     model = model_of(origin, document, notes)
     return dataclasses.replace(model, find_type_fault=partial(_type_fault, onnx, serialized))
+
+
+def _add_missing_opsets(onnx: Any, model: Message, outline: Message) -> None:
+    """onnx refuses a domain whose opset is not stated, as that of a lone graph is not."""
+    domains = {own_domain(node.domain) for graph in _with_subgraphs(model.graph) for node in graph.node}
+    for domain in sorted(domains - opsets_in(model).keys()):
+        if domain != "ai.onnx":
+            outline.opset_import.add(domain=domain, version=1)
+        elif 0 < model.ir_version < FIRST_IR_WITH_OPSETS:
+            outline.opset_import.add(version=1)
+        else:
+            outline.opset_import.add(version=onnx.defs.onnx_opset_version())
 
 
 def _type_fault(onnx: Any, outline: bytes) -> str | None:
@@ -82,10 +88,10 @@ def _infer(onnx: Any, outline: bytes) -> tuple[bytes, list[str]]:
         try:
             inferred = onnx.shape_inference.infer_shapes(outline, strict_mode=strict, data_prop=propagates_values)
         except onnx_errors(onnx) as error:
-            cause = " ".join(str(error).partition("\n")[0].replace("[ShapeInferenceError]", "").split())[
-                :_LONGEST_CAUSE
-            ]
-            notes = notes or [f"not all shapes could be inferred: {cause}"]
+            first_line = str(error).partition("\n")[0]
+            cause = " ".join(first_line.replace("[ShapeInferenceError]", "").split())[:_LONGEST_CAUSE]
+            if not notes:
+                notes.append(f"not all shapes could be inferred: {cause}")
         else:
             forget_negative_sizes(inferred)  # Such as that of a convolution whose input is too small.
             Refinement(onnx, inferred).run()
@@ -97,7 +103,12 @@ def _unknown_ops(onnx: Any, model: Message) -> set[str]:
     """Those of the main graph that are neither in onnx's schemas nor functions of the model."""
     used = {(own_domain(node.domain), node.op_type) for node in model.graph.node}
     functions = {(own_domain(function.domain), function.name) for function in model.functions}
-    return {op for domain, op in used - functions if not onnx.defs.has(op, "" if domain == "ai.onnx" else domain)}
+    unknown = set()
+    for domain, op in used - functions:
+        onnx_spelling = "" if domain == "ai.onnx" else domain
+        if not onnx.defs.has(op, onnx_spelling):
+            unknown.add(op)
+    return unknown
 
 
 def _with_subgraphs(graph: Message) -> Iterator[Message]:
@@ -115,7 +126,8 @@ def _fix_sizes(graph: Message, shapes: Mapping[str, Sequence[int]]) -> None:
     named: dict[bytes, int] = {}
     for name, sizes in shapes.items():
         if name not in inputs:
-            raise ModelError(f"no input is named {name}{did_you_mean(name, inputs) or f'; it has {listed([*inputs])}'}")
+            hint = did_you_mean(name, inputs) or f"; it has {listed([*inputs])}"
+            raise ModelError(f"no input is named {name}{hint}")
         declared = inputs[name].shape.dim
         if inputs[name].HasField("shape") and len(declared) != len(sizes):
             raise ModelError(f"{name} has {counted(len(declared), 'axis', 'axes')}, but {len(sizes)} sizes are given")
@@ -137,8 +149,10 @@ def _fix_sizes(graph: Message, shapes: Mapping[str, Sequence[int]]) -> None:
 
 
 def _declare_large_tensors(graph: Message, reader: TensorReader) -> None:
+    """Leaves only a declaration of each initializer and Constant node whose values are not in its message."""
+
     def replaced(name: str, tensor: Message) -> bool:
-        if not tensor.cut_key and (tensor.data_location != EXTERNAL or _brought_in(tensor, reader)):
+        if not tensor.cut_key and (tensor.data_location != EXTERNAL or _load_if_small(tensor, reader)):
             return False
         shape = {"dim": [{"dim_value": size} for size in tensor.dims]}
         graph.value_info.add(name=name, type={"tensor_type": {"elem_type": tensor.data_type, "shape": shape}})
@@ -156,7 +170,7 @@ def _declare_large_tensors(graph: Message, reader: TensorReader) -> None:
             getattr(graph, field).extend(kept)
 
 
-def _brought_in(message: Message, reader: TensorReader) -> bool:
+def _load_if_small(message: Message, reader: TensorReader) -> bool:
     """Even the target shape of a Reshape may be in an external file. A small tensor is read into its message."""
     tensor = reader.dense(message, message.name)
     if tensor.storage.fault or tensor.storage.stored_bytes >= LARGE or not tensor.storage.place:

@@ -13,12 +13,15 @@ from mltool.formats.protobuf.schema import message_class
 from mltool.model.declarations import PartialShape, Size
 from mltool.support.lazy import Array, np
 
+_UNDEFINED_TYPE = 0
+
 
 class Refinement:
     """The types and the small values known so far. All messages here are onnx's own, and have been respelt."""
 
     def __init__(self, onnx: Any, model: Any) -> None:
-        self._onnx, self._model = onnx, model
+        self._onnx = onnx
+        self._model = model
         graph = model.graph
         self._opsets = {each.domain: each.version for each in model.opset_import}
         self._types = {each.name: each.type for each in (*graph.value_info, *graph.output, *graph.input)}
@@ -37,27 +40,37 @@ class Refinement:
                 self._evaluate(node, settings)
 
     def _small(self, tensor: Any) -> Array | None:
+        """The values of a tensor, if they are few enough to be sizes, and are numbers."""
         try:
-            values: Array = self._onnx.numpy_helper.to_array(tensor) if _is_small(tensor) else np.array(None)
+            if not _is_small(tensor):
+                return None
+            values: Array = self._onnx.numpy_helper.to_array(tensor)
         except sizes.FAILURES:
             return None
-        return values if values.dtype.kind in "biuf" else None
+        if values.dtype.kind not in "biuf":
+            return None
+        return values
 
     def _setting(self, attribute: Any) -> Any:
         if attribute.HasField("t"):
             return self._small(attribute.t)
         if attribute.ints:
             return list(attribute.ints)
-        return attribute.i if attribute.HasField("i") else None
+        if attribute.HasField("i"):
+            return attribute.i
+        return None
 
     def _shape(self, name: str) -> PartialShape | None:
-        return _shape_in(self._types[name]) if name in self._types else None
+        if name not in self._types:
+            return None
+        return _shape_in(self._types[name])
 
     def _is_fixed(self, name: str) -> bool:
         shape = self._shape(name)
         return shape is not None and all(isinstance(size, int) for size in shape)
 
     def _evaluate(self, node: Any, settings: sizes.Settings) -> None:
+        """Records the node's result, if that is small and can be worked out."""
         result = None
         if node.op_type == "Constant":
             result = next((settings[name] for name in ("value", "value_int", "value_ints") if name in settings), None)
@@ -81,7 +94,7 @@ class Refinement:
         for name, inferred in found.items():
             self._merge(name, inferred.tensor_type.elem_type, _shape_in(inferred))
         if not node.domain and node.output and node.output[0] in found:
-            self._merge(node.output[0], 0, self._from_free_sizes(node, settings))
+            self._merge(node.output[0], _UNDEFINED_TYPE, self._from_free_sizes(node, settings))
 
     def _ask_onnx(self, node: Any) -> dict[str, Any]:
         onnx = self._onnx
@@ -90,7 +103,8 @@ class Refinement:
         types = {name: self._types[name] for name in node.input if name} | {"": onnx.TypeProto()}
         try:
             schema = onnx.defs.get_schema(node.op_type, self._opsets[node.domain], node.domain)
-            opsets, version = list(self._model.opset_import), self._model.ir_version
+            opsets = list(self._model.opset_import)
+            version = self._model.ir_version
             return dict(onnx.shape_inference.infer_node_outputs(schema, node, types, data, None, opsets, version))
         except onnx_errors(onnx):
             return {}
@@ -98,7 +112,9 @@ class Refinement:
     def _from_free_sizes(self, node: Any, settings: sizes.Settings) -> PartialShape | None:
         """onnx takes only numbers as data, so the ops that are given a free size are handled here."""
         values = [self._values.get(name) for name in node.input]
-        shape = self._shape(node.input[0]) if node.input else None
+        if not values:
+            return None
+        shape = self._shape(node.input[0])
         match node.op_type, values:
             case "Reshape", [_, np.ndarray(ndim=1) as target]:
                 return sizes.reshaped(shape, target.tolist(), allows_zero=bool(settings.get("allowzero")))
@@ -166,6 +182,10 @@ def _better(known: Size, found: Size) -> Size:
     if isinstance(known, int):
         return known
     if isinstance(found, int):
-        return found if found >= 0 else None
+        if found < 0:
+            return None
+        return found
     is_made_up = not isinstance(known, str) or known.startswith("unk__")
-    return found if found and is_made_up else known
+    if found and is_made_up:
+        return found
+    return known

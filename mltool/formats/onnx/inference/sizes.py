@@ -15,6 +15,7 @@ from mltool.model.declarations import PartialShape, Size
 from mltool.support.lazy import Array, np
 
 MOST_ELEMENTS = 64
+_CAST_TARGETS = {1: "float32", 6: "int32", 7: "int64", 9: "bool", 11: "float64"}  # By ONNX's type code.
 
 Settings = Mapping[str, Any]
 
@@ -33,7 +34,9 @@ def settled(values: Array) -> Array:
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Array]:
     def of_numbers(*items: object) -> object:
-        return function(*items) if all(isinstance(item, int) for item in items) else None
+        if all(isinstance(item, int) for item in items):
+            return function(*items)
+        return None
 
     def apply(_: Settings, *operands: Array) -> Array:
         if np.broadcast(*operands).size > MOST_ELEMENTS:
@@ -49,7 +52,9 @@ def _divide(left: Any, right: Any) -> Any:
     """ONNX rounds a quotient of integers towards zero."""
     if np.asarray(left).dtype.kind == "f":
         return left / right
-    return abs(left) // abs(right) * (1 - 2 * ((left < 0) != (right < 0)))
+    signs_differ = (left < 0) != (right < 0)
+    sign = 1 - 2 * signs_differ  # For numbers and arrays alike.
+    return abs(left) // abs(right) * sign
 
 
 def _equal(settings: Settings, left: Array, right: Array) -> Array:
@@ -66,8 +71,12 @@ def _known(values: Array) -> Array:
 
 
 def _axes(settings: Settings, given: Array | None) -> tuple[int, ...] | None:
-    axes = settings.get("axes") if given is None else _known(given).reshape(-1).tolist()
-    return None if axes is None else tuple(axes)
+    """They are an input in later opsets, and an attribute in earlier ones."""
+    if given is not None:
+        return tuple(_known(given).reshape(-1).tolist())
+    if settings.get("axes") is not None:
+        return tuple(settings["axes"])
+    return None
 
 
 def _slice(settings: Settings, data: Array, *given: Array | None) -> Array:
@@ -76,20 +85,30 @@ def _slice(settings: Settings, data: Array, *given: Array | None) -> Array:
         raise ValueError("no vector")
     if starts is None or ends is None:
         return data[settings["starts"][0] : settings["ends"][0]]
-    if steps is not None and _known(steps).item() < 0 and _known(starts).item() < -len(data):
+    start = _known(starts).item()
+    step = 1 if steps is None else _known(steps).item()
+    if step < 0 and start < -len(data):
         raise ValueError("Python clamps this otherwise than ONNX")
-    return data[_known(starts).item() : _known(ends).item() : None if steps is None else _known(steps).item()]
+    return data[start : _known(ends).item() : step]
 
 
 def _cast(settings: Settings, data: Array) -> Array:
-    dtype = {1: "float32", 6: "int32", 7: "int64", 9: "bool", 11: "float64"}[settings["to"]]
-    return data if data.dtype == object and dtype.startswith("int") else _known(data).astype(dtype)
+    dtype = _CAST_TARGETS[settings["to"]]
+    if data.dtype == object and dtype.startswith("int"):
+        return data
+    return _known(data).astype(dtype)
 
 
 def _filled(settings: Settings, shape: Array) -> Array:
     if not 0 <= math.prod(_known(shape).tolist()) <= MOST_ELEMENTS:
         raise ValueError("too large for a vector of sizes")
     return np.full(shape.tolist(), settings["value"].reshape(()))
+
+
+def _mod(settings: Settings, left: Array, right: Array) -> Any:
+    if settings.get("fmod"):
+        return np.fmod(_known(left), _known(right))
+    return np.mod(_known(left), _known(right))
 
 
 def _where(_: Settings, condition: Array, left: Array, right: Array) -> Array:
@@ -116,7 +135,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "Mul": _elementwise(operator.mul),
     "Div": _elementwise(_divide),
     "Neg": _elementwise(operator.neg),
-    "Mod": lambda settings, left, right: (np.fmod if settings.get("fmod") else np.mod)(_known(left), _known(right)),
+    "Mod": _mod,
     "Floor": lambda _, data: np.floor(_known(data)),
     "Ceil": lambda _, data: np.ceil(_known(data)),
 }
@@ -128,7 +147,10 @@ def reshaped(shape: PartialShape | None, target: Sequence[Size], *, allows_zero:
     sizes = list(target)
     for axis, size in enumerate(sizes):
         if size == 0 and not allows_zero:
-            sizes[axis] = shape[axis] if shape and axis < len(shape) else None
+            if shape and axis < len(shape):
+                sizes[axis] = shape[axis]
+            else:
+                sizes[axis] = None
     if -1 in sizes:
         sizes[sizes.index(-1)] = _left_over(shape, [size for size in sizes if size != -1])
     return tuple(sizes)
@@ -142,12 +164,15 @@ def _left_over(shape: PartialShape | None, taken: list[Size]) -> Size:
         if name not in names:
             return None
         names.remove(name)
-    total, used = (math.prod(size for size in side if isinstance(size, int)) for side in (shape, taken))
+    total = math.prod(size for size in shape if isinstance(size, int))
+    used = math.prod(size for size in taken if isinstance(size, int))
     if not used or total % used:
         return None
     if not names:
         return total // used
-    return names[0] if len(names) == 1 and total == used else None
+    if len(names) == 1 and total == used:
+        return names[0]
+    return None
 
 
 def expanded(shape: PartialShape, target: Sequence[Size]) -> PartialShape:
