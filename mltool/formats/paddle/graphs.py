@@ -49,7 +49,9 @@ class Block(Graph):
         return {name: self.declaration_of(self.node(row), 0) for row, name in super().constant_names()}
 
     def constant_names(self) -> Iterable[tuple[int, str]]:
-        return super().constant_names() if self.parameters.found else ()
+        if not self.parameters.found:
+            return ()
+        return super().constant_names()
 
     def constant_of(self, node: Node) -> Tensor:
         return self.parameters.tensor(node.name)
@@ -87,8 +89,12 @@ class Block(Graph):
 
     def declaration_of(self, node: Node, slot: Slot) -> Declaration:
         outputs = self.details[node.row].outputs
-        declared = outputs[slot] if isinstance(slot, int) and slot < len(outputs) else Declaration("")
-        return declared if declared.name else declared._replace(name=Value(node, slot).label)
+        if not isinstance(slot, int) or slot >= len(outputs):
+            return Declaration(Value(node, slot).label)
+        declared = outputs[slot]
+        if declared.name:
+            return declared
+        return declared._replace(name=Value(node, slot).label)
 
 
 class Program(NamedTuple):

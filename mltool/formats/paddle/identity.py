@@ -15,8 +15,17 @@ _INCIDENTAL = ("op_callstack", "op_namescope", "op_role_var", "op_device", "stru
 
 
 def _column(node: Node) -> int:
+    """The position of a feed or a fetch in the signature."""
     column = node.attributes.get("col")
-    return column if isinstance(column, int) else 0
+    if isinstance(column, int):
+        return column
+    return 0
+
+
+def _output_positions(holder: Node) -> dict[str, int]:
+    if not holder.graph.roles_of(holder).outputs:
+        return {}  # PIR, whose outputs have no names.
+    return {value.name: at for at, value in enumerate(holder.outputs)}
 
 
 class PaddleIdentity(Identity):
@@ -35,7 +44,9 @@ class PaddleIdentity(Identity):
         return node.op in _FETCHES and node.graph.outermost is node.graph and len(node.inputs) == 1
 
     def incidental_attributes(self, node: Node) -> Collection[str]:
-        return (*_INCIDENTAL, "name", "col", "shape", "dtype") if node.kind == "input" else _INCIDENTAL
+        if node.kind == "input":
+            return (*_INCIDENTAL, "name", "col", "shape", "dtype")
+        return _INCIDENTAL
 
     def unlisted(self, node: Node) -> Mapping[str, Attribute]:
         if node.kind != "op":
@@ -44,8 +55,8 @@ class PaddleIdentity(Identity):
         found: dict[str, Attribute] = {"inputs": tuple(sorted(roles.inputs)), "outputs": tuple(roles.outputs)}
         # A block hands its results on by writing variables that its op names too.
         results = self._results_of(node.graph)
-        if written := tuple(results.get(value.name, -1) for value in node.outputs if results):
-            found["writes"] = written
+        if results and node.outputs:
+            found["writes"] = tuple(results.get(value.name, -1) for value in node.outputs)
         return found
 
     @cached_property
@@ -55,13 +66,10 @@ class PaddleIdentity(Identity):
     def _results_of(self, block: Graph) -> dict[str, int]:
         """The names of the outputs of the op that holds it, with their positions."""
         if block is not block.outermost and block not in self._results:
-            for holder in (node for graph in block.outermost.with_inner_graphs() for node in graph.nodes):
-                for held in (graph for graphs in holder.subgraphs.values() for graph in graphs):
-                    self._results[held] = {
-                        value.name: at
-                        for at, value in enumerate(holder.outputs)
-                        if holder.graph.roles_of(holder).outputs
-                    }
+            for graph in block.outermost.with_inner_graphs():
+                for holder in graph.nodes:
+                    for held in holder.subgraphs.values():
+                        self._results.update(dict.fromkeys(held, _output_positions(holder)))
             self._results.setdefault(block, {})
         return self._results.get(block, {})
 

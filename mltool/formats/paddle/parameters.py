@@ -40,18 +40,21 @@ TYPES = {
     38: (dtypes.UINT64, "UINT64"),
 }
 _LONGEST_DESCRIPTION = 1024
-_MOST_LEVELS = 64
+_MOST_LEVELS = 64  # Of a tensor's LoD, the nested offsets of the sequences in it.
 
 
 def dtype_of(code: int) -> DType:
-    return TYPES[code][0] if code in TYPES else dtypes.unknown(code)
+    if code in TYPES:
+        return TYPES[code][0]
+    return dtypes.unknown(code)
 
 
 class Parameters:
     """The stored variables of a program. If there is no data at all, none of them is listed."""
 
     def __init__(self, origin: Origin, declared: Mapping[str, Declaration]) -> None:
-        self._folder, self._declared = origin.folder, declared
+        self._folder = origin.folder
+        self._declared = declared
         self._tensors: dict[str, Tensor] = {}
         self.fault = "the program's parameter data is not beside it"
         self.found = False
@@ -67,18 +70,19 @@ class Parameters:
         return Tensor(name, declared.dtype or dtypes.unknown("none"), sizes, Unreadable(fault))
 
     def _locate(self, program: str) -> None:
+        """The data is one file for all variables, or a file for each under its name."""
         stem, ending = os.path.splitext(program)
-        combined = [f"{stem}.pdiparams"] if self._folder.exists(f"{stem}.pdiparams") else []
-        if not combined and any(map(self._folder.exists, self._declared)):
+        if self._folder.exists(f"{stem}.pdiparams"):
+            self._read_combined(f"{stem}.pdiparams")
+        elif any(map(self._folder.exists, self._declared)):
             self._tensors = {name: self._read_separate(name) for name in self._declared}
             self.found = True
-            return
-        if not combined and (stem == "__model__" or not ending):  # The writer chose the other file's name.
-            combined = list(filter(self._holds_parameters, self._folder.names()))
-            combined = [name for name in combined if name == "__params__"] or combined
-        if len(combined) == 1:
-            self.found = True
-            self._read_combined(combined[0])
+        elif stem == "__model__" or not ending:  # The writer chose the other file's name.
+            candidates = list(filter(self._holds_parameters, self._folder.names()))
+            if "__params__" in candidates:
+                self._read_combined("__params__")
+            elif len(candidates) == 1:
+                self._read_combined(candidates[0])
 
     def _holds_parameters(self, name: str) -> bool:
         try:
@@ -94,8 +98,10 @@ class Parameters:
 
     def _read_combined(self, file_name: str) -> None:
         """The records are in the order of their names, so a file that does not fit the program names none rightly."""
+        self.found = True
         try:
-            source, offset = self._folder.open(file_name), 0
+            source = self._folder.open(file_name)
+            offset = 0
             for name in sorted(self._declared):
                 if offset == source.size:
                     self._tensors = {}
@@ -117,14 +123,17 @@ class Parameters:
             self.fault = error.cause
 
     def _fits(self, tensor: Tensor) -> bool:
-        shape = self._declared[tensor.name].shape
-        sizes = [size for size in shape or () if isinstance(size, int)]
+        shape = self._declared[tensor.name].shape or ()
+        sizes = [size for size in shape if isinstance(size, int)]
         # Quantizers declare one number for scales that they store by channel.
-        return len(sizes) != len(shape or ()) or math.prod(sizes) in (0, 1, tensor.elements)
+        return len(sizes) != len(shape) or math.prod(sizes) in (0, 1, tensor.elements)
 
 
 def _record(source: Source, offset: int, name: str) -> tuple[Tensor, int]:
-    """The tensor at `offset`, and where the next begins."""
+    """The tensor at `offset`, and where the next begins.
+
+    A record is a version, the levels of its LoD, another version, a TensorType message, and the values.
+    """
     version, levels = struct.unpack("<IQ", source.read(offset, 12))
     if version or levels > _MOST_LEVELS:
         raise ModelError(f"{source.label} has no dense tensor at byte {offset}")
@@ -134,9 +143,14 @@ def _record(source: Source, offset: int, name: str) -> tuple[Tensor, int]:
     version, length = struct.unpack("<II", source.read(offset, 8))
     if version or length > _LONGEST_DESCRIPTION:
         raise ModelError(f"{source.label} has no dense tensor at byte {offset}")
-    description = parse_bytes(source.read(offset + 8, length), "paddle.TensorType")
+    offset += 8
+    description = parse_bytes(source.read(offset, length), "paddle.TensorType")
+    offset += length
     dtype, shape = dtype_of(description.data_type), tuple(description.dims)
-    if fault := shape_fault(shape) or (not dtype.bits and f"its element type is {dtype}"):
+    fault = shape_fault(shape)
+    if not fault and not dtype.bits:
+        fault = f"its element type is {dtype}"
+    if fault:
         raise ModelError(f"{source.label} has a tensor that cannot be read: {fault}")
-    storage = Raw(source, offset + 8 + length, math.prod(shape), dtype)
-    return Tensor(name, dtype, shape, storage), offset + 8 + length + storage.stored_bytes
+    storage = Raw(source, offset, math.prod(shape), dtype)
+    return Tensor(name, dtype, shape, storage), offset + storage.stored_bytes

@@ -1,4 +1,12 @@
-"""PIR, the JSON form of a program. Its values are numbered, and each is produced once."""
+"""PIR, the JSON form of a program. Its values are numbered, and each is produced once.
+
+Its keys are short:
+
+    #    what an op, a type or an attribute is           %     the number of a value
+    I    an op's inputs                                  O     its results
+    A    its attributes, each a name N and a value AT    OA    the attributes of its results
+    TT   the type of a value                             D     the data of a type or an attribute
+"""
 
 from __future__ import annotations
 
@@ -15,6 +23,8 @@ from mltool.model.declarations import Declaration, shape_from
 from mltool.model.graph import Graph, Kind, Node, Value
 from mltool.model.metadata import Metadata
 
+_PARAMETER = "p"  # This op has a short form, in which A and OA are plain lists.
+_PARAMETER_NAME = 3  # Its place in A.
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd_dist"}
 _DTYPES = {
     "bool": dtypes.BOOL,
@@ -36,7 +46,8 @@ _DTYPES = {
 
 def read_pir(origin: Origin) -> Program:
     document = parse_json(origin.text(), "the program")
-    program, metadata = _Program(), Metadata()
+    program = _Program()
+    metadata = Metadata()
     try:
         if document["base_code"]["magic"] != "pir":
             raise ModelError("its base_code does not say pir, so it is no Paddle program")
@@ -60,9 +71,11 @@ class _Program:
         if depth > limits.NESTING:
             raise ModelError(f"its blocks are nested more than {limits.NESTING} deep")
         held: list[Graph] = []
-        for region in holder.get("regions", ()) if depth else holder["regions"]:
+        regions = holder.get("regions", ()) if depth else holder["regions"]  # The program itself must have some.
+        for region in regions:
             for entry in region["blocks"]:
-                block = Block(str(entry.get("#", name)) if depth else name, outer, "pd_op.")
+                block_name = str(entry.get("#", name)) if depth else name
+                block = Block(block_name, outer, "pd_op.")
                 self.blocks.append(block)
                 held.append(block)
                 for argument in entry["args"]:
@@ -75,38 +88,57 @@ class _Program:
         return held
 
     def _add_op(self, block: Block, op: Any) -> Node:
-        is_parameter = op["#"] == "p"
-        dialect, _, short_name = op["#"].partition(".")
-        kind = "builtin.parameter" if is_parameter else f"{_DIALECTS.get(dialect, dialect)}.{short_name}"
-        results = [op["O"]] if is_parameter else op.get("O", [])
-        attributes = {"parameter_name": op["A"][3]} if is_parameter else _attributes(op.get("A", ()))
+        if op["#"] == _PARAMETER:
+            op_name = "builtin.parameter"
+            results = [op["O"]]
+            attributes = {"parameter_name": op["A"][_PARAMETER_NAME]}
+        else:
+            dialect, _, short_name = op["#"].partition(".")
+            op_name = f"{_DIALECTS.get(dialect, dialect)}.{short_name}"
+            results = op.get("O", [])
+            attributes = _attributes(op.get("A", ()))
         inputs = [self._input(block, operand["%"]) for operand in op.get("I", ())]
-        node_kind: Kind = "op" if not is_parameter else "constant" if _is_saved(op) else "input"
-        if kind in ("pd_op.data", "pd_op.feed"):
-            node_kind = "constant" if _attributes(op.get("OA", ())).get("persistable") == (True,) else "input"
-        own_name = (
-            attributes.get("parameter_name" if is_parameter else "name")
-            if node_kind != "op" or kind == "pd_op.fetch"
-            else None
-        )
-        if is_parameter and not isinstance(own_name, str):
-            raise TypeError("a parameter has no name")
+        kind = _kind_of(op, op_name)
+        own_name = None
+        if op["#"] == _PARAMETER:
+            own_name = attributes["parameter_name"]
+            if not isinstance(own_name, str):
+                raise TypeError("a parameter has no name")
+        elif kind != "op" or op_name == "pd_op.fetch":
+            own_name = attributes.get("name")
         details = Details([_type_of(result["TT"]) for result in results], attributes, inputs)
-        node = block.add(str(own_name or f"#{len(block.details)}"), kind, node_kind, details)
+        node = block.add(str(own_name or f"#{len(block.details)}"), op_name, kind, details)
         self._values.update({result["%"]: Value(node, slot) for slot, result in enumerate(results)})
-        if kind in ("pd_op.fetch", "cf.yield", "builtin.shadow_output"):
+        if op_name in ("pd_op.fetch", "cf.yield", "builtin.shadow_output"):
             block.fetched += filter(None, inputs)
-        if not results or kind == "pd_op.fetch" or kind.endswith("_") or "regions" in op:
+        is_in_place = op_name.endswith("_")
+        if not results or op_name == "pd_op.fetch" or is_in_place or "regions" in op:
             block.side_effects.append(node)
         return node
 
     def _input(self, block: Block, number: int) -> Value | None:
-        return (self._values.get(number) or Value(block.undefined(f"%{number}"), 0)) if number else None
+        if not number:
+            return None  # An optional input that was left out.
+        return self._values.get(number) or Value(block.undefined(f"%{number}"), 0)
+
+
+def _kind_of(op: Any, op_name: str) -> Kind:
+    if op["#"] == _PARAMETER:
+        is_stored = _is_saved(op)
+    elif op_name in ("pd_op.data", "pd_op.feed"):
+        is_stored = _attributes(op.get("OA", ())).get("persistable") == (True,)
+    else:
+        return "op"
+    if is_stored:
+        return "constant"
+    return "input"
 
 
 def _is_saved(parameter: Any) -> bool:
     """The dropout state of a recurrent layer is a parameter op too. A program that is not trainable has no flags."""
-    return bool(parameter["OA"][0]) if "OA" in parameter else "__non_persistable" not in parameter["A"][3]
+    if "OA" in parameter:
+        return bool(parameter["OA"][0])
+    return "__non_persistable" not in parameter["A"][_PARAMETER_NAME]
 
 
 def _type_of(declared: Any) -> Declaration:
@@ -129,7 +161,16 @@ def _attribute(stored: Any, depth: int) -> Attribute:
     if not isinstance(stored, dict):
         bare: Attribute = stored
         return bare
-    if stored.get("#") in ("0.a_f32", "0.a_f64"):
-        number = float(stored["VD"] if "VD" in stored else stored["D"])
-        return Float32(number) if stored["#"] == "0.a_f32" else number
-    return _attribute(stored["D"], depth + 1) if "D" in stored else undecoded([json.dumps(stored).encode()])
+    if stored.get("#") == "0.a_f32":
+        return Float32(_number(stored))
+    if stored.get("#") == "0.a_f64":
+        return _number(stored)
+    if "D" in stored:
+        return _attribute(stored["D"], depth + 1)
+    return undecoded([json.dumps(stored).encode()])
+
+
+def _number(stored: Any) -> float:
+    if "VD" in stored:  # NaN or an infinity, which JSON can hold only as text.
+        return float(stored["VD"])
+    return float(stored["D"])

@@ -16,7 +16,7 @@ from mltool.formats.protobuf.document import parse_binary
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import Attribute, Float32, TypeCode, undecoded
 from mltool.model.declarations import Declaration, Reader, shape_from
-from mltool.model.graph import Node, Value
+from mltool.model.graph import Kind, Node, Value
 from mltool.model.metadata import Metadata
 from mltool.support.wording import decode
 
@@ -24,6 +24,7 @@ _FEED_LIST, _FETCH_LIST, _READER, _RAW = 9, 10, 15, 17
 _UNSTORED_KINDS = (_FEED_LIST, _FETCH_LIST, _READER, _RAW)
 _MAIN_OUTPUTS = ("Out", "Output", "Y")
 _TYPE_ATTRIBUTES = {"dtype", "in_dtype", "out_dtype"}
+# By an attribute's type: the field that holds its value.
 _ATTRIBUTE_FIELDS = (
     *("i", "f", "s", "ints", "floats", "strings", "b", "bools", "block_idx", "l", "blocks_idx", "longs"),
     *("float64s", "var_name", "vars_name", "float64", "scalar", "scalars"),
@@ -36,12 +37,18 @@ def read_program_desc(origin: Origin) -> Program:
     if not program.blocks:
         raise ModelError("it has no blocks, so it is no Paddle program")
     version = program.version.version
-    producer = f"Paddle {version // 10**6}.{version // 1000 % 1000}.{version % 1000}" if version > 0 else None
     metadata = Metadata()
     metadata.add("version", version)
     for pair in program.op_version_map.pair:
         metadata.add(f"op_version_map.{pair.op_name}", pair.op_version.version)
-    return Program(_blocks(program), producer, metadata)
+    return Program(_blocks(program), _producer(version), metadata)
+
+
+def _producer(version: int) -> str | None:
+    """2.6.1 is stored as 2006001."""
+    if version <= 0:
+        return None
+    return f"Paddle {version // 10**6}.{version // 1000 % 1000}.{version % 1000}"
 
 
 class _Holder(NamedTuple):
@@ -57,13 +64,17 @@ def _blocks(program: Message) -> list[Block]:
     scopes: list[_Scope] = []
     holders: dict[int, _Holder] = {}
     for index, message in enumerate(program.blocks):
-        outer = scopes[message.parent_idx] if 0 <= message.parent_idx < index else None
+        outer = None
+        if 0 <= message.parent_idx < index:
+            outer = scopes[message.parent_idx]
         holder = holders.get(index)
-        name = f"{holder.node.name}.{holder.attribute}" if holder else ""
-        block = Block(name if index else "main", outer and outer.block)
+        block = Block(_block_name(index, holder), outer and outer.block)
+        held_at = None
         if holder:
             holder.scope.block.details[holder.node.row].blocks[holder.attribute] = [block]
-        scope = _Scope(block, message, outer, holder.position if holder and holder.scope is outer else None)
+            if holder.scope is outer:
+                held_at = holder.position
+        scope = _Scope(block, message, outer, held_at)
         scopes.append(scope)
         for position, op in enumerate(message.ops):
             node = scope.add_op(position, op)
@@ -72,11 +83,21 @@ def _blocks(program: Message) -> list[Block]:
     return [scope.block for scope in scopes]
 
 
+def _block_name(index: int, holder: _Holder | None) -> str:
+    if index == 0:
+        return "main"
+    if holder is None:
+        return ""
+    return f"{holder.node.name}.{holder.attribute}"
+
+
 class _Scope:
     """The variables of a block, and the ops that have written each so far."""
 
     def __init__(self, block: Block, message: Message, outer: _Scope | None, held_at: int | None) -> None:
-        self.block, self._outer, self._held_at = block, outer, held_at
+        self.block = block
+        self._outer = outer
+        self._held_at = held_at  # The position, in the outer block, of the op that holds this one.
         self._depth: int = outer._depth + 1 if outer else 0
         if self._depth > limits.NESTING:
             raise ModelError(f"its blocks are nested more than {limits.NESTING} deep")
@@ -99,9 +120,9 @@ class _Scope:
             dict(slots),
             [slot.parameter for slot in main_first for _ in slot.arguments],
         )
-        node = self.block.add(
-            outputs[0] if outputs else f"#{position}", op.type, "input" if op.type == "feed" else "op", details
-        )
+        node_name = outputs[0] if outputs else f"#{position}"
+        kind: Kind = "input" if op.type == "feed" else "op"
+        node = self.block.add(node_name, op.type, kind, details)
         for slot, name in enumerate(outputs):
             self._writes.setdefault(name, []).append((position, Value(node, slot)))
         if op.type == "fetch":
@@ -121,12 +142,18 @@ class _Scope:
         return [name for name, variable in kinds if not variable or variable.type.type != _FEED_LIST]
 
     def _variable(self, name: str) -> Message | None:
-        return self._variables.get(name) or (self._outer and self._outer._variable(name))
+        if name in self._variables:
+            return self._variables[name]
+        if self._outer:
+            return self._outer._variable(name)
+        return None
 
     def _read(self, name: str, position: int | None) -> Value | None:
-        """The value of a variable just before the op at `position`."""
+        """The value of a variable just before the op at `position` or, if that is None, after all ops so far."""
         writes = self._writes.get(name, [])
-        earlier = len(writes) if position is None else bisect.bisect_left(writes, position, key=lambda write: write[0])
+        earlier = len(writes)
+        if position is not None:
+            earlier = bisect.bisect_left(writes, position, key=lambda write: write[0])
         if earlier:
             return writes[earlier - 1][1]
         if name in self._variables:
@@ -137,7 +164,9 @@ class _Scope:
             return Value(self._declared[name], 0)
         if name == "@EMPTY@":
             return None
-        return self._outer._read(name, self._held_at) if self._outer else Value(self.block.undefined(name), 0)
+        if self._outer:
+            return self._outer._read(name, self._held_at)
+        return Value(self.block.undefined(name), 0)
 
 
 def _declaration(name: str, variable: Message | None) -> Declaration:
@@ -163,30 +192,30 @@ def _item(field: str, item: Message) -> Attribute:
     if field in ("scalar", "scalars"):
         values: dict[int, Attribute] = {1: item.b, 2: item.i, 3: item.r, 4: complex(item.c.r, item.c.i)}
         return values.get(item.type)
-    value: Attribute = decode(item) if isinstance(item, bytes) else Float32(item) if field in ("f", "floats") else item
+    if isinstance(item, bytes):
+        return decode(item)
+    if field in ("f", "floats"):
+        return Float32(item)
+    value: Attribute = item
     return value
 
 
 def _reader(node: Node, op: Message, variable: Message, details: Details) -> Reader:
     wrapped = (name for slot in op.inputs if slot.parameter == "UnderlyingReader" for name in slot.arguments)
     tensors = [declared.tensor for declared in variable.type.reader.dense_tensor]
+    reader = Reader(node.name, node.op, tuple(wrapped))
     checked = details.attributes.get("need_check_feed")
-    reader = Reader(
-        node.name,
-        node.op,
-        tuple(wrapped),
-        None,
-        None,
-        tuple(map(bool, checked)) if isinstance(checked, tuple) else None,
-    )
+    if isinstance(checked, tuple):
+        reader = dataclasses.replace(reader, need_check_feed=tuple(map(bool, checked)))
     if tensors:
         shapes = tuple(tuple(tensor.dims) for tensor in tensors)
-        return dataclasses.replace(reader, shapes=shapes, dtypes=tuple(str(dtype_of(t.data_type)) for t in tensors))
+        names = tuple(str(dtype_of(tensor.data_type)) for tensor in tensors)
+        return dataclasses.replace(reader, shapes=shapes, dtypes=names)
+    # Otherwise the op may state them, with all shapes run together in one list.
     lists = {attribute.name: list(attribute.ints) for attribute in op.attrs}
     if not lists.get("ranks"):
         return reader
     bounds = itertools.pairwise(itertools.accumulate(lists["ranks"], initial=0))
     shapes = tuple(tuple(lists.get("shape_concat", [])[start:stop]) for start, stop in bounds)
-    return dataclasses.replace(
-        reader, shapes=shapes, dtypes=tuple(str(dtype_of(c)) for c in lists.get("dtypes", ())) or None
-    )
+    names = tuple(str(dtype_of(code)) for code in lists.get("dtypes", ()))
+    return dataclasses.replace(reader, shapes=shapes, dtypes=names or None)

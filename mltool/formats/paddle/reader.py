@@ -17,6 +17,9 @@ def read(origin: Origin) -> Model:
     parameters = Parameters(origin, stored)
     for block in program.blocks:
         block.parameters = parameters
+    lost = None
+    if stored and not parameters.found:
+        lost = LostWeights(parameters.fault)
     return Model(
         origin.path,
         origin.folder,
@@ -25,7 +28,7 @@ def read(origin: Origin) -> Model:
         producer=program.producer,
         stated=program.metadata,
         semantics=PaddleSemantics(),
-        lost=LostWeights(parameters.fault) if stored and not parameters.found else None,
+        lost=lost,
     )
 
 

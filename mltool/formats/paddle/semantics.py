@@ -25,20 +25,27 @@ class PaddleSemantics(Semantics):
         return PaddleIdentity()
 
     def behaviour(self, node: Node) -> Behaviour | None:
-        return _behaviour(node) if node.stored else None
+        if not node.stored:
+            return None
+        return _behaviour(node)
 
 
 def _behaviour(node: Node) -> Behaviour | None:
     roles = node.roles
 
     def at(slot: str, in_pir: int) -> int:
-        return roles.index(slot) if slot in roles else in_pir
+        """The position of an input. PIR has no slots, but a fixed order."""
+        if slot in roles:
+            return roles.index(slot)
+        return in_pir
 
-    op, attributes = node.op.removeprefix("pd_op.").rstrip("_"), node.attributes
+    op = node.op.removeprefix("pd_op.").rstrip("_")
+    attributes = node.attributes
     match op:
         case "matmul" | "matmul_v2":
             transposed = any(attributes.get(name) for name in ("transpose_Y", "trans_y", "transpose_y"))
-            return Linear({at("Y", 1): "SOI" if transposed else "SIO"})
+            layout = "SOI" if transposed else "SIO"
+            return Linear({at("Y", 1): layout})
         case "add" | "elementwise_add":
             return Arithmetic("+", broadcasts=not op.startswith("elementwise"))
         case "subtract" | "elementwise_sub":
@@ -59,4 +66,4 @@ def _behaviour(node: Node) -> Behaviour | None:
     if op not in _KERNELS:
         return None
     slot, layout, kind = _KERNELS[op]
-    return Linear({at(slot, 1): layout}, (), kind, at("Input", at("X", 0)))
+    return Linear({at(slot, 1): layout}, (), kind, data=at("Input", at("X", 0)))

@@ -15,7 +15,9 @@ def attribute_value(document: Document, name: str, message: Message) -> Attribut
     if kind == "list":
         lists = message.list.ListFields()
         return tuple(_item(document, name, field.name, item) for field, items in lists for item in items)
-    return _item(document, name, kind, getattr(message, kind)) if kind else Unrecorded("nothing")
+    if kind is None:
+        return Unrecorded("nothing")
+    return _item(document, name, kind, getattr(message, kind))
 
 
 def _item(document: Document, name: str, kind: str, item: Message) -> Attribute:
@@ -27,7 +29,9 @@ def _item(document: Document, name: str, kind: str, item: Message) -> Attribute:
         case "type":
             return type_symbol(item)
         case "shape":
-            return UNKNOWN_RANK if item.unknown_rank else tuple(dim.size for dim in item.dim)
+            if item.unknown_rank:
+                return UNKNOWN_RANK
+            return tuple(dim.size for dim in item.dim)
         case "tensor":
             return tensor_from(document, item, name)
         case "func":
@@ -39,4 +43,6 @@ def _item(document: Document, name: str, kind: str, item: Message) -> Attribute:
 
 
 def functions_named_in(message: Message) -> list[str]:
-    return [message.func.name] if message.HasField("func") else [each.name for each in message.list.func]
+    if message.HasField("func"):
+        return [message.func.name]
+    return [each.name for each in message.list.func]

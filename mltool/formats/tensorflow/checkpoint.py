@@ -28,6 +28,10 @@ from mltool.support.wording import decode
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+_LACKS_SLICE = "the index lacks one of its slices"
+_SLICE_OUTSIDE = "one of its slices lies outside its shape"
+_SLICE_MARK = b"\0"  # The key of each slice of a partitioned variable begins with it.
+_WHOLE_AXIS = -1  # As the length of a slice.
 _ONE_FILE = (
     "it is a one-file checkpoint of early TensorFlow, which mltool does not read; "
     "restore it and save it again with tf.compat.v1.train.Saver()"
@@ -64,10 +68,10 @@ def read_variables(origin: Origin, graph_name: str) -> tuple[Weights, list[str]]
     key, header = next(stream, (None, b""))
     if key != b"":
         raise ModelError("it is a table, but has no checkpoint header")
-    if header.startswith(b"\x0a"):
+    if header.startswith(b"\x0a"):  # Field 1 is then a message. In a header, it is the number of shards.
         raise ModelError(_ONE_FILE)
     bundle = _Bundle(origin, parse_bytes(header, "tensorflow.CheckpointHeader"), dict(stream))
-    keys = {decode(key): key for key in bundle.entries if not key.startswith(b"\0")}
+    keys = {decode(key): key for key in bundle.entries if not key.startswith(_SLICE_MARK)}
     aliases: dict[str, tuple[str, ...]] = {
         name: (name.removesuffix(_VALUE_SUFFIX),) for name in keys if name.endswith(_VALUE_SUFFIX)
     }
@@ -113,21 +117,21 @@ class _Bundle:
         return stored_tensor(decode(key), dtype, shape, locate)
 
     def _piece(self, key: bytes, whole: Message, shape: Shape, piece: Message) -> tuple[Box, Storage]:
-        extents = [(extent.start, extent.length if extent.HasField("length") else -1) for extent in piece.extent]
-        axes = list(zip(extents, shape, strict=False))
-        if len(extents) != len(shape) or any(a < 0 or n < -1 or a + n > size for (a, n), size in axes):
-            raise ModelError("one of its slices lies outside its shape")
-        box = tuple(range(size) if length < 0 else range(start, start + length) for (start, length), size in axes)
+        extents = [_start_and_length(extent) for extent in piece.extent]
+        box = _box_of(extents, shape)
         stored = self.entries.get(_slice_key(key, extents))
-        entry = stored and parse_bytes(stored, "tensorflow.CheckpointEntry")
-        if not entry or entry.dtype != whole.dtype or sizes_of(entry.shape) != shape_of(box):
-            raise ModelError("the index lacks one of its slices")
+        if not stored:
+            raise ModelError(_LACKS_SLICE)
+        entry = parse_bytes(stored, "tensorflow.CheckpointEntry")
+        if entry.dtype != whole.dtype or sizes_of(entry.shape) != shape_of(box):
+            raise ModelError(_LACKS_SLICE)
         return box, self._values(entry, dtype_of(entry.dtype), math.prod(shape_of(box)))
 
     def _values(self, entry: Message, dtype: DType, count: int) -> Storage:
         prefix = posixpath.splitext(self.origin.name)[0]
         shard = f"{prefix}.data-{entry.shard_id:05d}-of-{self.header.num_shards:05d}"
-        source, offset, size = self.origin.folder.open(shard), entry.offset, entry.size
+        source = self.origin.folder.open(shard)
+        offset, size = entry.offset, entry.size
         if fault := source.shortfall(offset, size):
             raise ModelError(fault)
         if dtype.kind == "opaque":
@@ -152,10 +156,32 @@ def _strings(source: Source, entry: Message, count: int) -> Storage:
     return Checked(strings_between(source, start + 4, stop, lengths), checksum_holds, entry.size)
 
 
+def _start_and_length(extent: Message) -> tuple[int, int]:
+    if extent.HasField("length"):
+        return extent.start, extent.length
+    return extent.start, _WHOLE_AXIS
+
+
+def _box_of(extents: list[tuple[int, int]], shape: Shape) -> Box:
+    if len(extents) != len(shape):
+        raise ModelError(_SLICE_OUTSIDE)
+    box = []
+    for (start, length), size in zip(extents, shape, strict=True):
+        if start < 0 or length < _WHOLE_AXIS or start + length > size:
+            raise ModelError(_SLICE_OUTSIDE)
+        if length == _WHOLE_AXIS:
+            box.append(range(size))
+        else:
+            box.append(range(start, start + length))
+    return tuple(box)
+
+
 def _slice_key(name: bytes, extents: list[tuple[int, int]]) -> bytes:
+    """In TensorFlow's OrderedCode: a zero, the name, the rank, and the start and length on each axis."""
     escaped = re.sub(rb"[\x00\xff]", lambda byte: byte[0] + bytes([byte[0][0] ^ 0xFF]), name)
-    rank = bytes([1, len(extents)]) if extents else b"\0"
-    return b"\0" + escaped + b"\0\1" + rank + b"".join(_ordered(number) for extent in extents for number in extent)
+    rank = bytes([1, len(extents)]) if extents else b"\0"  # The count of its bytes comes first.
+    numbers = b"".join(_ordered(number) for extent in extents for number in extent)
+    return _SLICE_MARK + escaped + b"\0\1" + rank + numbers
 
 
 def _ordered(number: int) -> bytes:

@@ -9,16 +9,18 @@ from mltool.formulas.expr import Expr, FormulaError
 from mltool.model.graph import Value
 
 
-def _product(value: Value, inputs: Inputs) -> Expr:
-    left, right = (
-        moves.transpose(each) if setting(value, name) else each
-        for each, name in zip(inputs, ("transpose_a", "transpose_b"), strict=True)
-    )
+def _matmul(value: Value, inputs: Inputs) -> Expr:
+    left, right = inputs
+    if setting(value, "transpose_a"):
+        left = moves.transpose(left)
+    if setting(value, "transpose_b"):
+        right = moves.transpose(right)
     return arithmetic.matmul(left, right)
 
 
 def _unpack(value: Value, inputs: Inputs) -> Expr:
-    axis, shape = setting(value, "axis"), list(inputs[0].shape)
+    axis = setting(value, "axis")
+    shape = list(inputs[0].shape)
     del shape[axis]
     return moves.reshape(shared.split(value, inputs[0], axis, None), shape)
 
@@ -48,7 +50,7 @@ COMPUTATIONS: dict[str, Computation] = {
     "Maximum": lambda _, inputs: arithmetic.Clipped(inputs[0], float(inputs[1].array().item()), float("inf")),
     "Sum": shared.reduction("sum", "keep_dims"),
     "Mean": shared.reduction("mean", "keep_dims"),
-    "MatMul": _product,
+    "MatMul": _matmul,
     "Transpose": shared.transpose,
     "Reshape": shared.reshape,
     "Squeeze": shared.squeeze,

@@ -32,4 +32,6 @@ def dataset_readers(graph: Graph, message_of: Callable[[Node], Message]) -> Iter
 
 
 def _sizes(shape: Message) -> tuple[int, ...] | None:
-    return None if shape.unknown_rank else tuple(dim.size for dim in shape.dim)
+    if shape.unknown_rank:
+        return None
+    return tuple(dim.size for dim in shape.dim)

@@ -31,15 +31,21 @@ class Argument(NamedTuple):
         stated = settings.get(self.counted_by)
         if isinstance(stated, tuple):
             return len(stated)
-        return max(0, stated) if isinstance(stated, int) else None
+        if isinstance(stated, int):
+            return max(0, stated)
+        return None
 
     def dtype(self, settings: Mapping[str, Attribute], item: int) -> DType | None:
         if isinstance(self.type, int):
             return declared_dtype(self.type)
         stated = settings.get(self.type)
         if isinstance(stated, tuple):
-            stated = stated[item] if item < len(stated) else None
-        return declared_dtype(int(stated.spellings[-1])) if isinstance(stated, Symbol) else None
+            if item >= len(stated):
+                return None
+            stated = stated[item]
+        if not isinstance(stated, Symbol):
+            return None
+        return declared_dtype(int(stated.spellings[-1]))  # The last spelling of a type is its code.
 
 
 class Definition(NamedTuple):
@@ -85,8 +91,10 @@ def _default(name: str, value: Any) -> Attribute:
             return Float32(struct.unpack("f", struct.pack("f", value))[0])
         case {"type": code}:
             return type_symbol(code)
+        case {"shape": None}:
+            return UNKNOWN_RANK
         case {"shape": sizes}:
-            return UNKNOWN_RANK if sizes is None else tuple(sizes)
+            return tuple(sizes)
         case {"tensor": stored}:
             document = parse_binary(Memory(bytes.fromhex(stored)), "tensorflow.Tensor")
             return tensor_from(document, document.root, name)

@@ -31,6 +31,7 @@ _KINDS: dict[str, Kind] = {
 _SHAPED_BY_ATTRIBUTE = {"Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "Variable", "VariableV2"}
 _LAST_VERSION_WITHOUT_SCALARS = 21  # Until then, a placeholder of unknown shape was written as a scalar.
 _MOST_UNUSED_OUTPUTS = 256  # Their number is an attribute, which may claim billions.
+_MOST_SLOT_DIGITS = 9
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,12 @@ class MainGraph(Graph):
         arguments: Sequence[str] = (),
     ) -> None:
         super().__init__(name, Columns.declared(arguments, "input"))
-        self._context, self._messages, self._output_names = context, nodes, output_names
+        self._context = context
+        self._messages = nodes
+        self._output_names = output_names
         self._first_stored = len(arguments)
         self._settings = lru_cache(64)(self._read_settings)  # Each output of a node asks for them.
-        shared_ops: dict[str, str] = {}
+        shared_ops: dict[str, str] = {}  # protobuf makes a new string on each access. This keeps one for each op.
         for index, message in enumerate(nodes):
             op = message.op
             if not op:
@@ -74,11 +77,13 @@ class MainGraph(Graph):
         return {names[row]: row for row in reversed(range(len(names)))}
 
     def _node(self, name: str) -> Node:
-        return self.node(self._rows[name]) if name in self._rows else self.undefined(name)
+        if name in self._rows:
+            return self.node(self._rows[name])
+        return self.undefined(name)
 
     def _value(self, text: str) -> Value:
         name, colon, slot = text.rpartition(":")
-        if colon and slot.isascii() and slot.isdigit() and len(slot) < 10:
+        if colon and slot.isascii() and slot.isdigit() and len(slot) <= _MOST_SLOT_DIGITS:
             return Value(self._node(name), int(slot))
         return Value(self._node(text), 0)
 
@@ -86,8 +91,11 @@ class MainGraph(Graph):
         if name not in self._rows and name.partition(":")[0] not in self._rows:
             return None
         value = self._value(name)
-        exists = value.node.kind != "undefined" and (value.slot == 0 or value in value.node.outputs)
-        return value if exists else None
+        if value.node.kind == "undefined":
+            return None
+        if value.slot == 0 or value in value.node.outputs:
+            return value
+        return None
 
     def inputs_of(self, node: Node) -> list[Value | None]:
         return [self._value(text) for text in self._message_of(node).input[:] if not text.startswith("^")]
@@ -103,14 +111,16 @@ class MainGraph(Graph):
         return {name: attribute_value(self._context.document, name, stored[name]) for name in sorted(stored)}
 
     def defaults_of(self, node: Node) -> Mapping[str, Attribute]:
-        definition = definition_of(node.op)
-        return definition.defaults if definition else {}
+        if definition := definition_of(node.op):
+            return definition.defaults
+        return {}
 
     def _read_settings(self, node: Node) -> Mapping[str, Attribute]:
         return {**self.defaults_of(node), **self.attributes_of(node)}
 
     def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:
-        stored, functions = self._message_of(node).attr, self._context.functions
+        stored = self._message_of(node).attr
+        functions = self._context.functions
         named = {"op": [node.op]} | {name: functions_named_in(stored[name]) for name in sorted(stored)}
         found = {key: [functions[name] for name in names if name in functions] for key, names in named.items()}
         return {key: graphs for key, graphs in found.items() if graphs}
@@ -123,8 +133,9 @@ class MainGraph(Graph):
         return Roles(inputs, _roles(self._output_runs(node), _MOST_UNUSED_OUTPUTS))
 
     def _output_runs(self, node: Node) -> Iterable[Run]:
-        definition = definition_of(node.op)
-        return runs_of(definition.outputs, self._settings(node)) if definition else ()
+        if definition := definition_of(node.op):
+            return runs_of(definition.outputs, self._settings(node))
+        return ()
 
     def _slot_at(self, node: Node, run: Run, position: int) -> Slot:
         return position
@@ -135,17 +146,26 @@ class MainGraph(Graph):
         used = [slot for slot in (*node.uses_by_slot, *self.output_slots.get(node, ())) if slot is not None]
         # A shorter name is a smaller number.
         slots.update(dict.fromkeys(sorted(used, key=lambda slot: (len(str(slot)), str(slot)))))
-        return list(slots) if slots or definition_of(node.op) else [0]
+        if not slots and definition_of(node.op) is None:
+            return [0]  # An op that we do not know is taken to have one output.
+        return list(slots)
 
     def _position_of(self, node: Node, slot: Slot) -> int | None:
-        return slot if isinstance(slot, int) else None
+        """Which of the node's outputs the slot is, counted through all output arguments."""
+        if isinstance(slot, int):
+            return slot
+        return None
 
     def declaration_of(self, node: Node, slot: Slot) -> Declaration:
-        name, position = Value(node, slot).label, self._position_of(node, slot)
+        name = Value(node, slot).label
+        position = self._position_of(node, slot)
         if position is None:
             return Declaration(name)
-        run = next((run for run in self._output_runs(node) if position in run.positions), None)
-        dtype = run.argument.dtype(self._settings(node), position - run.positions.start) if run else None
+        dtype = None
+        for run in self._output_runs(node):
+            if position in run.positions:
+                dtype = run.argument.dtype(self._settings(node), position - run.positions.start)
+                break
         return Declaration(name, dtype, self._shape_of(node, position))
 
     def _shape_of(self, node: Node, position: int) -> PartialShape | None:
@@ -156,7 +176,9 @@ class MainGraph(Graph):
             return None
         shape = declared_shape(stored["shape"].shape)
         is_old = self._context.version <= _LAST_VERSION_WITHOUT_SCALARS
-        return None if shape == () and node.op == "Placeholder" and is_old else shape
+        if shape == () and node.op == "Placeholder" and is_old:
+            return None
+        return shape
 
     def constant_of(self, node: Node) -> Tensor:
         value = self._message_of(node).attr.get("value")
@@ -188,7 +210,9 @@ class FunctionGraph(MainGraph):
         self._function = function
         self._arguments = {name: row for row, name in enumerate(arguments)}
         for row, message in enumerate(function.node_def, len(arguments)):
-            value = message.attr.get("value") if self.columns.kinds[row] == "constant" else None
+            if self.columns.kinds[row] != "constant":
+                continue
+            value = message.attr.get("value")
             if value is not None and value.WhichOneof("value") in ("placeholder", None):
                 self.columns.kinds[row] = "op"  # The caller supplies the value.
 
@@ -197,28 +221,41 @@ class FunctionGraph(MainGraph):
         if name in self._arguments and ":" not in output:
             return Value(self.node(self._arguments[name]), 0)
         node = self._node(name)
-        return Value(node, 0 if node.kind == "constant" or not output else output)
+        if node.kind == "constant" or not output:
+            return Value(node, 0)
+        return Value(node, output)
 
     def _slot_at(self, node: Node, run: Run, position: int) -> Slot:
-        return 0 if node.kind == "constant" else f"{run.argument.name}:{position - run.positions.start}"
+        if node.kind == "constant":
+            return 0
+        return f"{run.argument.name}:{position - run.positions.start}"
 
     def _position_of(self, node: Node, slot: Slot) -> int | None:
         if isinstance(slot, int):
             return slot
         output, _, item = slot.partition(":")
         run = next((run for run in self._output_runs(node) if run.argument.name == output), None)
-        if run is None or not (item.isascii() and item.isdigit() and len(item) < 10):
+        if run is None or not (item.isascii() and item.isdigit() and len(item) <= _MOST_SLOT_DIGITS):
             return None
         position = run.positions.start + int(item)
-        return position if position in run.positions else None
+        if position not in run.positions:
+            return None
+        return position
 
     def declaration_of(self, node: Node, slot: Slot) -> Declaration:
         if node.stored:
             return super().declaration_of(node, slot)
-        extras = self._function.arg_attr.get(node.row)
-        shapes = extras.attr["_output_shapes"].list.shape if extras and "_output_shapes" in extras.attr else []
         dtype = declared_dtype(self._function.signature.input_arg[node.row].type)
-        return Declaration(node.name, dtype, declared_shape(shapes[0]) if shapes else None)
+        return Declaration(node.name, dtype, self._argument_shape(node.row))
+
+    def _argument_shape(self, index: int) -> PartialShape | None:
+        extras = self._function.arg_attr.get(index)
+        if extras is None or "_output_shapes" not in extras.attr:
+            return None
+        shapes = extras.attr["_output_shapes"].list.shape
+        if not shapes:
+            return None
+        return declared_shape(shapes[0])
 
     def effects(self) -> Iterable[Node]:
         if self._function.signature.is_stateful:

@@ -23,21 +23,28 @@ class TensorFlowIdentity(Identity):
         return ()
 
     def op_without_names(self, node: Node) -> str:
-        return "<call>" if "op" in node.subgraphs else node.op
+        if "op" in node.subgraphs:  # Its op is the name of a function.
+            return "<call>"
+        return node.op
 
     def incidental_attributes(self, node: Node) -> Collection[str]:
-        is_declared = node.kind == "input" and not isinstance(node.graph, FunctionGraph)
-        return (*_INCIDENTAL, "dtype", "shape") if is_declared else _INCIDENTAL
+        if node.kind == "input" and not isinstance(node.graph, FunctionGraph):
+            return (*_INCIDENTAL, "dtype", "shape")  # Those are compared as the input's declaration.
+        return _INCIDENTAL
 
     def unlisted(self, node: Node) -> Mapping[str, Attribute]:
         if not isinstance(node.graph, FunctionGraph):
             return {}
         if not node.stored:
             return {"dtype": Value(node, 0).dtype}
-        return {"always runs": True} if node.name in node.graph.control_results else {}
+        if node.name in node.graph.control_results:
+            return {"always runs": True}
+        return {}
 
     def unlisted_of_graph(self, graph: Graph) -> Mapping[str, Attribute]:
-        settings = graph.own_attributes() if isinstance(graph, FunctionGraph) else {}
+        if not isinstance(graph, FunctionGraph):
+            return {}
+        settings = graph.own_attributes()
         return {name: value for name, value in settings.items() if name not in (*_INCIDENTAL, "_original_func_name")}
 
     def is_incidental_key(self, key: str, ops: Collection[str]) -> bool:

@@ -40,6 +40,7 @@ def read_graph(origin: Origin) -> Model:
     if origin.name and not any(graph.columns.names for graph in graphs):
         raise ModelError("it has no nodes, so it is no TensorFlow graph")
     version = document.root.versions.producer
+    producer = f"TensorFlow, graph version {version}" if version else None
     metadata = Metadata()
     _add_versions(metadata, "", document.root)
     return Model(
@@ -47,7 +48,7 @@ def read_graph(origin: Origin) -> Model:
         origin.folder,
         "graphdef",
         graphs,
-        producer=f"TensorFlow, graph version {version}" if version else None,
+        producer=producer,
         stated=metadata,
         semantics=TensorFlowSemantics(),
         notes=notes,
@@ -83,7 +84,8 @@ def _parse(origin: Origin, name: str, *, declared_in_full: bool = True) -> tuple
     if origin.sample.is_text and origin.source.size:
         from mltool.formats.protobuf.text_format import parse_text
 
-        root = parse_text(origin.text(), f"tensorflow.{name}", notes.append if declared_in_full else None)
+        warn = notes.append if declared_in_full else None
+        root = parse_text(origin.text(), f"tensorflow.{name}", warn)
         return Document(root, origin.source), notes
     return parse_binary(origin.source, f"tensorflow.{name}"), notes
 
@@ -92,12 +94,19 @@ def _of_meta_graphs(origin: Origin, format: str, document: Document, meta_graphs
     if not any(meta.graph_def.node for meta in meta_graphs):
         raise ModelError("it holds no graph")
     graphs: list[Graph] = []
-    signatures, metadata = [], Metadata()
+    signatures = []
+    metadata = Metadata()
     for index, meta in enumerate(meta_graphs):
         # The first has the plain names. Those of the others begin with their tags.
-        name = ",".join(meta.meta_info_def.tags) if index else "main"
-        prefix = f"{name}." if index else ""
-        ends = {key: (declarations(s.inputs), declarations(s.outputs)) for key, s in public_signatures(meta).items()}
+        if index == 0:
+            name, prefix = "main", ""
+        else:
+            name = ",".join(meta.meta_info_def.tags)
+            prefix = f"{name}."
+        ends = {
+            key: (declarations(signature.inputs), declarations(signature.outputs))
+            for key, signature in public_signatures(meta).items()
+        }
         output_names = [value.name for _, outputs in ends.values() for value in outputs.values()]
         own = _graphs(name, document, meta.graph_def, output_names)
         graphs += own
@@ -129,7 +138,9 @@ def _graphs(name: str, document: Document, message: Message, output_names: Seque
 
 def _add_versions(metadata: Metadata, prefix: str, graph: Message) -> None:
     for field, value in graph.versions.ListFields():
-        metadata.add(f"{prefix}versions.{field.name}", value if isinstance(value, int) else list(value))
+        if not isinstance(value, int):
+            value = list(value)
+        metadata.add(f"{prefix}versions.{field.name}", value)
 
 
 def _add_meta_info(metadata: Metadata, prefix: str, meta: Message) -> None:

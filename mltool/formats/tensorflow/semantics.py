@@ -29,8 +29,10 @@ _FIXED: dict[str, Behaviour] = {
     "Sub": Arithmetic("-"),
     "Mul": Arithmetic("*"),
     "RealDiv": Arithmetic("/"),
-    **each_of("Conv2DBackpropInput Conv3DBackpropInputV2", Linear({1: "SOI"}, (), "transposed", 2, True)),
-    **each_of("Gather GatherV2 ResourceGather", Linear({0: "IO"}, (), "lookup", 1)),
+    **each_of(
+        "Conv2DBackpropInput Conv3DBackpropInputV2", Linear({1: "SOI"}, (), "transposed", data=2, channels_last=True)
+    ),
+    **each_of("Gather GatherV2 ResourceGather", Linear({0: "IO"}, (), "lookup", data=1)),
     **each_of("Slice StridedSlice GatherNd", Plain(tables=(0,))),
     **each_of("Shape ShapeN Size Rank VariableShape", Plain(settings=(0,))),
     **each_of(
@@ -54,7 +56,8 @@ class TensorFlowSemantics(Semantics):
 
     def behaviour(self, node: Node) -> Behaviour | None:
         if layout := _CONVOLUTIONS.get(node.op):
-            return Linear({1: layout}, (), "convolution", 0, str(node.setting("data_format")).endswith("C"))
+            channels_last = str(node.setting("data_format")).endswith("C")
+            return Linear({1: layout}, (), "convolution", channels_last=channels_last)
         match node.op:
             case "MatMul":
                 return matrix_product(node.attributes.get("transpose_a"), node.attributes.get("transpose_b"))
@@ -81,7 +84,9 @@ class TensorFlowSemantics(Semantics):
     def first_argument(self, node: Node, attribute: str) -> int | None:
         if node.op in _CONDITIONS:
             return 1
-        return 0 if attribute == "op" or node.op in _CALLS else None
+        if attribute == "op" or node.op in _CALLS:
+            return 0
+        return None
 
     def variables(self, graphs: Sequence[Graph]) -> Iterable[tuple[Node, Constant]]:
         from mltool.formats.tensorflow.variables import stored_variables

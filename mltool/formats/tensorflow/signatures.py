@@ -21,11 +21,16 @@ def declarations(values: Mapping[str, Message]) -> dict[str, Declaration]:
         value = values[key]
         dtype = declared_dtype(value.dtype)
         if value.name:
-            shape = declared_shape(value.tensor_shape) if value.HasField("tensor_shape") else None
+            shape = None
+            if value.HasField("tensor_shape"):
+                shape = declared_shape(value.tensor_shape)
             found[key] = Declaration(value.name, dtype, shape)
         for field, name in value.coo_sparse.ListFields():
             part = field.name.removesuffix("_tensor_name")
-            found[f"{key}.{part}"] = Declaration(name, dtype if part == "values" else None)
+            if part == "values":
+                found[f"{key}.{part}"] = Declaration(name, dtype)
+            else:
+                found[f"{key}.{part}"] = Declaration(name)
         components = value.composite_tensor.components
         found |= declarations({f"{key}.{index}": each for index, each in enumerate(components)})
     return found

@@ -56,12 +56,16 @@ TYPES: dict[int, tuple[DType, str]] = {
 
 
 def dtype_of(code: int) -> DType:
-    return TYPES[code][0] if code in TYPES else dtypes.unknown(code)
+    if code in TYPES:
+        return TYPES[code][0]
+    return dtypes.unknown(code)
 
 
 def declared_dtype(code: int) -> DType | None:
     row = TYPES.get(code) or TYPES.get(code - _REFERENCE)
-    return row and row[0]
+    if row is None:
+        return None
+    return row[0]
 
 
 @cache
@@ -72,11 +76,15 @@ def type_symbol(code: int) -> Symbol:
 
 
 def sizes_of(shape: Message) -> tuple[int, ...]:
-    return (-1,) if shape.unknown_rank else tuple([dim.size for dim in shape.dim])
+    if shape.unknown_rank:
+        return (-1,)
+    return tuple([dim.size for dim in shape.dim])
 
 
 def declared_shape(shape: Message) -> PartialShape | None:
-    return None if shape.unknown_rank else shape_from(sizes_of(shape))
+    if shape.unknown_rank:
+        return None
+    return shape_from(sizes_of(shape))
 
 
 def tensor_from(document: Document, message: Message, name: str) -> Tensor:
@@ -86,14 +94,18 @@ def tensor_from(document: Document, message: Message, name: str) -> Tensor:
         source, offset, size = document.payload(message, "tensor_content")
         field = TYPES[message.dtype][1]
         if dtype.kind == "opaque":
-            parts = [part.SerializeToString(deterministic=True) for part in getattr(message, field)]
-            return opaque(parts if not size else [source.read(offset, size)], count)
+            if size:
+                return opaque([source.read(offset, size)], count)
+            return opaque([part.SerializeToString(deterministic=True) for part in getattr(message, field)], count)
         if size and dtype is dtypes.STRING:
             return Deferred(lambda: _packed_strings(source, offset, size, count), size)
         if size:
             return dense(source, offset, size, count, dtype, packed=False)
-        spent = document.payload(message, field)[2] if field == "float8_val" else document.list_bytes(message, field)
-        return Deferred(lambda: _listed(document, message, field, dtype, count), spent)
+        if field == "float8_val":  # Bytes, where the others are lists.
+            _, _, stored_bytes = document.payload(message, field)
+        else:
+            stored_bytes = document.list_bytes(message, field)
+        return Deferred(lambda: _listed(document, message, field, dtype, count), stored_bytes)
 
     return stored_tensor(name, dtype, sizes_of(message.tensor_shape), locate)
 
@@ -119,4 +131,6 @@ def _filled(values: Storage, listed: int, count: int, dtype: DType) -> Storage:
     """A short list repeats its last value, an empty one means zeros, and a surplus is dropped."""
     if listed >= count:
         return values
-    return Filled(values, listed) if listed else Filled(InMemory(zeros(1, dtype.numpy)), 1)
+    if listed:
+        return Filled(values, listed)
+    return Filled(InMemory(zeros(1, dtype.numpy)), 1)

@@ -44,11 +44,17 @@ def _fields(key: str, value: Any) -> dict[str, object]:
         return {"shape": _shape(value)}
     if not isinstance(value, list | tuple):
         return dict([_item(key, value)])
-    items = [("shape", _shape(item)) if key in _SHAPE_LIST_ATTRIBUTES else _item(key, item) for item in value]
+    if not value:
+        return {"list": {}}
+    if key in _SHAPE_LIST_ATTRIBUTES:
+        return {"list": {"shape": [_shape(item) for item in value]}}
+    items = [_item(key, item) for item in value]
     kinds = {kind for kind, _ in items}
-    if len(kinds) > 1 and kinds != {"i", "f"}:
+    if kinds == {"i", "f"}:
+        kinds = {"f"}
+    if len(kinds) > 1:
         raise TypeError("the items of a list must be of one kind")
-    return {"list": {min(kinds): [item for _, item in items]} if items else {}}
+    return {"list": {kinds.pop(): [item for _, item in items]}}
 
 
 def _item(key: str, value: Any) -> tuple[str, object]:
@@ -60,7 +66,8 @@ def _item(key: str, value: Any) -> tuple[str, object]:
         or _names_type(key, value)
     ):
         return "type", getattr(value, "as_datatype_enum", None) or _code(value)
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        value = value.item()
     for kind, python_type in (("b", bool), ("i", int), ("f", float), ("s", bytes)):
         if isinstance(value, python_type):
             return kind, value
@@ -83,12 +90,16 @@ def _code(dtype: Any) -> int:
 
 
 def _shape(sizes: Iterable[int | None] | None) -> dict[str, object]:
-    return (
-        {"unknown_rank": True} if sizes is None else {"dim": [{"size": -1 if size is None else size} for size in sizes]}
-    )
+    if sizes is None:
+        return {"unknown_rank": True}
+    return {"dim": [{"size": -1 if size is None else size} for size in sizes]}
 
 
 def _tensor(tensor: Tensor) -> dict[str, object]:
     values = tensor.numpy().reshape(-1)
-    content = {"tensor_content": values.tobytes()} if tensor.dtype.bits else {"string_val": values.tolist()}
-    return {"dtype": _code(tensor.dtype), "tensor_shape": _shape(tensor.shape), **content}
+    fields: dict[str, object] = {"dtype": _code(tensor.dtype), "tensor_shape": _shape(tensor.shape)}
+    if tensor.dtype.bits:
+        fields["tensor_content"] = values.tobytes()
+    else:
+        fields["string_val"] = values.tolist()
+    return fields
