@@ -12,9 +12,12 @@ from mltool.support.wording import decode
 
 _PAGE = 4096
 _CACHED_PAGES = 256
+_MOST_SLOTS = 64
 
 
 class FlatBuffer:
+    """The bytes of a file, in cached pages. Each is read with the next, so that a small read lies within one."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self._page = lru_cache(_CACHED_PAGES)(lambda index: source.peek(index * _PAGE, 2 * _PAGE))
@@ -43,12 +46,16 @@ class FlatBuffer:
 
 
 class Table:
+    """A field goes by its slot, and a `code` is that of `struct`. An absent vector or text reads as an empty one."""
+
     __slots__ = ("_buffer", "_offsets", "_position")
 
     def __init__(self, buffer: FlatBuffer, position: int) -> None:
-        self._buffer, self._position = buffer, position
+        self._buffer = buffer
+        self._position = position
+        # A vtable is its own size, that of the table, and then the offset of each field, all in 16 bits.
         vtable = position - buffer.scalar("i", position)
-        slots = min(max(0, buffer.scalar("H", vtable) // 2 - 2), 64)
+        slots = min(max(0, buffer.scalar("H", vtable) // 2 - 2), _MOST_SLOTS)
         self._offsets = struct.unpack(f"<{slots}H", buffer.read(vtable + 4, 2 * slots))
 
     @property
@@ -56,28 +63,41 @@ class Table:
         return self._buffer.source
 
     def _field(self, slot: int) -> int | None:
-        offset = self._offsets[slot] if slot < len(self._offsets) else 0
-        return self._position + offset if offset else None
+        """Where the field is. None if it was left out."""
+        if slot >= len(self._offsets) or not self._offsets[slot]:
+            return None
+        position: int = self._position + self._offsets[slot]
+        return position
 
     def _target(self, slot: int) -> int | None:
+        """Where the table, vector or text is that the field points to."""
         field = self._field(slot)
-        return None if field is None else field + self._buffer.scalar("I", field)
+        if field is None:
+            return None
+        target: int = field + self._buffer.scalar("I", field)
+        return target
 
     def has(self, slot: int) -> bool:
         return self._field(slot) is not None
 
     def scalar(self, slot: int, code: str, default: Any = 0) -> Any:
         field = self._field(slot)
-        return default if field is None else self._buffer.scalar(code, field)
+        if field is None:
+            return default
+        return self._buffer.scalar(code, field)
 
     def table(self, slot: int) -> Table | None:
         target = self._target(slot)
-        return None if target is None else Table(self._buffer, target)
+        if target is None:
+            return None
+        return Table(self._buffer, target)
 
     def extent(self, slot: int) -> tuple[int, int]:
         """Where the items of a vector start, and their count."""
         target = self._target(slot)
-        return (0, 0) if target is None else (target + 4, self._buffer.scalar("I", target))
+        if target is None:
+            return 0, 0
+        return target + 4, self._buffer.scalar("I", target)
 
     def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
         start, count = self.extent(slot)

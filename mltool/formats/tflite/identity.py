@@ -11,6 +11,8 @@ from mltool.model.attributes import Attribute
 from mltool.model.graph import Node
 from mltool.model.identity import Identity
 
+_MOST_ENDS = 64  # They are searched once for each value.
+
 
 class TfliteIdentity(Identity):
     """The type and the scales of a tensor are recorded with it, and choose what an op does."""
@@ -22,7 +24,7 @@ class TfliteIdentity(Identity):
         for value in node.outputs:
             place = f"output {value.slot} " if value.slot else ""
             ends = graph.inputs if node.kind == "input" else graph.outputs
-            is_in_the_signature = graph.name == "main" and value in ends[:64]
+            is_in_the_signature = graph.name == "main" and value in ends[:_MOST_ENDS]
             if node.kind in ("op", "input") and not is_in_the_signature:
                 found[f"{place}dtype"] = value.dtype
             found |= _of_scales(place, value.quantization())
@@ -38,7 +40,10 @@ def _of_scales(place: str, scales: Scales | None) -> dict[str, Attribute]:
     if scales is None:
         return {}
     found: dict[str, Attribute] = {f"{place}scale": _flat(scales.scale)}
-    found[f"{place}zero_point"] = _flat(scales.zero_point) if scales.zero_point else (0,) * scales.scale.elements
+    if scales.zero_point:
+        found[f"{place}zero_point"] = _flat(scales.zero_point)
+    else:
+        found[f"{place}zero_point"] = (0,) * scales.scale.elements
     if scales.axis is not None:
         found[f"{place}quantized axis"] = scales.axis
     if scales.block_size:

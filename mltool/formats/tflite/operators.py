@@ -9,16 +9,18 @@ from typing import Any
 from mltool import limits
 from mltool.files.sources import Source
 from mltool.formats import tables
+from mltool.formats.tflite import slots
 from mltool.formats.tflite.flatbuffer import Table
 from mltool.formats.tflite.tensors import DTYPES
 from mltool.model.attributes import Attribute, Float32, Symbol, Unrecorded, undecoded
 from mltool.support.wording import decode
 
 _CUSTOM = 32
-_UNIONS = (("options", 3), ("options_2", 11))  # The slot holds a tag, and the next one the table.
+# Each with the slot of its type. The next slot holds its table.
+_UNIONS = (("options", slots.Operator.BUILTIN_OPTIONS_TYPE), ("options_2", slots.Operator.BUILTIN_OPTIONS_2_TYPE))
 _LARGEST_MAP = limits.MIB
 _COMPOSITE_ATTRIBUTES = "composite_attributes"
-_OPTIONS_2_SLOT, _COMPOSITE_ATTRIBUTES_SLOT = 12, 2
+_DEEPEST_VECTOR = 4
 
 
 def _schema() -> Any:
@@ -26,11 +28,14 @@ def _schema() -> Any:
 
 
 def op_name(code_table: Table) -> str:
-    code = max(code_table.scalar(0, "b"), code_table.scalar(3, "i"))  # Old files have only the first.
+    old_code = code_table.scalar(slots.OperatorCode.DEPRECATED_BUILTIN_CODE, "b")
+    code: int = max(old_code, code_table.scalar(slots.OperatorCode.BUILTIN_CODE, "i"))
     if code == _CUSTOM:
-        return code_table.text(1) or "CUSTOM"
+        return code_table.text(slots.OperatorCode.CUSTOM_CODE) or "CUSTOM"
     names: list[str] = _schema()["ops"]
-    return names[code] if 0 <= code < len(names) else f"BUILTIN_{code}"
+    if 0 <= code < len(names):
+        return names[code]
+    return f"BUILTIN_{code}"
 
 
 def attributes(operator: Table, source: Source) -> dict[str, Attribute]:
@@ -51,23 +56,33 @@ def _builtin_options(operator: Table, *, as_stored: bool) -> dict[str, Attribute
         table = operator.table(slot + 1) if as_stored else None
         for name, at, kind, default, enum in _schema()[union].get(str(operator.scalar(slot, "B")), ()):
             value = _option(table, at, kind, default)
-            if value is not None:
-                found[name] = _named(value, enum) if enum else value
+            if value is None:
+                continue
+            if enum:
+                value = _named(value, enum)
+            found[name] = value
     return found
 
 
 def _option(table: Table | None, slot: int, kind: str, default: Any) -> Attribute:
     """`kind` is a struct code, one in brackets for a vector, `text` or `blob`."""
     if len(kind) == 1:
-        value: int = table.scalar(slot, kind, default) if table else default
-        return Float32(value) if kind == "f" else value
+        value: int = default
+        if table:
+            value = table.scalar(slot, kind, default)
+        if kind == "f":
+            return Float32(value)
+        return value
     if table is None or not table.has(slot):
         return None
     if kind == "blob":
         return _blob(table.source, *table.extent(slot))
     if kind == "text":
         return table.text(slot)
-    return tuple(Float32(item) if kind == "[f]" else item for item in table.numbers(slot, kind[1]))
+    items = table.numbers(slot, kind[1])
+    if kind == "[f]":
+        return tuple(map(Float32, items))
+    return items
 
 
 def _named(value: Attribute, enum: str) -> Attribute:
@@ -76,13 +91,19 @@ def _named(value: Attribute, enum: str) -> Attribute:
     name = _schema()["enums"][enum].get(str(value))
     if name is None or not isinstance(value, int):
         return value
-    return Symbol(str(DTYPES[value]), name, value) if enum == "TensorType" and value in DTYPES else Symbol(name, value)
+    if enum == "TensorType" and value in DTYPES:
+        return Symbol(str(DTYPES[value]), name, value)
+    return Symbol(name, value)
 
 
 def _custom_options(operator: Table, source: Source) -> dict[str, Attribute]:
     """A custom op is free to store anything, but most store a FlexBuffers map."""
-    is_after_flatbuffer = operator.scalar(9, "Q") > 1
-    offset, size = (operator.scalar(9, "Q"), operator.scalar(10, "Q")) if is_after_flatbuffer else operator.extent(5)
+    offset = operator.scalar(slots.Operator.LARGE_CUSTOM_OPTIONS_OFFSET, "Q")
+    is_after_flatbuffer = offset > 1
+    if is_after_flatbuffer:
+        size = operator.scalar(slots.Operator.LARGE_CUSTOM_OPTIONS_SIZE, "Q")
+    else:
+        offset, size = operator.extent(slots.Operator.CUSTOM_OPTIONS)
     if not size:
         return {}
     decoded = _flex_map(source, offset, size)
@@ -93,15 +114,17 @@ def _custom_options(operator: Table, source: Source) -> dict[str, Attribute]:
 
 def _composite_attributes(operator: Table, options: Collection[str]) -> dict[str, Attribute]:
     """Each entry of a composite op's map becomes an attribute, and `composite_attributes` then has their names."""
-    table = operator.table(_OPTIONS_2_SLOT)
+    table = operator.table(slots.Operator.BUILTIN_OPTIONS_2)
     if table is None:
         return {}
-    decoded = _flex_map(table.source, *table.extent(_COMPOSITE_ATTRIBUTES_SLOT))
+    decoded = _flex_map(table.source, *table.extent(slots.StableHLOCompositeOptions.COMPOSITE_ATTRIBUTES))
     if decoded is None:
         return {}
     found: dict[str, Attribute] = {_COMPOSITE_ATTRIBUTES: tuple(decoded)}
     for key, value in decoded.items():
-        found[f"{_COMPOSITE_ATTRIBUTES}.{key}" if key in options else key] = value
+        if key in options:
+            key = f"{_COMPOSITE_ATTRIBUTES}.{key}"
+        found[key] = value
     return found
 
 
@@ -150,14 +173,23 @@ def _flex(item: Any, budget: _Budget, depth: int) -> Attribute:
         return bool(item.AsBool)
     if item.IsFloat:
         value: float = item.AsFloat
-        fits = abs(value) < 3.4e38 and struct.unpack("f", struct.pack("f", value))[0] == value
-        return Float32(value) if fits else value
+        is_float32 = abs(value) < 3.4e38 and struct.unpack("f", struct.pack("f", value))[0] == value
+        if is_float32:
+            return Float32(value)
+        return value
     if item.IsNumeric:
         return int(item.AsInt)
     if item.IsString:
         return budget.text(item.AsStringBytes)
-    if item.IsMap or depth > 4 or not (item.IsVector or item.IsTypedVector or item.IsFixedTypedVector):
+    if item.IsMap or depth > _DEEPEST_VECTOR:
         return budget.undecoded
-    items = item.AsVector if item.IsVector else item.AsTypedVector if item.IsTypedVector else item.AsFixedTypedVector
+    if item.IsVector:
+        items = item.AsVector
+    elif item.IsTypedVector:
+        items = item.AsTypedVector
+    elif item.IsFixedTypedVector:
+        items = item.AsFixedTypedVector
+    else:
+        return budget.undecoded
     budget.spend(len(items))
     return tuple(_flex(items[at], budget, depth + 1) for at in range(len(items)))

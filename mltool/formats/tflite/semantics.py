@@ -18,12 +18,12 @@ _FIXED: dict[str, Behaviour] = {
     "MUL": Arithmetic("*"),
     "DIV": Arithmetic("/"),
     "FULLY_CONNECTED": Linear({1: "OI"}, (2,)),
-    "CONV_2D": Linear({1: "OSI"}, (2,), "convolution", 0, True),
-    "DEPTHWISE_CONV_2D": Linear({1: "ISO"}, (2,), "convolution", 0, True),
-    "TRANSPOSE_CONV": Linear({1: "OSI"}, (3,), "transposed", 2, True),
-    "CONV_3D": Linear({1: "SIO"}, (2,), "convolution", 0, True),
-    "CONV_3D_TRANSPOSE": Linear({1: "SOI"}, (3,), "transposed", 2, True),
-    "GATHER": Linear({0: "IO"}, (), "lookup", 1),
+    "CONV_2D": Linear({1: "OSI"}, (2,), "convolution", channels_last=True),
+    "DEPTHWISE_CONV_2D": Linear({1: "ISO"}, (2,), "convolution", channels_last=True),
+    "TRANSPOSE_CONV": Linear({1: "OSI"}, (3,), "transposed", data=2, channels_last=True),
+    "CONV_3D": Linear({1: "SIO"}, (2,), "convolution", channels_last=True),
+    "CONV_3D_TRANSPOSE": Linear({1: "SOI"}, (3,), "transposed", data=2, channels_last=True),
+    "GATHER": Linear({0: "IO"}, (), "lookup", data=1),
     "EMBEDDING_LOOKUP": Linear({1: "IO"}, (), "lookup"),
     **each_of(
         "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", Linear(dict.fromkeys(range(1, 9), "OI"), (12, 13, 14, 15), "recurrent")
@@ -59,8 +59,10 @@ class TfliteSemantics(Semantics):
 
     def labels(self, node: Node) -> Sequence[str]:
         """The converter adds a digit to a name that is taken, as it is where a kernel has the name of its op."""
-        is_repeat = node.name[-1:].isdigit() and node.graph.value_named(node.name[:-1]) is not None
-        return (node.name[:-1] if is_repeat else node.name).split(";")
+        name = node.name
+        if name[-1:].isdigit() and node.graph.value_named(name[:-1]) is not None:
+            name = name[:-1]
+        return name.split(";")
 
     def padding(self, convolution: Node) -> Padding:
         return padding_by_name(convolution)

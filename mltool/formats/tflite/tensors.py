@@ -14,6 +14,7 @@ from mltool.arrays.tensor import Tensor, stored_tensor
 from mltool.errors import ModelError
 from mltool.files.folders import Folder
 from mltool.files.sources import Source
+from mltool.formats.tflite import slots
 from mltool.formats.tflite.flatbuffer import Table
 from mltool.support.lazy import Array, np
 
@@ -48,7 +49,7 @@ _BAD_SPARSITY = "the description of its sparse layout is corrupt"
 
 
 def dtype_of(tensor: Table) -> DType:
-    code = tensor.scalar(1, "b")
+    code = tensor.scalar(slots.Tensor.TYPE, "b")
     return DTYPES.get(code) or dtypes.unknown(code)
 
 
@@ -63,21 +64,22 @@ class Buffers:
     folder: Folder
 
     def holds_data(self, tensor: Table) -> bool:
-        if tensor.scalar(10, "I"):
+        if tensor.scalar(slots.Tensor.EXTERNAL_BUFFER, "I"):
             return True
-        index = tensor.scalar(2, "I")
+        index = tensor.scalar(slots.Tensor.BUFFER, "I")
         if index == _NO_BUFFER:
             return False
         return index >= len(self.buffers) or self.own_place(self.buffers[index])[1] > 0
 
     def tensor(self, table: Table, name: str) -> Tensor:
-        dtype, shape = dtype_of(table), table.numbers(0, "i")
+        dtype = dtype_of(table)
+        shape = table.numbers(slots.Tensor.SHAPE, "i")
 
         def locate(count: int) -> Storage:
             source, offset, size = self._place(table)
             if fault := source.shortfall(offset, size):
                 raise ModelError(fault)
-            if dtype.bits and (sparsity := table.table(6)):
+            if dtype.bits and (sparsity := table.table(slots.Tensor.SPARSITY)):
                 stored = size * 8 // int(dtype.bits)
                 values = dense(source, offset, size, stored, dtype)
                 return Deferred(lambda: _sparse(self.source, sparsity, shape, values, stored), size)
@@ -91,24 +93,33 @@ class Buffers:
         return stored_tensor(name, dtype, shape, locate)
 
     def own_place(self, buffer: Table) -> tuple[int, int]:
-        offset = buffer.scalar(1, "Q")
-        return (offset, buffer.scalar(2, "Q")) if offset > 1 else buffer.extent(0)
+        """The offset and size of a buffer in the model's own file."""
+        offset = buffer.scalar(slots.Buffer.OFFSET, "Q")
+        is_after_flatbuffer = offset > 1
+        if is_after_flatbuffer:
+            return offset, buffer.scalar(slots.Buffer.SIZE, "Q")
+        return buffer.extent(slots.Buffer.DATA)
 
     def _place(self, tensor: Table) -> tuple[Source, int, int]:
-        if identifier := tensor.scalar(10, "I"):
-            buffer = self.external_buffers.get(identifier)
-            if buffer is None or buffer.scalar(1, "I") >= len(self.external_groups):
-                raise ModelError(f"it names the external buffer {identifier}, which the model does not describe")
-            if buffer.text(4) not in ("", "unpacked"):
-                raise ModelError(f"its external data is packed as {buffer.text(4)}, which mltool cannot read")
-            source = self.folder.open(self.external_groups[buffer.scalar(1, "I")].text(0))
-            return source, buffer.scalar(2, "Q"), buffer.scalar(3, "Q")
-        index = tensor.scalar(2, "I")
+        if identifier := tensor.scalar(slots.Tensor.EXTERNAL_BUFFER, "I"):
+            return self._external_place(identifier)
+        index = tensor.scalar(slots.Tensor.BUFFER, "I")
         if index == _NO_BUFFER:
             return self.source, 0, 0
         if index >= len(self.buffers):
             raise ModelError(f"it names buffer {index}, but the model has {len(self.buffers)}")
         return self.source, *self.own_place(self.buffers[index])
+
+    def _external_place(self, identifier: int) -> tuple[Source, int, int]:
+        buffer = self.external_buffers.get(identifier)
+        if buffer is None or buffer.scalar(slots.ExternalBuffer.GROUP, "I") >= len(self.external_groups):
+            raise ModelError(f"it names the external buffer {identifier}, which the model does not describe")
+        packing = buffer.text(slots.ExternalBuffer.PACKING)
+        if packing not in ("", "unpacked"):
+            raise ModelError(f"its external data is packed as {packing}, which mltool cannot read")
+        group = self.external_groups[buffer.scalar(slots.ExternalBuffer.GROUP, "I")]
+        source = self.folder.open(group.text(slots.ExternalBufferGroup.NAME))
+        return source, buffer.scalar(slots.ExternalBuffer.OFFSET, "Q"), buffer.scalar(slots.ExternalBuffer.LENGTH, "Q")
 
 
 def _strings(source: Source, offset: int, size: int, count: int) -> Storage:
@@ -123,28 +134,33 @@ def _strings(source: Source, offset: int, size: int, count: int) -> Storage:
 
 def _sparse(source: Source, sparsity: Table, shape: Shape, values: Storage, stored: int) -> Storage:
     """Walk the levels, keeping for each path its place in the next level and its coordinate at each."""
-    order, blocked, levels = sparsity.numbers(0, "i"), sparsity.numbers(1, "i"), sparsity.tables(2)
+    order = sparsity.numbers(slots.SparsityParameters.TRAVERSAL_ORDER, "i")
+    blocked = sparsity.numbers(slots.SparsityParameters.BLOCK_MAP, "i")
+    levels = sparsity.tables(slots.SparsityParameters.DIM_METADATA)
     rank = len(shape)
     if sorted(order) != list(range(rank + len(blocked))) or len(levels) != len(order):
         raise ModelError(_BAD_SPARSITY)
     if len(set(blocked) & set(range(rank))) != len(blocked):
         raise ModelError(_BAD_SPARSITY)
+    own_axes = (*range(rank), *blocked)  # An axis within a block runs along one of the tensor's.
     places = np.zeros(1, np.int64)
     coordinates: dict[int, Array] = {}
     for axis, level in zip(order, levels, strict=True):
-        if level.scalar(0, "b"):
+        if level.scalar(slots.DimensionMetadata.FORMAT, "b"):
             counts, places, coordinate = _compressed_level(source, level, places)
         else:
-            size = level.scalar(1, "i")
-            longest = shape[axis if axis < rank else blocked[axis - rank]]
+            size = level.scalar(slots.DimensionMetadata.DENSE_SIZE, "i")
+            longest = shape[own_axes[axis]]
             if not 0 <= size <= longest or size * max(1, len(places)) > 4 * source.size:
                 raise ModelError(_BAD_SPARSITY)
-            counts, coordinate = np.full(len(places), size), np.tile(np.arange(size), len(places))
+            counts = np.full(len(places), size)
+            coordinate = np.tile(np.arange(size), len(places))
             places = np.repeat(places, size) * size + coordinate
         coordinates = {known: np.repeat(earlier, counts) for known, earlier in coordinates.items()}
         coordinates[axis] = coordinate
     for inner, outer in enumerate(blocked, rank):
-        coordinates[outer] = coordinates[outer] * levels[order.index(inner)].scalar(1, "i") + coordinates[inner]
+        block_size = levels[order.index(inner)].scalar(slots.DimensionMetadata.DENSE_SIZE, "i")
+        coordinates[outer] = coordinates[outer] * block_size + coordinates[inner]
     positions = np.zeros(len(places), np.int64)
     for axis, stride in enumerate(strides_of(shape)):
         if ((coordinates[axis] < 0) | (coordinates[axis] >= shape[axis])).any():
@@ -157,7 +173,8 @@ def _sparse(source: Source, sparsity: Table, shape: Shape, values: Storage, stor
 
 def _compressed_level(source: Source, level: Table, places: Array) -> tuple[Array, Array, Array]:
     """How many entries each path has in this level, their places, and their coordinates."""
-    segments, indices = _index_vector(source, level, 2), _index_vector(source, level, 4)
+    segments = _index_vector(source, level, slots.DimensionMetadata.ARRAY_SEGMENTS_TYPE)
+    indices = _index_vector(source, level, slots.DimensionMetadata.ARRAY_INDICES_TYPE)
     ordered = len(segments) and segments[0] >= 0 and segments[-1] <= len(indices) and (np.diff(segments) >= 0).all()
     if not ordered or places.max(initial=-1) + 1 >= len(segments):
         raise ModelError(_BAD_SPARSITY)
@@ -166,9 +183,10 @@ def _compressed_level(source: Source, level: Table, places: Array) -> tuple[Arra
     return counts, entries, indices[entries]
 
 
-def _index_vector(source: Source, level: Table, slot: int) -> Array:
-    dtype, vector = _INDEX_DTYPES.get(level.scalar(slot, "B")), level.table(slot + 1)
+def _index_vector(source: Source, level: Table, type_slot: int) -> Array:
+    dtype = _INDEX_DTYPES.get(level.scalar(type_slot, "B"))
+    vector = level.table(type_slot + 1)
     if dtype is None or vector is None:
         raise ModelError(_BAD_SPARSITY)
-    start, count = vector.extent(0)
+    start, count = vector.extent(slots.SparseIndexVector.VALUES)
     return Raw(source, start, count, dtype).read(0, count).astype(np.int64)
