@@ -348,3 +348,14 @@ def test_a_branch_that_only_leaves_a_loop_is_not_dead(write):
 def test_an_output_that_a_body_writes_has_its_declared_type(write):
     result = run("diff", write("a.mlmodel", loop_with_a_break()), write("b.mlmodel", loop_with_a_break(65552)))
     assert (result.status, "float32 -> float16" in result.out) == (1, True), result
+
+
+def test_the_parameters_of_a_custom_layer_have_no_order(write):
+    def saved(keys):
+        message = empty_network()
+        layer = message.neuralNetwork.layers.add(name="layer", input=["x"], output=["y"])
+        for key in keys:
+            layer.custom.parameters.add(key=key).value.intValue = ord(key)
+        return write(f"{keys}.mlmodel", message.SerializeToString())
+
+    assert [run("diff", saved("ab"), saved(keys)).status for keys in ("ba", "ac")] == [0, 1]

@@ -45,11 +45,13 @@ def _collect(message: Message, prefix: str, found: Fields, without: str = "") ->
 
 
 def _items(name: str, field: Any, value: Any) -> Iterator[tuple[str, Message]]:
-    if is_repeated(field):
-        for index, item in enumerate(value):
-            yield f"{name}.{index}", item
-    else:
+    if not is_repeated(field):
         yield name, value
+        return
+    if field.message_type.name.endswith("Entry"):  # A map, whose entries protobuf may write in any order.
+        value = sorted(value, key=lambda entry: entry.key)
+    for index, item in enumerate(value):
+        yield f"{name}.{index}", item
 
 
 def _collect_inner(message: Message, path: str, found: Fields) -> None:
