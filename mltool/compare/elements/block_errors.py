@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
-from mltool.compare.elements.sums import FEWEST, Sums, squares_of
+from mltool.compare.elements.sums import FEWEST, Sums, sum_of_squares
 from mltool.formulas.expr import Expr, dtype_of
 from mltool.support.lazy import Array, np
 
 _ANY_ERROR = 1e300
-_LEAST_BLOCK = 1e-24  # Of its squares, which float32 must hold with all their digits.
+_LEAST_BLOCK_SQUARES = 1e-24  # Below this sum, float32 may not hold a block's squares with all their digits.
 _USUAL_ROW = 256  # The shortest that the bounds were measured on.
 _FACTOR_ROUNDING = 2.0**-25  # Half the smallest step of float16, in which a block keeps its factor.
 _FLOAT16_ROUNDING = 0.002
@@ -31,7 +31,10 @@ class Errors(NamedTuple):
 
 
 class BlockType(NamedTuple):
-    """With an importance matrix, a quantizer gives up on weights that matter little, however large they are."""
+    """The errors that one type explains.
+
+    `weighted` holds with an importance matrix. The quantizer then gives up on unimportant weights, however large.
+    """
 
     elements: int
     reach: int  # The largest size that a block's factor of 1 can stand for. A tiny factor's rounding grows by that.
@@ -40,7 +43,7 @@ class BlockType(NamedTuple):
 
 
 def _type(elements: int, reach: int, plain: tuple[float, ...], weighted: tuple[float, ...] = ()) -> BlockType:
-    return BlockType(elements, reach, Errors(*plain), Errors(*weighted or plain))
+    return BlockType(elements, reach, Errors(*plain), Errors(*(weighted or plain)))
 
 
 BLOCK_TYPES = {
@@ -80,41 +83,52 @@ class Blocked:
     kind: BlockType
     bounds: Errors
     axis: int
-    backwards: bool
+    backwards: bool  # EXPECTED was quantized from ACTUAL.
 
     def _allowed(self, share: float, norms: Array | float, count: int) -> Array:
-        """Values too small for the factor may be lost whole, or all become their block's minimum."""
+        """The L2 error that `count` elements may have: a share of their norm, and a floor.
+
+        The floor is for values too small for a factor in float16. They may be lost, or all become the block's minimum.
+        """
         floor = self.kind.reach * _FACTOR_ROUNDING * math.sqrt(count)
         allowed: Array = np.hypot(share * norms, np.minimum(6 * norms, floor))
         return allowed
 
     def _share_of(self, count: int, least: float) -> float:
-        """The fewer the elements, the less their errors even out. None needs more than a single block."""
+        """The relative error of `count` elements. Fewer even out less, so they get more, up to that of one block."""
         tensor, row, _ = self.bounds
         share = max(least, tensor + (row - tensor) * math.sqrt(_USUAL_ROW / max(count, 1)))
         return min(share, self.bounds.block)
 
     def bound(self, expected: Array, actual: Array) -> Array:
-        """For whole rows: any error in a block that is sound and lies in a sound row, and else none."""
+        """The error that each element of these whole rows may have: any if its block and row are sound, else none."""
         expected, actual = (
             np.moveaxis(side, self.axis, -1).astype(np.float64, copy=False) for side in (expected, actual)
         )
-        if not np.isfinite(expected.sum() + actual.sum()):  # Those elements fail by themselves.
+        if not np.isfinite(expected.sum() + actual.sum()):  # Elements that are not finite are judged by `gaps`.
             expected, actual = (np.where(np.isfinite(expected - actual), side, 0) for side in (expected, actual))
+        source, quantized = expected, actual
+        if self.backwards:
+            source, quantized = actual, expected
         length = expected.shape[-1]
-        run = self.kind.elements if length % self.kind.elements == 0 else length
-        errors, sizes = (_squares(each, run) for each in (actual - expected, actual if self.backwards else expected))
+        run = self.kind.elements
+        if length % run:
+            run = length  # The row does not consist of whole blocks, so it is judged as one.
+
+        errors, sizes = (_squares(each, run) for each in (actual - expected, source))
         in_blocks = np.sqrt(errors) <= self._allowed(self.bounds.block, np.sqrt(sizes), run)
         row_errors, row_sizes = (np.sqrt(each.sum(axis=-1, keepdims=True)) for each in (errors, sizes))
         in_rows = row_errors <= self._allowed(self._share_of(length, self.bounds.row), row_sizes, length)
-        # Even where a type may miss a block by its whole size, it keeps something of it.
-        is_kept = (_squares(expected if self.backwards else actual, run) > 0) | (
-            np.sqrt(errors) <= self._allowed(0, np.sqrt(sizes), run)
-        )
+        # Some types may miss a block by more than its norm. Even so, only a tiny block may become all zeros.
+        is_tiny = np.sqrt(errors) <= self._allowed(0, np.sqrt(sizes), run)
+        is_kept = (_squares(quantized, run) > 0) | is_tiny
         return np.moveaxis(np.repeat((in_blocks & in_rows & is_kept) * _ANY_ERROR, run, axis=-1), -1, self.axis)
 
     def measures_if_sound(self, expected: Array, actual: Array) -> Measures | None:
-        """The quick way for whole rows of float32. None unless each block and row is sound even without the floor."""
+        """A fast path for whole rows of float32. None where `bound` must judge them.
+
+        It is stricter than `bound`: each block and row must be sound even without the floor of `_allowed`.
+        """
         length = expected.shape[-1]
         is_along_rows = self.axis == expected.ndim - 1 and length % self.kind.elements == 0
         if not is_along_rows or self.backwards or expected.size < FEWEST:
@@ -124,27 +138,31 @@ class Blocked:
         errors = actual - expected
         ends = float(errors.min()), float(errors.max())
         block_errors, block_sizes = (_squares(each, self.kind.elements) for each in (errors, expected))
-        # A block that is missed by less than its size has also kept something.
+        # A block that is missed by less than its norm cannot have become all zeros.
         share = min(self.bounds.block, 0.99)
-        if not block_sizes.min() > _LEAST_BLOCK or not (block_errors <= share**2 * block_sizes).all():
+        if not block_sizes.min() > _LEAST_BLOCK_SQUARES or not (block_errors <= share**2 * block_sizes).all():
             return None
         row_errors, row_sizes = (each.sum(axis=-1, dtype=np.float64) for each in (block_errors, block_sizes))
         if not (row_errors <= self._share_of(length, self.bounds.row) ** 2 * row_sizes).all():
             return None
-        return Sums(float(row_sizes.sum()), squares_of(actual), float(row_errors.sum()), *ends).measures()
+        return Sums(float(row_sizes.sum()), sum_of_squares(actual), float(row_errors.sum()), *ends).measures()
 
     def explains(self, measures: Measures, elements: int) -> bool:
-        """The error of the whole tensor, and its overall factor: a quantizer shrinks by about its error squared."""
-        norm = measures.actual_norm if self.backwards else measures.expected_norm
+        """Whether the type explains the error of the whole tensor, and how much the tensor shrank or grew."""
+        source_norm, quantized_norm = measures.expected_norm, measures.actual_norm
+        if self.backwards:
+            source_norm, quantized_norm = quantized_norm, source_norm
         share = self._share_of(elements, self.bounds.tensor)
-        if not measures.error_norm <= self._allowed(share, norm, elements):
+        if not measures.error_norm <= self._allowed(share, source_norm, elements):
             return False
-        kept = measures.cosine * (measures.expected_norm if self.backwards else measures.actual_norm)
+        # Along the source's direction, a quantizer shrinks a tensor by about the square of its relative error.
+        kept = measures.cosine * quantized_norm
         slack = self.bounds.tensor * (self.bounds.tensor + 0.2) + 4 * share / math.sqrt(max(elements, 1))
-        return bool(abs(kept - norm) <= self._allowed(slack, norm, elements))
+        return bool(abs(kept - source_norm) <= self._allowed(slack, source_norm, elements))
 
 
 def _squares(values: Array, run: int) -> Array:
+    """The sum of the squares of each `run` elements along the last axis."""
     runs = values.reshape(*values.shape[:-1], -1, run)
     sums: Array = np.einsum("...i,...i->...", runs, runs)
     return sums
@@ -159,9 +177,8 @@ def blocked(rounding: Rounding) -> Blocked | None:
     if dtype not in BLOCK_TYPES or rounding.arithmetic_only or not result.elements or _has_the_type(source, dtype):
         return None
     kind = BLOCK_TYPES[dtype]
-    return Blocked(
-        dtype, kind, kind.weighted if rounding.is_weighted else kind.plain, result.fastest_axis, rounding.backwards
-    )
+    bounds = kind.weighted if rounding.is_weighted else kind.plain
+    return Blocked(dtype, kind, bounds, result.fastest_axis, rounding.backwards)
 
 
 def _has_the_type(source: Expr, dtype: str) -> bool:

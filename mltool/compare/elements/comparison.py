@@ -29,7 +29,7 @@ from mltool.support.lazy import Array, np
 from mltool.tensors.plots import HeatMap
 
 SAMPLE = 2048
-_GLANCE = 64
+_FIRST_FEW = 64
 _IDENTICAL = Measures()
 _NEXT_TO_NOTHING = 0.75  # A relative L2 error that leaves less than half of a tensor's energy.
 
@@ -37,7 +37,7 @@ _NEXT_TO_NOTHING = 0.75  # A relative L2 error that leaves less than half of a t
 @final
 @dataclass(frozen=True)
 class Comparison:
-    """`rounding` has the two sides, and is what was allowed for."""
+    """The outcome of comparing every element. `rounding` holds the two sides, and says what was allowed for."""
 
     rounding: Rounding
     tolerance: Tolerance
@@ -72,11 +72,12 @@ def compare(rounding: Rounding, tolerance: Tolerance) -> Comparison:
     if is_plain and are_identical(expected, actual, tolerance.nan_equal):
         return Comparison(rounding, tolerance, _IDENTICAL, same_scales)
     measures = _measure(rounding, tolerance)
+    # Each element may be within its bound while the whole tensor is too far off. It is then judged with no such bounds.
     if _keeps_next_to_nothing(rounding, measures):
         rounding = dataclasses.replace(rounding, arithmetic_only=True)
         with progress.unreported():
             measures = _measure(rounding, tolerance)
-    elif (blocks := blocked(rounding)) and not measures.mismatches and not blocks.explains(measures, actual.elements):
+    elif _fails_only_as_a_whole(rounding, measures):
         with progress.unreported():
             measures = _measure(dataclasses.replace(rounding, arithmetic_only=True), tolerance)
     holds_reals = dtype_of(expected).is_inexact or rounding.is_quantized or expected.is_computed
@@ -85,8 +86,19 @@ def compare(rounding: Rounding, tolerance: Tolerance) -> Comparison:
     return Comparison(rounding, tolerance, measures, same_scales)
 
 
+def _fails_only_as_a_whole(rounding: Rounding, measures: Measures) -> bool:
+    """Every block and row is within what its block type explains, but the tensor is not."""
+    blocks = blocked(rounding)
+    if blocks is None or measures.mismatches:
+        return False
+    return not blocks.explains(measures, rounding.actual.elements)
+
+
 def _keeps_next_to_nothing(rounding: Rounding, measures: Measures) -> bool:
-    """That is never excused as rounding, except where the step is not the tensor's own choice."""
+    """A result that is all zeros, or has lost most of the tensor, is never excused as rounding.
+
+    The exception is `any_step`. An int32 bias has its input's scale times its kernel's, so it may rightly round to 0.
+    """
     if rounding.any_step or not measures.expected_norm or not (rounding.cast_type or rounding.is_quantized):
         return False
     if not measures.actual_norm:
@@ -128,7 +140,9 @@ def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
     left, right = flat_tensor(expected), flat_tensor(actual)
     if left and right and left.storage.encoded and right.storage.encoded and nan_equal:
         return are_identical(Stored(left.encoded_bytes()), Stored(right.encoded_bytes()), True)
-    dtype = left.dtype if left and right else None
+    dtype = None
+    if left and right:
+        dtype = left.dtype
 
     def is_equal(piece: Piece) -> object:
         first, second = (side.values for side in piece.sides)
@@ -144,7 +158,10 @@ def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
 def visit_both(rounding: Rounding, work: Callable[[Piece], Result]) -> Iterator[Result]:
     """In pieces that `gaps_in` can judge."""
     blocks = blocked(rounding)
-    return visit([rounding.expected, rounding.actual], work, rows_along=blocks.axis if blocks else None)
+    sides = [rounding.expected, rounding.actual]
+    if blocks:
+        return visit(sides, work, rows_along=blocks.axis)
+    return visit(sides, work)
 
 
 def gaps_in(piece: Piece, rounding: Rounding, tolerance: Tolerance) -> tuple[Array, Array, Gaps]:
@@ -156,16 +173,22 @@ def gaps_in(piece: Piece, rounding: Rounding, tolerance: Tolerance) -> tuple[Arr
     elif rounding.explains_any:
         bound = np.broadcast_to(rounding(left, right), right.values.shape).reshape(-1)
     e, a = left.values.reshape(-1), right.values.reshape(-1)
-    return e, a, gaps(e, a, tolerance, _steps_of(rounding) if tolerance.ulps else dtypes.FLOAT32, bound)
+    steps_of = dtypes.FLOAT32  # It only matters where ULPs are counted.
+    if tolerance.ulps:
+        steps_of = _steps_of(rounding)
+    return e, a, gaps(e, a, tolerance, steps_of, bound)
 
 
 def _steps_of(rounding: Rounding) -> DType:
     """The type whose ULPs a tolerance counts: the narrower float."""
-    types = [
-        dtypes.FLOAT32 if quantization_of(side) or dtype_of(side).kind == "block" else dtype_of(side)
-        for side in (rounding.actual, rounding.expected)
-    ]
+    types = [_dtype_of_values(side) for side in (rounding.actual, rounding.expected)]
     return min((dtype for dtype in types if dtype.is_inexact), key=lambda dtype: dtype.bits, default=types[0])
+
+
+def _dtype_of_values(side: Expr) -> DType:
+    if quantization_of(side) or dtype_of(side).kind == "block":
+        return dtypes.FLOAT32
+    return dtype_of(side)
 
 
 def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:
@@ -178,24 +201,31 @@ def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:
 
     def of_bytes(piece: Piece) -> Measures:
         e, a = (side.values.reshape(-1) for side in piece.sides)
-        count = int(np.count_nonzero(mask := e != a)) * piece.repeat
-        return Measures(count > 0, count, first=_first(piece, mask, e, a))
+        unequal = e != a
+        count = int(np.count_nonzero(unequal)) * piece.repeat
+        return Measures(count > 0, count, first=_first(piece, unequal, e, a))
 
     def of_plain_floats(piece: Piece) -> Measures:
         return _by_sums(piece, dtype) or of_numbers(_widened_piece(piece, dtype))
 
     def of_blocks(piece: Piece) -> Measures:
-        return (blocks and blocks.measures_if_sound(*(side.values for side in piece.sides))) or of_numbers(piece)
+        assert blocks is not None
+        expected, actual = (side.values for side in piece.sides)
+        return blocks.measures_if_sound(expected, actual) or of_numbers(piece)
 
     rounding.prepare()
     if tolerance.is_exact and _are_plain_floats(rounding):
         parts = visit([rounding.expected, rounding.actual], of_plain_floats, as_stored=True)
     elif blocks:
         parts = visit_both(rounding, of_blocks)
+    elif dtype.bits:
+        parts = visit_both(rounding, of_numbers)
     else:
-        parts = visit_both(rounding, of_numbers if dtype.bits else of_bytes)
+        parts = visit_both(rounding, of_bytes)
     total: Measures = functools.reduce(operator.add, parts)
-    return total if total.differs else dataclasses.replace(total, cosine=1.0)
+    if not total.differs:
+        return dataclasses.replace(total, cosine=1.0)
+    return total
 
 
 def _first(piece: Piece, mask: Array, e: Array, a: Array) -> Element | None:
@@ -206,7 +236,7 @@ def _first(piece: Piece, mask: Array, e: Array, a: Array) -> Element | None:
 
 
 def _are_plain_floats(rounding: Rounding) -> bool:
-    """Of one dtype, and in one order. No rounding then explains any error."""
+    """Whether `sums` applies: large stored floats of one dtype and one order. No rounding then explains any error."""
     left, right = flat_tensor(rounding.expected), flat_tensor(rounding.actual)
     if left is None or right is None or left.dtype != right.dtype:
         return False
@@ -218,13 +248,17 @@ def _widened_piece(piece: Piece, dtype: DType, count: int | None = None) -> Piec
 
 
 def _by_sums(piece: Piece, dtype: DType) -> Measures | None:
+    """None where the general path must judge the piece."""
     expected, actual = (np.ascontiguousarray(side.values) for side in piece.sides)
     if len(expected) < sums.FEWEST:
         return None
     measures = sums.sums_of(expected, actual, dtype).measures()
     if measures is None or not measures.mismatches:
         return measures
-    for count in (_GLANCE, None):  # After training, the first mismatch is among the first few.
+    for count in (
+        _FIRST_FEW,
+        len(expected),
+    ):  # After training, the first mismatch is nearly always among the first few.
         e, a = (side.values for side in _widened_piece(piece, dtype, count).sides)
         if first := _first(piece, e != a, e, a):
             break
@@ -238,8 +272,11 @@ def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
     lenient = Rounding(expected, actual, any_step=True, backwards=True)
     with np.errstate(all="ignore"):
         measures = measures_of(gaps_in(piece_at([expected, actual], box), lenient, tolerance)[2], None, 1)
-    in_blocks = (BLOCK_TYPES[dtype].weighted.row for dtype in map(dtype_of, (expected, actual)) if dtype in BLOCK_TYPES)
-    if not measures.mismatches or measures.rel_l2 <= max(4 * tolerance.rel_l2, sum(in_blocks)):
+    if not measures.mismatches:
+        return 0.0
+    # A corner may be further off than its whole tensor is, so the bounds are generous.
+    block_types = [BLOCK_TYPES[dtype] for dtype in map(dtype_of, (expected, actual)) if dtype in BLOCK_TYPES]
+    if measures.rel_l2 <= max(4 * tolerance.rel_l2, sum(each.weighted.row for each in block_types)):
         return 0.0
     return measures.rel_l2 or math.inf
 
@@ -250,9 +287,11 @@ def error_map(comparison: Comparison) -> HeatMap:
 
     def cells(piece: Piece) -> Array:
         found = gaps_in(piece, comparison.rounding, comparison.tolerance)[2]
+        # `Gaps` gives the size 0 to an element that is not finite.
         sizes = np.where(found.unequal & (found.sizes == 0), np.inf, found.sizes)
-        shown = sizes if comparison.passes else np.where(found.beyond, sizes, 0)
-        return result.cells_of(piece.positions(), shown, piece.repeat)
+        if not comparison.passes:
+            sizes = np.where(found.beyond, sizes, 0)
+        return result.cells_of(piece.positions(), sizes, piece.repeat)
 
     progress.listener().expect(sum(leaf.tensor.storage.stored_bytes for leaf in set(comparison.expected.leaves())))
     for part in visit_both(comparison.rounding, cells):

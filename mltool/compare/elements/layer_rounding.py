@@ -1,4 +1,7 @@
-"""What the quantizers of language models add to half a step, and what their files may not claim."""
+"""The error of a quantized layer in a weights file: half a step, and what the quantizers of language models add.
+
+Each allowance is capped, so that a file cannot excuse any error by stating a coarse scale.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,9 @@ def _first_rounding(quantization: Quantization) -> float:
 
 
 def _rounding_to(dtype: DType) -> float:
-    return dtype.float_info.eps / 2 if dtype.bits == 16 else 0.0
+    if dtype.bits != 16:
+        return 0.0
+    return dtype.float_info.eps / 2
 
 
 def _steps_from_the_zero_point(quantization: Quantization, numbers: Numbers) -> Array:
@@ -58,8 +63,9 @@ def _steps_from_the_zero_point(quantization: Quantization, numbers: Numbers) -> 
     It also rounds the range and then the scale, so that the range may not fit at its ends.
     """
     assert numbers.codes is not None
-    dtype, half_range = quantization.codes.dtype, quantization.largest_code
-    signed = numbers.codes - np.float32(half_range if dtype.startswith("u") else 0)
+    half_range = quantization.largest_code
+    middle = half_range if quantization.codes.dtype.startswith("u") else 0
+    signed = numbers.codes - np.float32(middle)
     at_an_end = (signed == -half_range) | (signed == half_range - 1)
     steps: Array = (np.abs(signed) + np.float32(4 * half_range) * at_an_end) * _rounding_to(quantization.scale.dtype)
     return steps

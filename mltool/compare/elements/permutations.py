@@ -9,7 +9,7 @@ from mltool.support.lazy import Array, np
 
 _MOST_ROWS = 1 << 20
 _MOST_ROWS_TO_SEARCH = 8192  # Where rounding hides which is which, each row is held against all.
-_SKETCH = 16
+_SKETCH = 16  # So many elements stand for a row.
 
 
 def likely_order(expected: Expr, actual: Expr, axis: int) -> list[int] | None:
@@ -24,24 +24,30 @@ def likely_order(expected: Expr, actual: Expr, axis: int) -> list[int] | None:
     if before.shape[1] > 1 and not np.array_equal(before[order], after):
         if count > _MOST_ROWS_TO_SEARCH:
             return None
-        squares, step = (before**2).sum(axis=1), max(1, streaming.CHUNK // count)
+        # The nearest row b to a row a has the least |b|^2 - 2 a.b, since |a|^2 is the same for every b.
+        squares = (before**2).sum(axis=1)
+        step = max(1, streaming.CHUNK // count)
         parts = (after[start : start + step] for start in range(0, count, step))
         order = np.concatenate([(squares - 2 * part @ before.T).argmin(axis=1) for part in parts])
     found: list[int] = order.tolist()
-    return found if len(set(found)) == count and found != sorted(found) else None
+    if len(set(found)) != count or found == sorted(found):
+        return None  # It is no permutation, or it moves nothing.
+    return found
 
 
 def _sketch(expr: Expr, axis: int) -> Array:
     """The first few elements of each row."""
-    box, room = list(whole(expr.shape)), _SKETCH
-    for other in (other for other in reversed(range(len(box))) if other != axis):
-        box[other] = box[other][:room]
-        room //= len(box[other])
-    step, rows = max(1, streaming.CHUNK // (expr.elements // expr.shape[axis])), []
+    box = list(whole(expr.shape))
+    wanted = _SKETCH
+    for other in reversed(range(len(box))):
+        if other != axis:
+            box[other] = box[other][:wanted]
+            wanted //= len(box[other])
+    step = max(1, streaming.CHUNK // (expr.elements // expr.shape[axis]))
+    rows = []
     for start in range(0, expr.shape[axis], step):
         box[axis] = range(start, min(start + step, expr.shape[axis]))
         with np.errstate(all="ignore"):
-            rows.append(
-                np.moveaxis(expr.numbers(tuple(box)).values, axis, 0).reshape(len(box[axis]), -1).astype(np.float64)
-            )
+            values = np.moveaxis(expr.numbers(tuple(box)).values, axis, 0)
+            rows.append(values.reshape(len(box[axis]), -1).astype(np.float64))
     return np.concatenate(rows)

@@ -70,9 +70,10 @@ def visit(
     """Apply `work` to every piece, on all cores.
 
     With `as_stored`, flat tensors are not widened, and a float that numpy lacks comes as its bits.
-    With `rows_along`, no piece cuts that axis short of a very long row.
+    With `rows_along`, each piece has whole rows along that axis, unless a row is longer than `TILE`.
     """
-    listener, elements = progress.listener(), sides[0].elements
+    listener = progress.listener()
+    elements = sides[0].elements
     size = sum(leaf.tensor.storage.stored_bytes for leaf in set(sides[0].leaves()))
 
     def guarded(piece: Piece) -> Result:
@@ -108,8 +109,7 @@ def _require_expandable(tensors: Sequence[Tensor], elements: int) -> None:
 
 def _in_spans(tensors: Sequence[Tensor], work: Callable[[Piece], Result], as_stored: bool) -> Iterator[Result]:
     elements = tensors[0].elements
-    repeats = (tensor.repeats_from() for tensor in tensors)
-    varied = max(elements if start is None else start for start in repeats)
+    varied = max(_varied_elements(tensor, elements) for tensor in tensors)
     if varied > streaming.CHUNK:
         _require_expandable(tensors, min(varied, elements))
 
@@ -117,13 +117,23 @@ def _in_spans(tensors: Sequence[Tensor], work: Callable[[Piece], Result], as_sto
 
     def numbers(bits: Tensor, dtype: DType, span: Span) -> Numbers:
         values = bits.read(span.start, span.stop)
-        return Numbers(values if as_stored else widened(values, dtype))
+        if as_stored:
+            return Numbers(values)
+        return Numbers(widened(values, dtype))
 
     def read(span: Span) -> Result:
         box = (range(span.start, span.stop),)
         return work(Piece([numbers(*side, span) for side in sides], (elements,), box, span.repeat))
 
     return streaming.in_parallel(read, streaming.spans(elements, varied, *(each.most_at_once for each in tensors)))
+
+
+def _varied_elements(tensor: Tensor, elements: int) -> int:
+    """How many of the elements come before the tail that repeats one value."""
+    start = tensor.repeats_from()
+    if start is None:
+        return elements
+    return start
 
 
 def piece_at(sides: Sequence[Expr], box: Box) -> Piece:
@@ -167,6 +177,10 @@ def balanced_tile(shape: Shape, orders: Sequence[Shape], elements: int) -> Shape
         grew = False
         for axes in orders:
             axis = next((axis for axis in reversed(axes) if tile[axis] < shape[axis]), None)
-            if axis is not None and math.prod(tile) // tile[axis] * min(2 * tile[axis], shape[axis]) <= elements:
-                tile[axis], grew = min(2 * tile[axis], shape[axis]), True
+            if axis is None:
+                continue
+            longer = min(2 * tile[axis], shape[axis])
+            if math.prod(tile) // tile[axis] * longer <= elements:
+                tile[axis] = longer
+                grew = True
     return tuple(tile)

@@ -14,7 +14,7 @@ from mltool.support.lazy import Array, np
 
 
 class Range(NamedTuple):
-    """Of the finite values; zeros if there are none."""
+    """The lowest and the highest finite value. Both are 0 if there is none."""
 
     low: float
     high: float
@@ -31,14 +31,19 @@ def range_of(expr: Expr) -> Range:
     if expr not in _known:
         with progress.unreported():
             lows, highs = zip(*visit([expr], _ends), strict=True)
-        _known[expr] = Range(min(lows), max(highs)) if min(lows) <= max(highs) else Range(0, 0)
+        low, high = min(lows), max(highs)
+        if low > high:  # No value is finite.
+            low = high = 0
+        _known[expr] = Range(low, high)
     return _known[expr]
 
 
 def _ends(piece: Piece) -> tuple[float, float]:
     values = piece.sides[0].values.real
-    if values.size and math.isfinite(low := float(values.min())) and math.isfinite(high := float(values.max())):
-        return low, high
+    if values.size:
+        low, high = float(values.min()), float(values.max())
+        if math.isfinite(low) and math.isfinite(high):
+            return low, high
     finite = values[np.isfinite(values)].astype(np.float64)
     return float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))
 
@@ -68,7 +73,7 @@ def every_value(expr: Expr, test: Callable[[Array], Array]) -> bool:
 
 
 def is_filled_with(expr: Expr, number: float) -> bool:
-    """A quantized one is seldom exactly 1."""
+    """To six digits, since a quantized 1 is seldom exactly 1. A 0 must be exact."""
     return every_value(expr, lambda values: np.abs(values - number) <= 1e-6 * number)
 
 

@@ -18,19 +18,23 @@ FLOAT32_ERROR = 8 * 2.0**-23  # What a few float32 operations add, relative to t
 FLOAT16_FLOOR = 2 * 2.0**-24  # onnxconverter-common raises smaller sizes to 1e-7, which is stored as this.
 _SCALED_UNDERFLOW = 64 * 2.0**-24  # Half of float16's smallest step, times the largest scale that norms usually have.
 _NVFP4_UNDERFLOW = 2.0**-10 / 448  # Half of the smallest scale in float8, as a share of the largest.
-MASKING = 1e9  # No weight is this large. It only has to stay huge.
+MASKING = 1e9  # No weight is this large. Such a value is part of a mask, and only has to stay huge.
 LEAST_MASK = 1e4  # onnxconverter-common lowers larger sizes to this.
 
 
 def quantization_of(expr: Expr) -> Quantization | None:
     leaf = expr.main_leaf
-    return leaf.quantization if leaf else None
+    if leaf is None:
+        return None
+    return leaf.quantization
 
 
 def _layer_of(expr: Expr) -> Quantization | None:
     """The quantization, if it is that of a layer in a weights file."""
     quantization = quantization_of(expr)
-    return quantization if quantization and quantization.layout else None
+    if quantization and quantization.layout:
+        return quantization
+    return None
 
 
 def _has_a_range_in_float16(expr: Expr) -> bool:
@@ -53,11 +57,11 @@ class Rounding:
 
     expected: Expr
     actual: Expr
-    any_step: bool = False  # The step of ACTUAL is not its own choice, so it may be coarse.
+    any_step: bool = False  # ACTUAL's step may be coarse: an int32 bias, say, has its input's scale times its kernel's.
     backwards: bool = False  # EXPECTED was quantized from ACTUAL.
     arithmetic_only: bool = False  # Casts and quantization explain nothing.
     is_weighted: bool = False  # Blocks were quantized with an importance matrix.
-    times: float = 1.0  # For a diagnosis, whose own number is an estimate.
+    times: float = 1.0  # Widens each bound, for a diagnosis whose factor or offset is only an estimate.
 
     @cached_property
     def cast_type(self) -> DType | None:
@@ -66,10 +70,13 @@ class Rounding:
         if self.arithmetic_only or quantization_of(self.actual) or target.kind not in ("float", "complex"):
             return None
         source, target = dtypes.of_parts(source), dtypes.of_parts(target)
-        if (leaf := self.expected.main_leaf) and leaf.holds_its_cast and _holds_all_of(target, source):
+        leaf = self.expected.main_leaf
+        if leaf and leaf.holds_its_cast and _holds_all_of(target, source):
             return None
         if self.expected.is_computed or quantization_of(self.expected):
-            return target if target.bits < 32 else None
+            if target.bits >= 32:
+                return None  # The bounds for arithmetic and for quantization include that rounding.
+            return target
         if source.kind != "float" or _holds_all_of(target, source):
             return None
         return target
@@ -83,7 +90,7 @@ class Rounding:
         return bool(self.expected.is_computed or self.is_quantized or self.cast_type)
 
     def prepare(self) -> None:
-        """Makes the pass that the bounds need, so that not every thread does."""
+        """Finds the range of EXPECTED in advance if the bounds need it. Otherwise each thread would make that pass."""
         if self._shares_all_scales:
             return
         if (self.is_quantized and not self.any_step) or self._may_have_underflowed:
@@ -96,12 +103,17 @@ class Rounding:
             # By the sizes of the terms, not of the result: in a bias they cancel.
             bound = bound + self._arithmetic_error * e.terms
         if self._may_have_underflowed:
-            bound = bound + min(_SCALED_UNDERFLOW, np.inf if self.any_step else range_of(self.expected).largest / 1024)
+            underflow = _SCALED_UNDERFLOW
+            if not self.any_step:
+                underflow = min(underflow, range_of(self.expected).largest / 1024)
+            bound = bound + underflow
         if self.cast_type:
             bound = bound + _cast(self.cast_type, sizes, e, a)
         if self.is_quantized and not self.arithmetic_only:
             bound = bound + self._quantization(sizes, e, a)
-        return bound if self.times == 1 else bound * self.times
+        if self.times != 1:
+            bound = bound * self.times
+        return bound
 
     @property
     def _may_have_underflowed(self) -> bool:
@@ -113,7 +125,9 @@ class Rounding:
         """A model of 16 bits may have been folded in that type, also if it was cast to it first."""
         if self.expected.is_in_float32:
             return FLOAT32_ERROR
-        types = [dtype_of(self.expected), *[dtype_of(self.actual)] * (not self.arithmetic_only)]
+        types = [dtype_of(self.expected)]
+        if not self.arithmetic_only:
+            types.append(dtype_of(self.actual))
         narrow = [3 * dtype.float_info.eps for dtype in types if dtype.kind == "float" and dtype.bits == 16]
         return max(narrow, default=FLOAT32_ERROR)
 
@@ -144,7 +158,8 @@ class Rounding:
         return have_equal_scales(before, after)
 
     def _error_of(self, side: Expr, numbers: Numbers, sizes: Array) -> Array:
-        half, layer = self._half_step(side, numbers, sizes), _layer_of(side)
+        half = self._half_step(side, numbers, sizes)
+        layer = _layer_of(side)
         if layer is None:
             return half
         if self.any_step:  # Nothing is capped, so no pass is made to find the largest size.
@@ -165,7 +180,8 @@ class Rounding:
         quantization = quantization_of(self.actual)
         if quantization is None or quantization.codes.dtype.bits > 8 or quantization.layout or self.any_step:
             return 0.0
-        codes, scale = quantization.codes.dtype, quantization.scale.base or quantization.scale
+        codes = quantization.codes.dtype
+        scale = quantization.scale.base or quantization.scale
         if scale.dtype is dtypes.FLOAT16:
             # `_first_rounding` has the usual case. A scale under 2^-14 is subnormal, and has fewer digits.
             error = _widest_code(quantization) * scale.dtype.float_info.smallest_subnormal / 2
@@ -185,8 +201,7 @@ class Rounding:
             cap = COARSEST_FLOAT8_HALF_STEP * range_of(self.expected).largest
         if dtype.kind == "float":  # The steps of a float type rightly grow with the value.
             cap = np.maximum(sizes * dtype.float_info.eps, cap)
-        step = numbers.step if numbers.step.ndim == 0 else _compact(numbers.step)
-        half: Array = np.minimum(step / 2, cap) * (1 + 2 * FLOAT32_ERROR)
+        half: Array = np.minimum(_compact(numbers.step) / 2, cap) * (1 + 2 * FLOAT32_ERROR)
         if dtype.kind != "int" or numbers.codes is None or numbers.zero_point is None:
             return half
         lowest, highest = code_range(dtype)
@@ -204,15 +219,22 @@ class Rounding:
         return np.where(stopped & (sizes >= np.abs(numbers.values)), 2 * half, usual)
 
     def coarsest_half_step(self, dtype: DType) -> float:
-        """A step that is far larger than the values need explains nothing: it has thrown their precision away."""
+        """The cap on half a step: that of a range four times as wide as the values need.
+
+        A coarser step has thrown their precision away, which is a fault and no rounding.
+        """
         if self.any_step:
             return np.inf
-        bits = dtype.bits if dtype.bits < 32 else 8  # No quantizer fills the range of an accumulator's type.
+        bits = dtype.bits
+        if bits >= 32:
+            bits = 8  # No quantizer fills the range of an accumulator's type.
         return float(4 * range_of(self.expected).largest / 2**bits)
 
 
 def _compact(spread: Array) -> Array:
     """Undoes a broadcast, so that each number is worked on once."""
+    if spread.ndim == 0:
+        return spread
     return spread[tuple(slice(None) if stride else slice(1) for stride in spread.strides)]
 
 
@@ -223,16 +245,20 @@ def _widest_code(quantization: Quantization) -> float:
         return min(quantization.largest_code, 2**dtype.bits)  # The file may have chosen the palette.
     if dtype.kind == "float":
         return dtype.float_info.max
-    return quantization.largest_code * (2 if quantization.zero_point else 1)
+    if quantization.zero_point:
+        return quantization.largest_code * 2
+    return quantization.largest_code
 
 
 def code_range(dtype: DType) -> tuple[int, int]:
     count = 1 << int(dtype.bits)
-    return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
+    if dtype.startswith("u"):
+        return 0, count - 1
+    return -count // 2, count // 2 - 1
 
 
 def _cast(dtype: DType, sizes: Array, e: Numbers, a: Numbers) -> Array:
-    """One step of the narrower type. No overflow and no clamp, but for a mask."""
+    """A cast explains one step of the narrower type. It explains no overflow and no clamp, except in a mask."""
     steps = spacing(sizes, dtype)
     if dtype is dtypes.FLOAT16 and (tiny := sizes < FLOAT16_FLOOR).any():
         steps = np.where(tiny & (a.values == np.sign(e.values) * FLOAT16_FLOOR), FLOAT16_FLOOR, steps)

@@ -12,6 +12,7 @@ from mltool.errors import OptionError
 from mltool.support.lazy import Array, np
 
 _LARGEST_UINT64 = (1 << 64) - 1
+_LARGEST_FLOAT_IN_UINT64 = 2.0**64 - 2048
 
 
 @dataclass(frozen=True)
@@ -31,52 +32,80 @@ class Tolerance:
 
     @property
     def is_exact(self) -> bool:
-        """For single elements."""
+        """Whether no single element may be off. `rel_l2` may still excuse the tensor as a whole."""
         return not (self.atol or self.rtol or self.ulps)
 
 
 class Gaps(NamedTuple):
-    """Two flat arrays, element by element. Where either is not finite, the first three hold zeros."""
+    """How two flat arrays differ, element by element. Where either is not finite, the first three fields hold 0."""
 
     expected: Array
     actual: Array
-    sizes: Array
-    largest: float  # Infinite if something that is not finite differs.
+    sizes: Array  # The absolute errors.
+    largest: float  # Of the sizes. Infinite if something that is not finite differs.
     unequal: Array
     beyond: Array  # Unequal, and neither within the tolerance nor within the bound.
     both_nan: int
-    shifts: tuple[float, float] = (-math.inf, math.inf)  # Actual less expected lies between these.
+    shifts: tuple[float, float] = (-math.inf, math.inf)  # Bounds on actual - expected.
 
 
 def gaps(expected: Array, actual: Array, tolerance: Tolerance, steps_of: DType, bound: Array | None = None) -> Gaps:
     """ULPs are counted in `steps_of`. `bound` is the error that a conversion explains."""
-    wide = np.complex128 if "c" in (expected.dtype.kind, actual.dtype.kind) else np.float64
+    is_complex = "c" in (expected.dtype.kind, actual.dtype.kind)
+    wide = np.complex128 if is_complex else np.float64
     e, a = expected.astype(wide, copy=False), actual.astype(wide, copy=False)
     has_long_integers = any(side.dtype.kind in "iu" and side.itemsize == 8 for side in (expected, actual))
-    exact = _exact_sizes(expected, actual) if has_long_integers and wide is np.float64 else None
+
     shifts = -math.inf, math.inf
-    if exact is None:
-        sizes = a - e
-        if wide is np.float64 and sizes.size:
-            shifts = float(sizes.min()), float(sizes.max())
-        sizes = np.abs(sizes, out=sizes if wide is np.float64 else None)
+    if is_complex:
+        sizes = exact_sizes = np.abs(a - e)
+    elif has_long_integers:
+        exact_sizes = _exact_sizes(expected, actual)
+        sizes = exact_sizes.astype(np.float64)
     else:
-        sizes = exact.astype(np.float64)
-    unequal = expected != actual if expected.dtype == actual.dtype else sizes != 0
+        errors = a - e
+        if errors.size:
+            shifts = float(errors.min()), float(errors.max())
+        sizes = exact_sizes = np.abs(errors, out=errors)
+
+    unequal = _unequal(expected, actual, sizes)
     beyond = unequal
     if not tolerance.is_exact:
-        beyond = beyond & ~_tolerated(e, a, sizes if exact is None else exact, tolerance, steps_of)
+        beyond = beyond & ~_tolerated(e, a, exact_sizes, tolerance, steps_of)
     if bound is not None:
         beyond = beyond & ~((sizes <= bound) & (bound < np.inf))
-    largest = max(map(abs, shifts)) if math.isfinite(sum(shifts)) else float(sizes.max(initial=0))
+
+    largest = max(map(abs, shifts))
+    if not math.isfinite(sum(shifts)):  # The shifts do not tell, so it takes another pass.
+        largest = float(sizes.max(initial=0))
+    found = Gaps(e, a, sizes, largest, unequal, beyond, 0, shifts)
     if math.isfinite(largest):
-        return Gaps(e, a, sizes, largest, unequal, beyond, 0, shifts)
+        return found
+    return _with_non_finite_judged(found, tolerance.nan_equal)
+
+
+def _unequal(expected: Array, actual: Array, sizes: Array) -> Array:
+    if expected.dtype == actual.dtype:
+        unequal: Array = expected != actual
+    else:
+        unequal = sizes != 0
+    return unequal
+
+
+def _with_non_finite_judged(found: Gaps, nan_equal: bool) -> Gaps:
+    """Where either side is infinite or NaN, no tolerance or bound applies: both must be the same."""
+    e, a = found.expected, found.actual
     finite = np.isfinite(e) & np.isfinite(a)
     both_nan = np.isnan(e) & np.isnan(a)
-    differs = ~finite & ~(_same_or_nan(e, a) if tolerance.nan_equal else e == a)
-    e, a, sizes = (np.where(finite, values, 0) for values in (e, a, sizes))
-    largest = math.inf if differs.any() else float(sizes.max(initial=0))
-    return Gaps(e, a, sizes, largest, unequal & finite | differs, beyond & finite | differs, int(both_nan.sum()))
+    same = _same_or_nan(e, a) if nan_equal else e == a
+    differs = ~finite & ~same
+    e, a, sizes = (np.where(finite, values, 0) for values in (e, a, found.sizes))
+    largest = math.inf
+    if not differs.any():
+        largest = float(sizes.max(initial=0))
+    unequal = (found.unequal & finite) | differs
+    beyond = (found.beyond & finite) | differs
+    return Gaps(e, a, sizes, largest, unequal, beyond, int(both_nan.sum()))
 
 
 def _same_or_nan(e: Array, a: Array) -> Array:
@@ -87,7 +116,7 @@ def _same_or_nan(e: Array, a: Array) -> Array:
 
 
 def _exact_sizes(expected: Array, actual: Array) -> Array:
-    """float64 cannot tell 2^53 from the next integer."""
+    """The absolute errors of 64-bit integers. float64 would not do: it cannot tell 2^53 from the next integer."""
     common = np.result_type(expected, actual)
     if common.kind in "iu":
         return _distance(expected.astype(common), actual.astype(common))
@@ -102,14 +131,19 @@ def _distance(left: Array, right: Array) -> Array:
 
 
 def _tolerated(e: Array, a: Array, sizes: Array, tolerance: Tolerance, steps_of: DType) -> Array:
-    allowed = tolerance.atol + tolerance.rtol * np.abs(e) if tolerance.rtol else np.float64(tolerance.atol)
-    if sizes.dtype == np.uint64:
-        within = (allowed >= 2.0**64) | (sizes <= np.minimum(allowed, 2.0**64 - 2048).astype(np.uint64))
+    allowed: Array | np.float64 = np.float64(tolerance.atol)
+    if tolerance.rtol:
+        allowed = tolerance.atol + tolerance.rtol * np.abs(e)
+    if sizes.dtype == np.uint64:  # These are compared as integers, so that they stay exact.
+        within = (allowed >= 2.0**64) | (sizes <= np.minimum(allowed, _LARGEST_FLOAT_IN_UINT64).astype(np.uint64))
     else:
         within = sizes <= allowed
     if tolerance.ulps:
         ulps = min(int(tolerance.ulps), _LARGEST_UINT64)
-        within |= _within_steps(e, a, steps_of, ulps) if steps_of.is_inexact else sizes <= ulps
+        if steps_of.is_inexact:
+            within |= _within_steps(e, a, steps_of, ulps)
+        else:
+            within |= sizes <= ulps
     result: Array = within
     return result
 
