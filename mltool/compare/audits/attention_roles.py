@@ -21,7 +21,9 @@ def _expected_role(claim: Claim) -> str | None:
     if form.uses:
         return role_in_graph(form.lead)
     word = names.last_word(form.lead.own_names[0])
-    return names.role_in((word.removesuffix("_bias"),) if word.endswith("_bias") else form.scope)
+    if word.endswith("_bias"):  # As in `attn.q_bias`, where the module does not tell.
+        return names.role_in((word.removesuffix("_bias"),))
+    return names.role_in(form.scope)
 
 
 def audit_named_role(claim: Claim, findings: Findings) -> None:

@@ -30,11 +30,13 @@ def _has_its_numbers(claim: Claim) -> bool:
 
 
 def possible_layers(claim: Claim) -> list[Hashable]:
-    """Its numbers. Unless the names around its target bear them out, also None, for any layer."""
+    """The layers that ACTUAL may read it in, by their numbers. None stands for any layer."""
     own = names.layer_numbers(claim.form.scope)
     if not own:
         return [None]
-    return [own] if _has_its_numbers(claim) or _layers_around(claim) == {own} else [own, None]
+    if _has_its_numbers(claim) or _layers_around(claim) == {own}:
+        return [own]  # The names around its target confirm the layer.
+    return [own, None]
 
 
 def audit_numbers(claim: Claim, findings: Findings) -> None:

@@ -1,4 +1,7 @@
-"""A single number may vanish into a fold or a fused op. One beside a kernel that did neither may have been dropped."""
+"""Scalars that a conversion may have dropped, such as the `* 0.125` after a query's projection.
+
+One may rightly vanish into a fold or a fused op. One that did neither, and is not there in ACTUAL, is a doubt.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from mltool.weights.uses import Use
 def audit_lost_numbers(plan: Plan, claims: Sequence[Claim], findings: Findings) -> None:
     accounted_for = {leaf.constant for claim in plan.claims for leaf in claim.form.expr.leaves()}
     for claim in claims:
-        before, after = _products(claim.form.kernel_uses), _products(claim.target.kernel_uses)
+        before, after = _foldable(claim.form.kernel_uses), _foldable(claim.target.kernel_uses)
         if not before or not after or any(_may_hide_a_number(plan.actual.flow, use) for use in after):
             continue
         lost = [
@@ -31,15 +34,16 @@ def audit_lost_numbers(plan: Plan, claims: Sequence[Claim], findings: Findings) 
         kept = [step for use in after for step in steps_before(plan.actual, use)]
         kept += [step for use in after for step in steps_after(plan.actual, use, past_scales=True)]
         # Two numbers in a row may have become one, so any step of the same kind may stand for it.
-        if step := next((step for step in lost if not any(_is_alike(step, other) for other in kept)), None):
-            symbol, number = step.terms[0].symbol, step.terms[0].expr.array().item()
-            findings.doubt(
-                claim, f"EXPECTED has `{symbol} {number:.6g}` beside it, which was neither kept nor folded in"
-            )
+        for step in lost:
+            if not any(_is_alike(step, other) for other in kept):
+                term = step.terms[0]
+                operation = f"{term.symbol} {term.expr.array().item():.6g}"
+                findings.doubt(claim, f"EXPECTED has `{operation}` beside it, which was neither kept nor folded in")
+                break
 
 
-def _products(uses: Sequence[Use]) -> list[Use]:
-    """Those into which a number can be folded."""
+def _foldable(uses: Sequence[Use]) -> list[Use]:
+    """The uses in linear ops into which a number can be folded."""
     return [use for use in uses if use.linear and use.linear.kind not in ("lookup", "recurrent") and not use.is_inner]
 
 
@@ -56,11 +60,10 @@ def _is_alike(step: Step, other: Step) -> bool:
 
 def _may_hide_a_number(flow: Flow, kernel: Use) -> bool:
     """Whether the op, or one next to it, may have taken a number in as an attribute."""
-    data = kernel.node.input(kernel.linear.data) if kernel.linear else None
     neighbours = [each.node for each in flow.readings.get(kernel.node, ())]
     sums = [node for node in neighbours if flow.behaviour(node) == Arithmetic("+")]  # That adds its bias.
     neighbours += [each.node for node in sums for each in flow.readings.get(node, ())]
-    if data:
+    if kernel.linear and (data := kernel.node.input(kernel.linear.data)):
         neighbours.append(flow.origin(data).node)
     return any(_is_fused(flow, node) for node in (kernel.node, *neighbours))
 

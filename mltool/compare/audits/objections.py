@@ -17,13 +17,13 @@ class Fault(NamedTuple):
 
 @dataclass
 class Findings:
-    """Of several about one claim, the first counts."""
+    """What the audits have found so far. A claim keeps only its first fault and its first doubt."""
 
     faults: dict[Claim, Fault] = field(default_factory=dict)
     doubts: dict[Claim, str] = field(default_factory=dict)
     settled: set[Claim] = field(default_factory=set)  # Names show that it could not be in another's place.
-    in_their_modules: set[Claim] = field(default_factory=set)  # They could only be in that of one in the same module.
-    settled_by_name: frozenset[Claim] = frozenset()  # Those of them whose own consumers' names do.
+    in_their_modules: set[Claim] = field(default_factory=set)  # Names show the module, but not the place within it.
+    settled_by_name: frozenset[Claim] = frozenset()  # Settled by their own consumers' names, not by a neighbour.
 
     def fault(self, claim: Claim, cause: str, reason: str) -> None:
         self.faults.setdefault(claim, Fault(cause, reason))

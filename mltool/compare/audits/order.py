@@ -10,8 +10,9 @@ from mltool.compare.planner import Planner
 
 
 def audit(planner: Planner) -> Findings:
-    plan, findings = planner.plan, Findings()
-    # Between two weights files, a name is all that there is to a place.
+    plan = planner.plan
+    findings = Findings()
+    # In a weights file a tensor's name is its place, so one that was paired by name needs no audit.
     claims = [claim for claim in plan.claims if claim.placed_by != "name" or claim.target.is_read is not None]
     claims = [claim for claim in claims if claim.form.lead.is_parameter and claim.target.holds_reals]
     for claim in claims:

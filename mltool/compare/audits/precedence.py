@@ -26,7 +26,8 @@ _MOST_INNER_STEPS = 8
 
 def _site(claim: Claim) -> Node:
     """The first node that computes with it at run time."""
-    flow, node = claim.target.inventory.flow, claim.target.uses[0].node
+    flow = claim.target.inventory.flow
+    node = claim.target.uses[0].node
     for _ in range(_MOST_INNER_STEPS):
         if node in flow.constant_valued and (readers := flow.readings.get(node)):
             node = readers[0].node
@@ -38,7 +39,7 @@ def in_flow_order(claims: Iterable[Claim]) -> list[Claim]:
 
 
 def is_read_before(first: Claim, second: Claim) -> bool:
-    """Two on parallel branches are in no order."""
+    """In ACTUAL. Of two tensors on parallel branches, neither is read before the other."""
     return first.target.inventory.flow.precedes(_site(first), _site(second))
 
 
@@ -73,7 +74,7 @@ def is_named_before(early: Scope, late: Scope) -> bool:
     if late[at] in _LAST_MODULES:
         return any(word.isdigit() for word in early[at:])
     first, second = (natural_key(scope[at]) for scope in (early, late))
-    differ_only_in_numbers = first[0][::2] == second[0][::2]
+    differ_only_in_numbers = first[0][::2] == second[0][::2]  # In a key, text and numbers alternate.
     return differ_only_in_numbers and first < second
 
 

@@ -26,7 +26,7 @@ _MOST_SPARE_RANGE = 8  # Times the largest magnitude. It is what `Rounding.coars
 
 
 def _quantizers(weight: Weight) -> list[tuple[Node, Node | None]]:
-    """Each with the node that follows it on the way to a use."""
+    """The nodes that quantize it on the way to a use, each with the node that follows."""
     flow = weight.inventory.flow
     passed = dict.fromkeys(pair for use in weight.uses for pair in itertools.pairwise((*use.via, None)))
     return [(node, after) for node, after in passed if node and flow.behaviour(node) == Passthrough(quantizes=True)]
@@ -36,7 +36,8 @@ def audit_quantizers(claim: Claim, findings: Findings) -> None:
     if _quantizers(claim.form.lead):
         return  # EXPECTED does so too, and the scales are compared as constants.
     for node, after in _quantizers(claim.target):
-        scales, given = Value(node, 0).quantization(), claim.target.inventory.evaluator.at(node, 0)
+        scales = Value(node, 0).quantization()
+        given = claim.target.inventory.evaluator.at(node, 0)
         if given and set(_RANGES) <= set(node.roles):
             _audit_ranges(claim, node, given.expr, findings)
         elif after and _settings_differ(claim.target.inventory, node, after):
@@ -56,9 +57,10 @@ def _settings_differ(inventory: Inventory, quantizer: Node, dequantizer: Node) -
 
 
 def _audit_ranges(claim: Claim, node: Node, values: Expr, findings: Findings) -> None:
-    """Of an op that has no scale, but rounds a range of inputs to `levels` points of a range of outputs."""
+    """For an op like FakeQuantize, which has no scale, but rounds a range of inputs to `levels` points of another."""
     found = [claim.target.inventory.evaluator.at(node, node.roles.index(role)) for role in _RANGES]
-    ends, levels = [each.expr for each in found if each], node.setting("levels")
+    ends = [each.expr for each in found if each]
+    levels = node.setting("levels")
     if len(ends) == len(_RANGES) and isinstance(levels, int) and levels > 1:
         with suppress(FormulaError):
             if harm := _harm_of_ranges(values, ends, levels):
@@ -77,7 +79,8 @@ def _harm_of_ranges(values: Expr, ends: Sequence[Expr], levels: int) -> tuple[st
     if largest >= MASKING:
         return None
     step = combine("/", combine("-", high, low), levels - 1)
-    if (widest := range_of(step).largest) > _MOST_SPARE_RANGE * largest / levels > 0:
+    widest = range_of(step).largest
+    if widest > _MOST_SPARE_RANGE * largest / levels > 0:
         return "coarse", f"quantizes it with a step of {widest:.3g}, far coarser than it needs"
     overshoots = combine("-", low, values), combine("-", values, high)
     if not all(every_value(combine("-", each, step), lambda beyond: beyond <= 0) for each in overshoots):
@@ -99,12 +102,15 @@ def _audit_scales(claim: Claim, node: Node, scales: Scales, values: Expr, findin
             codes = combine("/", values, _spread(scales.scale, values, scales))
             if scales.zero_point:
                 codes = combine("+", codes, _spread(scales.zero_point, values, scales))
-            (low, high), (lowest, highest) = range_of(codes), code_range(dtype)
+            low, high = range_of(codes)
+            lowest, highest = code_range(dtype)
             if low < lowest - 1 or high > highest + 1:
                 findings.fault(claim, "clipped", f"{node.name} clips it at the ends of {dtype}")
 
 
 def _spread(numbers: Tensor, values: Expr, scales: Scales) -> Expr:
-    return along(
-        Stored(numbers), values.shape, [axis_in(values.shape, scales.axis or 0)] if numbers.elements > 1 else []
-    )
+    """A scale or a zero point, shaped to broadcast over the values."""
+    axes = []
+    if numbers.elements > 1:
+        axes.append(axis_in(values.shape, scales.axis or 0))
+    return along(Stored(numbers), values.shape, axes)

@@ -46,8 +46,11 @@ def audit_the_unsettled(planner: Planner, claims: Sequence[Claim], findings: Fin
 
 def _groups_of(claim: Claim, findings: Findings) -> list[Hashable]:
     """Two claims that share no group could not be exchanged without it being seen."""
-    target, role = claim.target, confirmed_role(claim, findings)
-    modules: list[Hashable] = [claim.form.scope] if claim.form.scope else []
+    target = claim.target
+    role = confirmed_role(claim, findings)
+    modules: list[Hashable] = []
+    if claim.form.scope:
+        modules.append(claim.form.scope)
     if claim not in findings.in_their_modules or not modules:
         modules += possible_layers(claim)
     parts = frozenset(use.part for use in target.uses)
@@ -65,7 +68,7 @@ def _is_called_again(planner: Planner, copy: Claim) -> bool:
 
 
 def _has_only_its_name(claim: Claim) -> bool:
-    """It has kept it, and EXPECTED has no graph to give an order."""
+    """It was paired by its name, and EXPECTED has no graph to give an order."""
     return claim.placed_by == "name" and not claim.form.uses
 
 
@@ -74,7 +77,7 @@ def _layer_of(claim: Claim) -> tuple[int, ...]:
 
 
 def _alike_in_several_layers(pairs: Sequence[_Neighbours]) -> set[_Neighbours]:
-    """Those within a layer that follow each other in the same way in another layer, and in none the other way."""
+    """The pairs whose order is a habit of the model: `norm1` is before `norm2` in several layers, and never after."""
     patterns = {
         (first, second): tuple(names.without_numbers(each.form.lead.own_names[0]) for each in (first, second))
         for first, second in pairs
@@ -90,6 +93,7 @@ def _ends_outside_the_layers(chain: Sequence[_Neighbours]) -> bool:
 
 
 def _tell_apart(planner: Planner, first: Claim, second: Claim, is_regular: bool, findings: Findings) -> None:
+    """Doubts both, unless something shows that they were not exchanged. If they clearly were, both fail."""
     is_read_once = all(len(uses) == 1 for each in (first, second) for uses in (each.form.uses, each.target.uses))
     if first.target is second.target or (is_read_once and _are_inputs_of_one_node_as_before(first, second)):
         return
@@ -103,7 +107,10 @@ def _tell_apart(planner: Planner, first: Claim, second: Claim, is_regular: bool,
     if is_ordered and is_read_once and precedence.should_come_before(second, first):
         precedence.report_exchange(first, second, findings)
     for claim in (first, second):
-        findings.doubt(claim, _UNCONFIRMED if claim.placed_by == "name" else _BY_VALUE)
+        if claim.placed_by == "name":
+            findings.doubt(claim, _UNCONFIRMED)
+        else:
+            findings.doubt(claim, _BY_VALUE)
 
 
 def _is_the_class_token_before(token: Claim, other: Claim) -> bool:
@@ -111,7 +118,8 @@ def _is_the_class_token_before(token: Claim, other: Claim) -> bool:
     words = [names.last_word(each.form.lead.own_names[0]) for each in (token, other)]
     if words[0] != "cls_token" or not words[1].endswith(("_token", "_tokens")):
         return False
-    readings, positions = token.target.inventory.flow.readings, []
+    readings = token.target.inventory.flow.readings
+    positions = []  # For each of the two, the position at which each node reads it.
     for use in (token.target.uses[0], other.target.uses[0]):
         positions.append({each.node: each.position for each in readings.get(use.node, ())} | {use.node: use.position})
     return any(at < positions[1].get(node, -1) for node, at in positions[0].items())
@@ -137,7 +145,8 @@ def audit_guessed_norms(planner: Planner, claims: Sequence[Claim], findings: Fin
         else:
             ordered = sorted(norm_of, key=lambda claim: natural_key(claim.form.lead.name))
         for pair in itertools.pairwise(ordered):
-            kernels, norms = [claim.form.scope[:-1] for claim in pair], [norm_of[claim] for claim in pair]
+            kernels = [claim.form.scope[:-1] for claim in pair]
+            norms = [norm_of[claim] for claim in pair]
             each_has_its_own_module = kernels == [scope[:-1] for scope in norms] and kernels[0] != kernels[1]
             if not (each_has_its_own_module or precedence.is_named_before(*norms) or _are_equal(planner, *norms)):
                 for claim in pair:
@@ -152,7 +161,7 @@ def audit_epsilons(planner: Planner, claims: Sequence[Claim], findings: Findings
 
 
 def _are_equal(planner: Planner, *scopes: Scope) -> bool:
-    """As norms are before training."""
+    """Whether two norms have the same vectors, as they do before training."""
     first, second = (planner.plan.named_norms.within(scope)[0].vectors for scope in scopes)
     if first.keys() != second.keys():
         return False

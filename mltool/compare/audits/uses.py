@@ -49,12 +49,17 @@ def _is_unread(plan: Plan, claim: Claim) -> bool:
         return False
     if any(other.target.is_read and other.form is claim.form for other in plan.claims_on(claim.form.lead)):
         return False  # A spare copy.
-    return claim.form.is_kernel or not is_filled_with(claim.target.stored, claim.form.part == "scale")
+    if claim.form.is_kernel:
+        return True
+    neutral = 1 if claim.form.part == "scale" else 0  # A scale of ones or a bias of zeros need not be read.
+    return not is_filled_with(claim.target.stored, neutral)
 
 
 def _op_without_its_bias(plan: Plan, claim: Claim) -> LayerOp | None:
     """A bias that several ops share is still read when one of them has lost it."""
-    kernel = plan.expected.scale_for(claim.form.lead) if claim.target.stated_part == "bias" else None
+    if claim.target.stated_part != "bias":
+        return None
+    kernel = plan.expected.scale_for(claim.form.lead)
     if kernel is None or kernel.is_table or not set(kernel.layers) <= set(claim.form.lead.layers):
         return None  # EXPECTED itself may use the kernel without the bias.
     targets = [each.target for each in plan.claims_on(kernel) if len(plan.claims_on(each.target)) == 1]
@@ -62,19 +67,18 @@ def _op_without_its_bias(plan: Plan, claim: Claim) -> LayerOp | None:
     if not set(ops) & set(claim.target.layers):
         return None  # The bias is added in a way that is not followed.
     node = next((node for node in ops if node not in plan.actual.biases), None)
-    return node if node and not is_filled_with(claim.target.stored, 0) else None
+    if node and not is_filled_with(claim.target.stored, 0):
+        return node
+    return None
 
 
 def _in_another_part(plan: Plan, claim: Claim) -> str | None:
-    form, found = claim.form, [use.part for use in claim.target.uses]
-    if (
-        not found
-        or not found[0]
-        or None in found
-        or form.part in (None, *found)
-        or form.is_kernel
-        or form.lead.is_table
-    ):
+    """The reason, if a vector is read as another part of its layer, as a scale may be read as a bias."""
+    form = claim.form
+    found = [use.part for use in claim.target.uses]
+    if not found or None in found:
+        return None  # Not every consumer says what it takes it for.
+    if form.part in (None, *found) or form.is_kernel or form.lead.is_table:
         return None
     if not form.uses and form.is_plain:
         # A lone `weight` may be anything. Beside a `bias`, it is a scale.
@@ -89,17 +93,26 @@ def _in_another_part(plan: Plan, claim: Claim) -> str | None:
 
 
 def _operation(use: Use) -> str | None:
-    """What is done with it to the other operand."""
+    """The symbol in `x + w`, `x - w`, `x * w` or `x / w`. None for any other use, such as `w - x`."""
     if not isinstance(use.behaviour, Arithmetic) or use.is_inner:
         return None
-    return use.behaviour.symbol if use.behaviour.symbol in "+*" or use.position == use.behaviour.operands[1] else None
+    if use.behaviour.symbol in "+*" or use.position == use.behaviour.operands[1]:
+        return use.behaviour.symbol
+    return None
 
 
 def _not_inverted(claim: Claim) -> str | None:
+    """The reason, if `x / w` became `x * w` or the like, while w stayed as it was."""
     before, after = (agreed(map(_operation, uses)) for uses in (claim.form.uses, claim.target.uses))
-    if (claim.form.expr.is_computed and claim.form.stated_part) or {before, after} not in ({"*", "/"}, {"+", "-"}):
+    if claim.form.expr.is_computed and claim.form.stated_part:
         return None
-    if is_filled_with(claim.target.stored, before in ("*", "/")):
+    if {before, after} == {"*", "/"}:
+        own_inverse = 1
+    elif {before, after} == {"+", "-"}:
+        own_inverse = 0
+    else:
+        return None
+    if is_filled_with(claim.target.stored, own_inverse):
         return None
     return f"it is stored as it was, but the graph now {_VERBS[str(after)]} it"
 
@@ -112,14 +125,22 @@ def _lost_its_function(planner: Planner, claim: Claim) -> bool:
     results = planner.computed_from(lead)
     if len(results) != 1 or results[0].others or not results[0].expr.is_computed:
         return False
-    before, after = (
-        {_operation(use) or bool(use.linear and not use.is_inner) for use in each} for each in (results[0].uses, uses)
-    )
-    return before == after != {False} and not planner.verifier.holds(results[0], claim.target)
+    before, after = (set(map(_kind_of_use, each)) for each in (results[0].uses, uses))
+    if before != after or after == {None}:
+        return False
+    return not planner.verifier.holds(results[0], claim.target)
+
+
+def _kind_of_use(use: Use) -> str | None:
+    if symbol := _operation(use):
+        return symbol
+    if use.linear and not use.is_inner:
+        return "kernel"
+    return None
 
 
 def _is_another_input(claim: Claim) -> bool:
-    """A recurrent op's kernels may have one shape."""
+    """A recurrent op's kernels for the input and for the state may have one shape, and so may be exchanged."""
     if claim.form.role:
         return False  # Its rule has seen to it that the target is read as that.
     before, after = (
@@ -139,7 +160,7 @@ def _cast_to_integers(claim: Claim) -> Node | None:
 
 
 def _broadcasts_otherwise(plan: Plan, claim: Claim) -> bool:
-    """A vector may move to another axis where images change their layout, but that takes other ops."""
+    """Such as [C, 1, 1] that became [C]. That is right where NCHW became NHWC, but then the ops have changed too."""
     form, target = claim.form, claim.target
     if not plan.has_same_ops or not form.is_plain or form.lead.long_axes != 1 or target.long_axes != 1:
         return False

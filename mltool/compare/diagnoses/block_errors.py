@@ -36,7 +36,9 @@ def is_beyond_its_type(case: Case) -> Fault | None:
     index = list(coordinates_of(case.first.position, shape))
     del index[blocks.axis]
     first = index[0] if len(index) == 1 else index
-    which = f"row {first} is" if bad == 1 else f"{bad:,} of {counted(rows, 'row')}, first row {first}, are"
+    which = f"row {first} is"
+    if bad > 1:
+        which = f"{bad:,} of {counted(rows, 'row')}, first row {first}, are"
     if zero == bad:
         return Fault("zeros", f"{which} all zeros")
     return Fault("damaged", f"{which} further off than {blocks.dtype} explains")

@@ -20,7 +20,7 @@ _SHORT = 1024  # Short vectors of like numbers have a high cosine anyway.
 
 @dataclass(frozen=True)
 class Case:
-    """A comparison that failed."""
+    """A comparison of real numbers that failed. `first` is its first mismatch."""
 
     planner: Planner
     expected_values: Callable[[], ValueIndex]
@@ -39,5 +39,8 @@ class Case:
         return math.isfinite(self.comparison.measures.max_abs)
 
     def would_hold(self, expected: Expr, *, is_estimate: bool = False) -> bool:
-        rounding = replace(self.comparison.rounding, expected=expected, times=2 if is_estimate else 1)
+        """Whether every element would pass against this formula. One with an estimated number gets twice the bounds."""
+        rounding = replace(self.comparison.rounding, expected=expected, times=1)
+        if is_estimate:
+            rounding = replace(rounding, times=2)
         return compare(rounding, replace(self.comparison.tolerance, rel_l2=0)).passes

@@ -47,7 +47,8 @@ class Diagnostician:
 
     @cached_property
     def _expected_values(self) -> ValueIndex:
-        plan, tolerance = self.planner.plan, self.planner.verifier.tolerance
+        plan = self.planner.plan
+        tolerance = self.planner.verifier.tolerance
         weights = (weight for weight in plan.expected.weights if weight.is_distinctive)
         return ValueIndex(plan, tolerance, weights, lambda weight: weight.elements, bool)
 
@@ -63,5 +64,7 @@ class Diagnostician:
         )
         # A fill of a few bytes was compared without being expanded, which most diagnoses would do.
         is_a_fill = comparison.expected.elements > max(_LARGEST_FILL, 64 * claim.target.constant.storage.stored_bytes)
-        diagnoses = _FROM_THE_MEASURES if is_a_fill else _FROM_THE_MEASURES + _FROM_THE_ELEMENTS
+        diagnoses = _FROM_THE_MEASURES
+        if not is_a_fill:
+            diagnoses += _FROM_THE_ELEMENTS
         return next(filter(None, (diagnosis(case) for diagnosis in diagnoses)), None)

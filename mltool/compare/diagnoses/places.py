@@ -9,6 +9,7 @@ from mltool.compare.diagnoses.case import Case
 from mltool.compare.elements.block_errors import blocked
 from mltool.compare.elements.permutations import likely_order
 from mltool.compare.elements.ranges import is_uniform
+from mltool.compare.elements.rounding import Rounding
 from mltool.compare.lora.merged import Merged
 from mltool.compare.placement.corners import corners
 from mltool.compare.verifier import Arranged
@@ -21,21 +22,28 @@ _LEAST_OTHER_SCALE = 0.005  # A factor that is nearer to 1 is rounding, and woul
 
 
 def has_another_layout(case: Case) -> Fault | None:
-    (form, used), target = case.arranged, case.claim.target
+    form, used = case.arranged
+    target = case.claim.target
     if not case.is_unrelated:
         return None
     shapes = form.expr.shape, target.shape
     layouts = [each for each in distinct([*possible_layouts(*shapes), unmoved(*shapes)]) if each.moves != used.moves]
     arrangements = [Arranged(form, each) for each in layouts]
     found = case.planner.verifier.passing(arrangements, target)
-    return found and Fault("transposed", _layout_fault(found.layout, used, case.why_so_arranged))
+    if not found:
+        return None
+    return Fault("transposed", _layout_fault(found.layout, used, case.why_so_arranged))
 
 
 def _layout_fault(found: Layout, used: Layout, why: str) -> str:
     if found.is_reshaped and found.keeps_order and not used.is_reshaped:
         return "it was reshaped where it should have been transposed"
-    done = "was not transposed" if found.keeps_order else f"was transposed by {list(found.order)}"
-    wanted = "no transpose" if used.keeps_order else f"the transpose {list(used.order)}"
+    done = "was not transposed"
+    if not found.keeps_order:
+        done = f"was transposed by {list(found.order)}"
+    wanted = "no transpose"
+    if not used.keeps_order:
+        wanted = f"the transpose {list(used.order)}"
     return f"it {done}, but {why or 'its shape calls for'} {wanted}"
 
 
@@ -50,7 +58,7 @@ def was_not_reordered(case: Case) -> Fault | None:
 
 
 def was_not_merged(case: Case) -> Fault | None:
-    """Or it was merged with another factor, as by another alpha."""
+    """The LoRA adapter was left out, or was merged in with another scale, as a wrong alpha gives."""
     form, target, verifier = case.claim.form, case.claim.target, case.planner.verifier
     merged = form.lead.stored
     if not isinstance(merged, Merged) or not form.is_plain:
@@ -65,7 +73,7 @@ def was_not_merged(case: Case) -> Fault | None:
 
 
 def was_not_rearranged(case: Case) -> Fault | None:
-    """A formula that was stated only moves rows, and they are where they were."""
+    """A map or a converter's step calls for moving elements, but ACTUAL has them where EXPECTED does."""
     form, target = case.claim.form, case.claim.target
     if not form.is_laid_out or form.is_plain or form.expr.is_computed or form.lead.shape != target.shape:
         return None
@@ -106,7 +114,7 @@ def equals_another(case: Case) -> Fault | None:
 
 def is_permuted(case: Case) -> Fault | None:
     comparison, measures = case.comparison, case.comparison.measures
-    slack = 0.2 if blocked(comparison.rounding) else 0.05 if comparison.rounding.explains_any else 1e-6
+    slack = _norm_slack(comparison.rounding)
     if not case.is_finite or abs(measures.actual_norm - measures.expected_norm) > slack * measures.expected_norm:
         return None
     if measures.error_norm < 1e-3 * measures.expected_norm:
@@ -116,8 +124,26 @@ def is_permuted(case: Case) -> Fault | None:
     for axis in long_axes:
         order = likely_order(comparison.expected, comparison.actual, axis)
         if order and case.would_hold(moves.take(comparison.expected, order, axis)):
-            nouns = ["elements"] if len(long_axes) == 1 else ["rows", "columns"] if len(long_axes) == 2 else []
-            noun = nouns[long_axes.index(axis)] if nouns else f"slices along axis {axis}"
+            noun = _noun_for(axis, long_axes)
             moved = sum(at != source for at, source in enumerate(order))
             return Fault("permuted", f"it has the right {noun} in another order; {moved:,} of {shape[axis]:,} moved")
     return None
+
+
+def _norm_slack(rounding: Rounding) -> float:
+    """A permutation keeps the norm, except for this share, which rounding may change."""
+    if blocked(rounding):
+        return 0.2
+    if rounding.explains_any:
+        return 0.05
+    return 1e-6
+
+
+def _noun_for(axis: int, long_axes: list[int]) -> str:
+    if len(long_axes) == 1:
+        return "elements"
+    if len(long_axes) > 2:
+        return f"slices along axis {axis}"
+    if axis == long_axes[0]:
+        return "rows"
+    return "columns"

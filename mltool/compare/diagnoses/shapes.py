@@ -13,7 +13,7 @@ from mltool.compare.elements.rounding import Rounding
 from mltool.compare.planner import Planner
 from mltool.compare.verifier import Verified
 from mltool.formulas import moves
-from mltool.formulas.expr import dtype_of
+from mltool.formulas.expr import Expr, dtype_of
 from mltool.support.lazy import np
 from mltool.support.wording import counted, shape_text
 
@@ -26,19 +26,37 @@ def why_incomparable(planner: Planner, claim: Claim, verified: Verified) -> Faul
     if expected.shape == actual.shape and verified.choice.why:
         return Fault("shape", f"{verified.choice.why} another layout")
     if expected.elements == actual.elements:
-        return Fault("shape", reason + (f", but {verified.choice.why} another layout" if verified.choice.why else ""))
-    for order in transposes(len(actual.shape)) if len(expected.shape) == len(actual.shape) else ():
+        if verified.choice.why:
+            reason += f", but {verified.choice.why} another layout"
+        return Fault("shape", reason)
+    if overlap := _overlap_text(planner, expected, actual):
+        return Fault("resized", f"{reason}; {overlap}")
+    return Fault("shape", reason)
+
+
+def _overlap_text(planner: Planner, expected: Expr, actual: Expr) -> str | None:
+    """How much agrees, if just one axis changed its length, as when a vocabulary grows."""
+    if len(expected.shape) != len(actual.shape):
+        return None
+    for order in transposes(len(actual.shape)):
         turned = moves.transpose(actual, order)
         changed = [axis for axis, size in enumerate(expected.shape) if size != turned.shape[axis]]
         if len(changed) == 1 and expected.elements and actual.elements:
-            shared = range(min(expected.shape[changed[0]], turned.shape[changed[0]]))
-            rounding = Rounding(moves.part(expected, changed[0], shared), moves.part(turned, changed[0], shared))
-            noun = "element" if len(expected.shape) == 1 else "column" if changed[0] else "row"
-            equal = _equal_slices(planner, rounding, changed[0])
-            return Fault(
-                "resized", f"{reason}; of the {counted(len(shared), noun)} that both have, {equal:,} are equal"
-            )
-    return Fault("shape", reason)
+            axis = changed[0]
+            shared = range(min(expected.shape[axis], turned.shape[axis]))
+            rounding = Rounding(moves.part(expected, axis, shared), moves.part(turned, axis, shared))
+            equal = _equal_slices(planner, rounding, axis)
+            noun = _slice_noun(len(expected.shape), axis)
+            return f"of the {counted(len(shared), noun)} that both have, {equal:,} are equal"
+    return None
+
+
+def _slice_noun(rank: int, axis: int) -> str:
+    if rank == 1:
+        return "element"
+    if axis == 0:
+        return "row"
+    return "column"
 
 
 def _equal_slices(planner: Planner, rounding: Rounding, axis: int) -> int:

@@ -11,7 +11,7 @@ from mltool.compare.diagnoses.case import Case
 from mltool.compare.elements.comparison import Comparison, are_identical, compare, gaps_in
 from mltool.compare.elements.pieces import Piece, piece_at
 from mltool.compare.elements.ranges import every_piece, range_of
-from mltool.compare.elements.rounding import code_range, quantization_of
+from mltool.compare.elements.rounding import LEAST_MASK, code_range, quantization_of
 from mltool.formulas.arithmetic import Clipped, combine
 from mltool.formulas.expr import Stored, dtype_of
 from mltool.support.lazy import np
@@ -23,11 +23,13 @@ _SAMPLE = 1024
 
 
 def holds_nan(case: Case) -> Fault | None:
-    expected, actual = (math.isnan(value) for value in case.first[1:])
-    if expected and actual:
+    in_expected, in_actual = math.isnan(case.first.expected), math.isnan(case.first.actual)
+    if in_expected and in_actual:
         return Fault("nan", "both hold NaN, which is not counted as equal")
-    if expected or actual:
-        return Fault("nan", "it holds NaN" if actual else "the expected tensor holds NaN")
+    if in_actual:
+        return Fault("nan", "it holds NaN")
+    if in_expected:
+        return Fault("nan", "the expected tensor holds NaN")
     return None
 
 
@@ -55,9 +57,9 @@ def has_other_scales(case: Case) -> Fault | None:
         return None
     if not are_identical(Stored(expected.tensor), case.arranged.layout.undone(Stored(actual.tensor)), True):
         return None
-    both = expected.quantization and actual.quantization
-    cause = "the scales or zero points are not" if both else "only one side has scales"
-    return Fault("scales", f"the stored integers are the same, but {cause}")
+    if expected.quantization and actual.quantization:
+        return Fault("scales", "the stored integers are the same, but the scales or zero points are not")
+    return Fault("scales", "the stored integers are the same, but only one side has scales")
 
 
 def has_no_known_scales(case: Case) -> Fault | None:
@@ -86,16 +88,15 @@ def _looks_like_codes(case: Case) -> Fault | None:
 
 
 def was_clipped(case: Case) -> Fault | None:
-    expected, actual = case.first[1:]
+    expected, actual = case.first.expected, case.first.actual
     comparison = case.comparison
     if abs(expected) <= abs(actual) or not case.is_finite or comparison.expected.elements < 2:
         return None
     dtype = dtype_of(comparison.actual)
     if quantization_of(comparison.actual) and dtype.kind == "int":
-        is_clipped = every_piece(
-            [comparison.expected, comparison.actual], lambda piece: _is_saturated(piece, comparison)
-        )
-        return Fault("clipped", f"it was clipped at the ends of {dtype}") if is_clipped else None
+        if every_piece([comparison.expected, comparison.actual], lambda piece: _is_saturated(piece, comparison)):
+            return Fault("clipped", f"it was clipped at the ends of {dtype}")
+        return None
     if comparison.measures.mismatches == comparison.expected.elements:
         return None
     *leading, length = comparison.actual.shape
@@ -105,16 +106,19 @@ def was_clipped(case: Case) -> Fault | None:
         return None  # It is at neither end, which spares a pass.
     low, high = range_of(comparison.actual)
     is_largest = dtype.kind == "float" and abs(actual) == dtype.float_info.max
-    if actual not in (low, high) or not (is_largest or comparison.measures.mismatches > 1 or abs(actual) == 1e4):
+    # One wrong element that happens to be the extreme is no sign of clipping, unless it is at a well-known limit.
+    is_telling = is_largest or comparison.measures.mismatches > 1 or abs(actual) == LEAST_MASK
+    if actual not in (low, high) or not is_telling:
         return None
     if not case.would_hold(Clipped(comparison.expected, low, high)):
         return None
-    return Fault(
-        "clipped", f"it was clipped to the largest {dtype}" if is_largest else f"it was clipped at {actual:.6g}"
-    )
+    if is_largest:
+        return Fault("clipped", f"it was clipped to the largest {dtype}")
+    return Fault("clipped", f"it was clipped at {actual:.6g}")
 
 
 def _is_saturated(piece: Piece, comparison: Comparison) -> bool:
+    """Whether each mismatch has a code at an end of its type's range, and should lie further out."""
     e, a, found = gaps_in(piece, comparison.rounding, comparison.tolerance)
     codes = piece.sides[1].codes
     lowest, highest = code_range(dtype_of(comparison.actual))
@@ -142,10 +146,10 @@ def is_off_by_a_factor(case: Case) -> Fault | None:
     if not measures.expected_norm or case.comparison.expected.elements < 2 or not case.is_finite:
         return None
     factor = measures.cosine * measures.actual_norm / measures.expected_norm
+    # The error that remains with the best factor. Only if that is much less is another pass worth making.
     unexplained = math.sqrt(max(1 - measures.cosine**2, 1e-14)) * measures.actual_norm
-    if unexplained < measures.error_norm / 2 and case.would_hold(
-        combine("*", case.comparison.expected, factor), is_estimate=True
-    ):
+    is_promising = unexplained < measures.error_norm / 2
+    if is_promising and case.would_hold(combine("*", case.comparison.expected, factor), is_estimate=True):
         return Fault("factor", f"it is off by a factor of {factor:.5g}")
     return None
 

@@ -11,7 +11,7 @@ from mltool.weights.inventory import Weight
 
 
 class CheckpointLosses:
-    """It reads a plan that is complete."""
+    """Judges training state and moving averages that ACTUAL lacks. The plan must be complete."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner, self._plan = planner, planner.plan
@@ -22,7 +22,7 @@ class CheckpointLosses:
         return Averages(self._plan.expected)
 
     def missing(self, weight: Weight) -> Leftover | None:
-        """Of a weight with no claim. None if it is the model's."""
+        """For a weight with no claim. None if it belongs to the model itself."""
         model = self._plan.expected.model
         if kind := model.training_state.get(weight.name):
             return Leftover(True, kind)
@@ -51,7 +51,7 @@ class CheckpointLosses:
         return Leftover(True, "another version of the model", doubt)
 
     def _released_versions(self, versions: Versions) -> set[str]:
-        """Those that have, in every row, the values that were claimed there."""
+        """The labels of the versions that ACTUAL may be: each of their weights equals the one that ACTUAL has kept."""
         if versions not in self._released:
             released = {label for row in versions.rows.values() for label in row}
             for row in versions.rows.values():

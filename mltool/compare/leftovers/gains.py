@@ -29,7 +29,9 @@ _SLACK = 0.01  # A table of sines may have been quantized.
 
 def extra(weight: Weight, stated: StatedBase | None) -> Leftover:
     if found := known_kind(weight):
-        return _UNEXPLAINED if found is ZEROS and _may_be_a_lost_table(weight) else found
+        if found is ZEROS and _may_be_a_lost_table(weight):
+            return _UNEXPLAINED
+        return found
     if stated and weight.uses and not belongs_to_a_layer(weight) and encodes_positions(weight, stated):
         return Leftover(True, f"it encodes positions, with the base {stated.base:.10g}")
     if weight.is_variable:
@@ -51,7 +53,7 @@ def extra(weight: Weight, stated: StatedBase | None) -> Leftover:
 
 
 def _is_the_input_of_layers(weight: Weight) -> bool:
-    """As relative positions are, whose projections an attention then multiplies by. A kernel has no batch axis."""
+    """Linear ops take it as their data, as with relative positions. It has a batch axis, unlike a kernel."""
     is_data = all(isinstance(use.behaviour, Linear) and use.position == use.behaviour.data for use in weight.uses)
     return is_data and len(weight.shape) > 2 and weight.shape[0] == 1
 
@@ -59,7 +61,9 @@ def _is_the_input_of_layers(weight: Weight) -> bool:
 def _may_be_a_lost_table(zeros: Weight) -> bool:
     """A matrix of zeros is known as a mask only where it is added to the scores of an attention."""
     flow = zeros.inventory.flow
-    for use in zeros.uses if zeros.long_axes > 1 and not is_named_a_state(zeros) else ():
+    if zeros.long_axes < 2 or is_named_a_state(zeros):
+        return False
+    for use in zeros.uses:
         if use.linear:
             return True
         if isinstance(use.behaviour, Arithmetic) and not use.is_inner and not _leads_to_a_softmax(flow, use.node):
@@ -68,7 +72,7 @@ def _may_be_a_lost_table(zeros: Weight) -> bool:
 
 
 def _is_a_window_mask(weight: Weight) -> bool:
-    """Swin's is only -100, which is a mask where a softmax follows."""
+    """Swin masks with a mere -100. So small a number counts as a mask only where a softmax follows."""
     flow = weight.inventory.flow
     is_added = all(use.part == "bias" and _leads_to_a_softmax(flow, use.node) for use in weight.uses)
     return is_added and every_value(weight.stored, lambda values: (values == 0) | (values <= _WINDOW_MASK))
@@ -84,7 +88,7 @@ def _leads_to_a_softmax(flow: Flow, node: Node) -> bool:
 
 
 def _is_a_kernel(weight: Weight, use: Use) -> bool:
-    """Some things stand in a kernel's place and are none."""
+    """A linear op may also take sines, masks or frequencies in a kernel's place. Those are not learned."""
     assert use.linear
     if use.linear.kind == "lookup":
         return not _is_a_table_of_sines(weight)

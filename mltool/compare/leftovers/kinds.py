@@ -22,7 +22,7 @@ _MASK_WORDS = re.compile(r"(?<!weight_)(?<!kernel_)(?<!bias_)mask(ed_bias)?$|(at
 
 
 class Leftover(NamedTuple):
-    """Why it is harmless, or why not."""
+    """The verdict on a constant that only one side has. `reason` says why it is harmless, or why not."""
 
     is_harmless: bool
     reason: str | None = None
@@ -36,7 +36,7 @@ MASK = Leftover(True, "a mask")
 
 
 def known_kind(weight: Weight) -> Leftover | None:
-    """What holds on either side."""
+    """The verdicts that do not depend on which side has the constant. None if none of them applies."""
     if kind := weight.inventory.model.training_state.get(weight.name):
         return Leftover(True, kind)
     if weight.own_names[0].startswith("training_metrics/"):
@@ -46,7 +46,9 @@ def known_kind(weight: Weight) -> Leftover | None:
     if weight.fault and weight.constant.layer:
         raise weight.fault  # Nothing can be said about codes that cannot be decoded.
     if not weight.holds_reals:
-        return Leftover(False, "integers that may be packed weights") if _holds_packed_weights(weight) else _NO_WEIGHT
+        if _holds_packed_weights(weight):
+            return Leftover(False, "integers that may be packed weights")
+        return _NO_WEIGHT
     if weight.constant.storage.fault:
         return Leftover(False)
     if not weight.is_parameter:
@@ -57,11 +59,13 @@ def known_kind(weight: Weight) -> Leftover | None:
         return Leftover(True, "optimizer state")
     if not weight.stored.dtype.is_real:
         return None
-    return _by_its_name(weight) if weight.is_variable and not weight.uses else _by_its_uses(weight)
+    if weight.is_variable and not weight.uses:
+        return _by_its_name(weight)
+    return _by_its_uses(weight)
 
 
 def _is_a_broken_scale(weight: Weight) -> bool:
-    """A weight's scale shows in the weight. In a weights file, nothing shows that of an activation."""
+    """A weight's bad scale shows in its values. That of an activation shows nowhere, so it is checked here."""
     if not weight.is_variable or not _OF_ACTIVATIONS.search(weight.name) or not weight.is_scale:
         return False
     return not every_value(weight.stored, lambda values: np.isfinite(values) & (values != 0))
@@ -69,28 +73,28 @@ def _is_a_broken_scale(weight: Weight) -> bool:
 
 def without_effect(expr: Expr, part: Part | None) -> Leftover | None:
     if part in ("scale", "variance"):
-        return ONES if is_filled_with(expr, 1) else None
-    return ZEROS if is_filled_with(expr, 0) else None
+        if is_filled_with(expr, 1):
+            return ONES
+    elif is_filled_with(expr, 0):
+        return ZEROS
+    return None
 
 
 def _by_its_name(weight: Weight) -> Leftover | None:
     """With no consumer to say what it is, zeros or ones are known only as a bias, a state or a norm's vector."""
     if _is_named_a_mask(weight):
         return MASK
+    word = names.last_word(weight.own_names[0])
     is_a_vector_with_a_part = weight.part and len(weight.shape) < 2
-    if (
-        is_a_vector_with_a_part
-        or weight.part == "bias"
-        or re.search("state|bias", names.last_word(weight.own_names[0]))
-    ):
+    if is_a_vector_with_a_part or weight.part == "bias" or re.search("state|bias", word):
         return without_effect(weight.stored, weight.part)
-    if weight.long_axes < 2 and re.search("scal[ea]|gamma|lambda", names.last_word(weight.own_names[0])):
+    if weight.long_axes < 2 and re.search("scal[ea]|gamma|lambda", word):
         return without_effect(weight.stored, "scale")
     return None
 
 
 def is_named_a_state(weight: Weight) -> bool:
-    """A recurrent layer multiplies by its state, which is no scale or kernel for all that."""
+    """The initial state of a recurrent layer. The layer multiplies by it, but it is neither a scale nor a kernel."""
     return not weight.is_variable and bool(re.search("zeros|state", names.last_word(weight.own_names[0])))
 
 
@@ -98,8 +102,9 @@ def _by_its_uses(weight: Weight) -> Leftover | None:
     is_a_state = is_named_a_state(weight)
     if any(not use.is_inner for use in weight.kernel_uses) and not is_a_state:
         return None
-    is_a_scale = not is_a_state and any(_part_in(use) in ("scale", "variance") for use in weight.uses)
-    part: Part | None = "scale" if is_a_scale else None
+    part: Part | None = None
+    if not is_a_state and any(_part_in(use) in ("scale", "variance") for use in weight.uses):
+        part = "scale"
     if found := without_effect(weight.stored, part):
         return found
     if weight.kernel_uses or belongs_to_a_layer(weight) or changes_a_kernel(weight):
@@ -112,14 +117,14 @@ def _by_its_uses(weight: Weight) -> Leftover | None:
 
 
 def _part_in(use: Use) -> Part | None:
-    """Also in a norm that works on a constant, as one that standardizes a kernel does."""
+    """Like `use.part`, but also in a batch norm that works on a constant, as one that standardizes a kernel does."""
     if isinstance(use.behaviour, BatchNorm):
         return use.behaviour.parts.get(use.position)
     return use.part
 
 
 def _holds_packed_weights(weight: Weight) -> bool:
-    """Of integers with no known scales. Nobody packs into 64 bits, and a graph shows what it takes as an index."""
+    """Whether integers with no known scales may be weights. Those of 64 bits, indices and masks are not."""
     dtype = weight.constant.dtype
     if dtype.kind != "int" or dtype.bits > 32 or weight.elements < 2 or weight.is_scale:
         return False
@@ -148,12 +153,17 @@ def changes_a_kernel(weight: Weight) -> bool:
     """As a pruning mask does: the graph computes a kernel from it."""
     flow = weight.inventory.flow
     readings = (each for use in weight.uses if use.is_inner for each in flow.readings.get(use.node, ()))
-    return any(isinstance(op := flow.behaviour(node), Linear) and at and at in op.kernels for node, at, _ in readings)
+    for node, position, _ in readings:
+        op = flow.behaviour(node)
+        if isinstance(op, Linear) and position != 0 and position in op.kernels:
+            return True
+    return False
 
 
 def belongs_to_a_layer(weight: Weight) -> bool:
     """As a norm's vector, or the bias of a kernel. What is added to a product of two activations is no bias."""
-    flow, ops = weight.inventory.flow, list(weight.bias_of)
+    flow = weight.inventory.flow
+    ops = list(weight.bias_of)
     for use in weight.uses:
         if use.is_in_a_norm or (isinstance(use.behaviour, Linear) and use.part == "bias"):
             return True

@@ -33,7 +33,7 @@ def _may_be_tied(one: Weight, other: Weight) -> bool:
 
 
 class Losses:
-    """It reads a plan that is complete."""
+    """Judges the weights of EXPECTED that ACTUAL lacks, wholly or in part. The plan must be complete."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner, self._plan = planner, planner.plan
@@ -41,7 +41,7 @@ class Losses:
         self.rotary_base = stated_base(planner.plan.expected)
 
     def missing(self, weight: Weight) -> Leftover:
-        """Of a weight with no claim."""
+        """For a weight with no claim."""
         if found := self._of_checkpoints.missing(weight):
             return found
         found = known_kind(weight)
@@ -55,8 +55,9 @@ class Losses:
             return Leftover(True, "a layer's setting, which no weights file holds")
         computes_positions = self._plan.actual.has_a_graph or self._plan.actual.model.format == "gguf"
         if names.last_word(weight.own_names[0]) == "inv_freq" and len(weight.shape) == 1 and computes_positions:
-            is_as_stated = encodes_positions(weight, self.rotary_base)
-            return Leftover(True, "rotary frequencies", None if is_as_stated else _NOT_HELD_AGAINST_TABLES)
+            if encodes_positions(weight, self.rotary_base):
+                return Leftover(True, "rotary frequencies")
+            return Leftover(True, "rotary frequencies", _NOT_HELD_AGAINST_TABLES)
         if original := self._tied_to(weight):
             return Leftover(True, f"a copy of {original.own_names[0]}")
         if weight.uses and all(use.is_inner for use in weight.uses):
@@ -68,8 +69,10 @@ class Losses:
         return Leftover(False)
 
     def partly_missing(self, weight: Weight) -> Leftover | None:
-        """Of a weight with claims, which may leave out some of its elements or some of its uses."""
-        return self._lost_elements(weight) if self._plan.is_kept(weight) else self._lost_uses(weight)
+        """For a weight with claims, which may leave out some of its elements or some of its uses."""
+        if self._plan.is_kept(weight):
+            return self._lost_elements(weight)
+        return self._lost_uses(weight)
 
     def _lost_elements(self, weight: Weight) -> Leftover | None:
         claims = self._plan.claims_on(weight)
@@ -77,7 +80,9 @@ class Losses:
         if may_drop or (weight.is_table and claims[0].placed_by == "map"):
             return None
         lost = weight.elements - covered_elements(weight, claims)
-        return Leftover(False, f"{lost:,} of its {weight.elements:,} elements are nowhere") if lost else None
+        if not lost:
+            return None
+        return Leftover(False, f"{lost:,} of its {weight.elements:,} elements are nowhere")
 
     def _lost_uses(self, weight: Weight) -> Leftover | None:
         plan = self._plan
@@ -94,7 +99,10 @@ class Losses:
 
     @cached_property
     def _kept_with_ones(self) -> set[str]:
-        """A converter that drops a scale of ones drops them all. If it does not, a lost one is a lost norm."""
+        """The names, without layer numbers, of the norm scales that ACTUAL has kept although they are all ones.
+
+        A converter that drops such scales drops them all. So if it kept one layer's, a missing one is a lost norm.
+        """
         kept = (each for each in self._plan.claims if each.form.is_plain and each.form.lead.is_parameter)
         in_norms = (each.form.lead for each in kept if any(use.is_in_a_norm for use in each.target.uses))
         return {names.without_numbers(weight.own_names[0]) for weight in in_norms if is_filled_with(weight.stored, 1)}

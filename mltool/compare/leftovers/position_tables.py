@@ -25,6 +25,7 @@ from mltool.weights.uses import Use, agreed
 _USUAL_BASE = 10000.0
 _BASE_KEYS = ("rope_theta", "rotary_emb_base", "rotary_base", "rotary_embedding_base")
 _SECOND_BASE_KEYS = ("rope_local_base_freq", "local_rope_theta", "global_rope_theta")
+_LARGEST_BASE = 1e30
 _WIDEST = 1 << 14
 _MOST_STEPS_TO_THE_NEGATION = 3
 
@@ -34,7 +35,8 @@ class _Worked(Expr):
 
     def __init__(self, values: Array) -> None:
         super().__init__(values.shape, ())
-        self._values, self.is_computed = values.astype(np.float64), True
+        self._values = values.astype(np.float64)
+        self.is_computed = True
 
     def numbers(self, box: Box) -> Numbers:
         values = self._values[tuple(slice(each.start, each.stop) for each in box)]
@@ -56,13 +58,15 @@ def stated_base(expected: Inventory) -> StatedBase | None:
     metadata = expected.model.metadata
     if "config.model_type" not in metadata:
         return None
+    # The key of each setting that matters here has "rope" or "rotary" in it.
     settings = {key: metadata[key] for key in metadata if key.startswith("config.") and "ro" in key}
     kinds = (value for key, value in settings.items() if key.endswith(("rope_type", "rope_scaling.type")))
     if any(kind != "default" for kind in kinds):
         return None
     stated = [value for key, value in settings.items() if key.endswith(_BASE_KEYS + _SECOND_BASE_KEYS)]
-    bases = {float(each) for each in stated if isinstance(each, int | float) and 1 < each < 1e30}
-    base = agreed(bases) if stated else _USUAL_BASE
+    base: float | None = _USUAL_BASE
+    if stated:
+        base = agreed(float(each) for each in stated if isinstance(each, int | float) and 1 < each < _LARGEST_BASE)
     if base is None:
         return None
     return StatedBase(base, agreed(each for each in expected.settings_named("pad_token_id") if isinstance(each, int)))
@@ -89,14 +93,16 @@ def _tables(weight: Weight, base: float) -> Iterator[Expr]:
     shape = weight.shape
     if weight.long_axes == 1:
         yield from _frequencies(base, shape[-1])
-    # With one table of each, the values cannot tell a sine from a cosine that is in its place.
+    # Sines and cosines that were exchanged are both still valid tables, so the consumers must say which is wanted.
     takes_sines = {_takes_sines(weight.inventory.flow, use) for use in weight.uses}
     for positions in _positions(shape):
         for frequencies in _frequencies(base, shape[-1]):
             angles = combine("*", positions, frequencies)
             yield angles
-            if len(takes_sines) == 1:
-                yield Applied("sin" if True in takes_sines else "cos", angles)
+            if takes_sines == {True}:
+                yield Applied("sin", angles)
+            elif takes_sines == {False}:
+                yield Applied("cos", angles)
         if shape[-1] % 2 == 0:
             angles = combine("*", positions, _Worked(_falling(base, shape[-1] // 2)))
             halves = [Applied("sin", angles), Applied("cos", angles)]
@@ -140,7 +146,7 @@ def _positions(shape: Shape) -> Iterator[Expr]:
 
 
 def _takes_sines(flow: Flow, use: Use) -> bool:
-    """They multiply the copy of a query or a key in which half the channels are negated."""
+    """In `x * cos + rotate_half(x) * sin`, the sines multiply the copy in which half the channels are negated."""
     if use.node.roles[use.position] == "sin_cache":
         return True
     others = [value for at, value in enumerate(use.node.inputs) if value and at != use.position]
