@@ -22,8 +22,8 @@ class Row:
     """What becomes of the weights whose names fit one of the globs in `source`."""
 
     source: str
-    gives: Mapping[str, str]
-    back: str
+    gives: Mapping[str, str]  # The formula for each GGUF tensor that is made of the weight.
+    back: str  # The formula that makes the weight of those tensors again.
     note: str = ""
     doubt: str | None = None
 
@@ -52,7 +52,9 @@ def rows_of(steps: str) -> list[Row]:
 
 def architecture_named(name: str) -> Architecture | None:
     found = _table()["architectures"].get(name)
-    return found and Architecture(found["types"].split(), rows_of(found.get("steps", "")))
+    if not found:
+        return None
+    return Architecture(found["types"].split(), rows_of(found.get("steps", "")))
 
 
 def worked_out(formula: str, operands: Mapping[str, Expr]) -> Expr:

@@ -48,34 +48,38 @@ class Assembly:
         return [share for group in self.groups for share in group]
 
     def joined(self) -> Expr:
-        return (
-            moves.concat([_stacked(group) for group in self.groups], self.axis)
-            if self.groups[1:]
-            else _stacked(self.groups[0])
-        )
+        if len(self.groups) == 1:
+            return _stacked(self.groups[0])
+        return moves.concat([_stacked(group) for group in self.groups], self.axis)
 
     def cut_from(self, whole: Expr) -> Iterator[tuple[Share, Expr]]:
         """Where each share lies in a tensor that has the shape of `joined`."""
         start = 0
         for group in self.groups:
             part = whole
-            if self.groups[1:]:
+            if len(self.groups) > 1:
                 extent = range(start, start + _stacked(group).shape[self.axis])
-                part, start = moves.part(whole, self.axis, extent), extent.stop
+                part = moves.part(whole, self.axis, extent)
+                start = extent.stop
             for share in group:
-                own = part if share.expert is None else moves.part(part, 0, range(share.expert, share.expert + 1))
+                own = part
+                if share.expert is not None:
+                    own = moves.part(part, 0, range(share.expert, share.expert + 1))
                 yield share, moves.reshape(own, share.expr.shape)
 
 
 def _stacked(group: Sequence[Share]) -> Expr:
-    return group[0].expr if group[0].expert is None else moves.stack([share.expr for share in group], 0)
+    if group[0].expert is None:
+        return group[0].expr
+    return moves.stack([share.expr for share in group], 0)
 
 
 class Assembler:
     """Knows a checkpoint, and the GGUF file that was or could be made of it."""
 
     def __init__(self, checkpoint: Inventory, gguf: Inventory, architecture: str) -> None:
-        self._checkpoint, self._gguf, self._names = checkpoint, gguf, TensorNames(architecture)
+        self._checkpoint, self._gguf = checkpoint, gguf
+        self._names = TensorNames(architecture)
 
     def settings(self, weight: Weight) -> Settings:
         return Settings(self._checkpoint.model, self._gguf.model, weight.shape)
@@ -85,7 +89,8 @@ class Assembler:
         shares: dict[str, list[Share]] = defaultdict(list)
         for weight in weights:
             for name in weight.own_names:
-                for target, share in self._shares(weight, name, next(row for row in rows if row.fits(name))):
+                row = next(row for row in rows if row.fits(name))
+                for target, share in self._shares(weight, name, row):
                     shares[target].append(share)
         groups = {name: group for name, members in shares.items() if (group := _in_order(members))}
         found = {name: Assembly([group]) for name, group in groups.items()}
@@ -98,36 +103,52 @@ class Assembler:
         return {target: assembly for target, assembly in targets if target}
 
     def _shares(self, weight: Weight, name: str, row: Row) -> list[tuple[str, Share]]:
-        settings, expert = self.settings(weight), _EXPERT.search(name)
+        """Each with the name of the GGUF tensor that it goes into."""
+        settings = self.settings(weight)
+        expert = None
+        if numbered := _EXPERT.search(name):
+            expert = int(numbered[1])
         try:
-            made = {
-                key.format_map(settings): weight.stored
-                if row is RENAMED
-                else worked_out(formula.format_map(settings), {OWN: weight.stored})
-                for key, formula in row.gives.items()
-            }
+            made = _made_by(row, weight, settings)
             note, doubt = row.note.format_map(settings), row.doubt
         except FormulaError as error:
-            made, row, note = {OWN: weight.stored}, RENAMED, ""
-            doubt = f"the converter's step for it cannot be worked out: {error}"
+            row = RENAMED
+            made = {OWN: weight.stored}
+            note, doubt = "", f"the converter's step for it cannot be worked out: {error}"
         found = []
         for key, expr in made.items():
-            is_unchanged = expr is weight.stored and row is not RENAMED
-            remarks = ("", None) if is_unchanged else (note, doubt)
-            if target := self._target(name, key):
-                found.append((target, Share(weight, row, key, expr, *remarks, expert and int(expert[1]))))
+            target = self._target(name, key)
+            if not target:
+                continue
+            if expr is weight.stored and row is not RENAMED:  # The step changed nothing, so its remarks do not apply.
+                found.append((target, Share(weight, row, key, expr, "", None, expert)))
+            else:
+                found.append((target, Share(weight, row, key, expr, note, doubt, expert)))
         return found
 
     def _target(self, name: str, key: str) -> str | None:
         layer = layer_in(name)
         if key != OWN:
-            return key if layer is None else f"blk.{layer}.{key}"
+            if layer is None:
+                return key
+            return f"blk.{layer}.{key}"
         words = name.split(".")
         if _EXPERT.search(name) and words[-2] in _EXPERT_ROLES:
             return f"blk.{layer}.ffn_{_EXPERT_ROLES[words[-2]]}_exps.{words[-1]}"
         found = self._names.of(name)
         # A bare parameter, such as a stack of experts, may get the suffix that the others have.
-        return f"{found}.weight" if found and not self._gguf.named(found) and found.count(".") == 2 and layer else found
+        if found and not self._gguf.named(found) and found.count(".") == 2 and layer:
+            return f"{found}.weight"
+        return found
+
+
+def _made_by(row: Row, weight: Weight, settings: Settings) -> dict[str, Expr]:
+    if row is RENAMED:
+        return {OWN: weight.stored}
+    return {
+        key.format_map(settings): worked_out(formula.format_map(settings), {OWN: weight.stored})
+        for key, formula in row.gives.items()
+    }
 
 
 def _in_order(shares: list[Share]) -> list[Share]:
@@ -135,4 +156,6 @@ def _in_order(shares: list[Share]) -> list[Share]:
     if shares[0].expert is None:
         return shares[:1]
     ordered = sorted(shares, key=lambda share: share.expert or 0)
-    return ordered if [share.expert for share in ordered] == list(range(len(ordered))) else []
+    if [share.expert for share in ordered] != list(range(len(ordered))):
+        return []
+    return ordered

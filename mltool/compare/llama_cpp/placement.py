@@ -26,32 +26,44 @@ _COMMON_STEPS = ("", "permuted plus_one conv1d state_space halved_experts gather
 def place_converted(planner: Planner, checkpoint: Inventory, gguf: Inventory) -> None:
     plan = planner.plan
     name = str(gguf.model.metadata["general.architecture"])
-    architecture, model_type = architecture_named(name), configured(checkpoint.model, "model_type")
-    doubt = None
-    if architecture is None:
-        doubt = f"mltool does not know the converter's steps for {name}"
-    elif model_type is not None and model_type not in architecture.model_types:
-        doubt = f"mltool does not know the converter's steps from {model_type} to {name}"
-    choices = [architecture.rows] if architecture else [rows_of(steps) for steps in _COMMON_STEPS]
+    choices, doubt = _possible_steps(name, checkpoint)
     assembler = Assembler(checkpoint, gguf, name)
     proposals: dict[Weight, list[Form]] = defaultdict(list)
     for rows in choices:
         for target, form in _forms(planner, assembler, checkpoint, rows):
             proposals[target].append(form)
-    lost_factors = rope.lost_factors(checkpoint, gguf) if gguf is plan.actual else None
+    lost_factors = None
+    if gguf is plan.actual:
+        lost_factors = rope.lost_factors(checkpoint, gguf)
     for target, forms in proposals.items():
         form = _best(planner, forms, target)
-        about_rope = lost_factors if target.name.startswith("blk.0.attn_q") else None
+        own_doubt = doubt or form.doubt
+        if target.name.startswith("blk.0.attn_q"):  # Lost factors are reported once, at the first query.
+            own_doubt = own_doubt or lost_factors
         if not plan.claims_on(target):
-            planner.accept(replace(form, doubt=doubt or form.doubt or about_rope), target, "map")
+            planner.accept(replace(form, doubt=own_doubt), target, "map")
     _place_tied_output(planner)
     if doubt and proposals:
         plan.warnings.append(f"{doubt}, so a weight in the wrong order may pass, and a right one may fail")
 
 
+def _possible_steps(name: str, checkpoint: Inventory) -> tuple[list[Sequence[Row]], str | None]:
+    """Each set of rows that the converter may have followed, and a doubt unless the table has this very conversion."""
+    architecture = architecture_named(name)
+    model_type = configured(checkpoint.model, "model_type")
+    if architecture is None:
+        return [rows_of(steps) for steps in _COMMON_STEPS], f"mltool does not know the converter's steps for {name}"
+    if model_type is not None and model_type not in architecture.model_types:
+        return [architecture.rows], f"mltool does not know the converter's steps from {model_type} to {name}"
+    return [architecture.rows], None
+
+
 def _best(planner: Planner, forms: Sequence[Form], target: Weight) -> Form:
+    """The first form, unless one of the others holds."""
     with planner.plan.reading(forms[0].lead):
-        return next((form for form in forms[1:] if planner.verifier.holds(form, target)), forms[0])
+        for form in forms[1:]:
+            if planner.verifier.holds(form, target):
+                return form
     return forms[0]
 
 
@@ -75,8 +87,9 @@ def _fitted(expr: Expr, shape: Shape) -> Expr:
     """Axes of length 1 may come and go, and a vector may be folded into groups."""
     before, after = ([size for size in each if size != 1] for each in (expr.shape, shape))
     is_a_vector = len(before) == 1 or len(after) == 1
-    with suppress(FormulaError):
-        return moves.reshape(expr, shape) if before == after or is_a_vector else expr
+    if before == after or is_a_vector:
+        with suppress(FormulaError):
+            return moves.reshape(expr, shape)
     return expr
 
 
@@ -108,11 +121,12 @@ def _backwards(assembler: Assembler, assemblies: dict[Weight, Assembly]) -> Iter
         row, expr = shares[0].row, exprs[0]
         with suppress(FormulaError):
             if len(operands) == len(row.gives):
-                expr = moves.reshape(
-                    worked_out(row.back.format_map(assembler.settings(target)), operands), target.shape
-                )
+                formula = row.back.format_map(assembler.settings(target))
+                expr = moves.reshape(worked_out(formula, operands), target.shape)
         form = _form(expr, sources, shares)
-        yield target, replace(form, note=form.note and f"undone: {form.note}")
+        if form.note:
+            form = replace(form, note=f"undone: {form.note}")
+        yield target, form
 
 
 def _place_tied_output(planner: Planner) -> None:

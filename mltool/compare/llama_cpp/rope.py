@@ -15,6 +15,7 @@ from mltool.weights.inventory import Inventory, Weight
 _LISTED = {"rope_factors_long.weight": "long_factor", "rope_factors_short.weight": "short_factor"}
 _LLAMA3 = "rope_freqs.weight"
 _KNOWN_TYPES = (None, "default", "linear", "llama3", "longrope", "su")
+_LARGEST_SETTING = 1e30  # JSON may hold integers that no float can.
 _FLOAT32_SLACK = 1e-4  # The converter's float32 error grows where a wavelength is near the end of its band.
 
 
@@ -25,10 +26,13 @@ def _setting(checkpoint: Model, *words: str) -> MetadataValue | None:
 
 def _number(checkpoint: Model, word: str, default: float) -> float:
     found = _setting(checkpoint, word) or configured(checkpoint, word)
-    return float(found) if isinstance(found, int | float) and 0 < found < 1e30 else default
+    if isinstance(found, int | float) and 0 < found < _LARGEST_SETTING:
+        return float(found)
+    return default
 
 
 def _called_for(checkpoint: Model) -> list[str]:
+    """The names of the tensors that the converter writes for this config.json."""
     if _setting(checkpoint, "rope_type", "type") == "llama3":
         return [_LLAMA3]
     return [name for name, word in _LISTED.items() if isinstance(_setting(checkpoint, word), Sequence)]
@@ -36,7 +40,9 @@ def _called_for(checkpoint: Model) -> list[str]:
 
 def lost_factors(checkpoint: Inventory, gguf: Inventory) -> str | None:
     lost = [name for name in _called_for(checkpoint.model) if not gguf.named(name)]
-    return f"config.json scales its rope, but ACTUAL has no {lost[0]}" if lost else None
+    if not lost:
+        return None
+    return f"config.json scales its rope, but ACTUAL has no {lost[0]}"
 
 
 def as_factors(weight: Weight, checkpoint: Model) -> Leftover | None:
@@ -61,8 +67,14 @@ def _agree(weight: Weight, checkpoint: Model) -> bool:
     else:
         listed = _setting(checkpoint, _LISTED[weight.name])
         assert isinstance(listed, Sequence)
-        wanted = np.array([each if isinstance(each, float | int) and each < 1e30 else math.nan for each in listed])
+        wanted = np.array([_number_or_nan(each) for each in listed])
     return wanted.shape == weight.shape and bool(np.allclose(weight.stored.array(), wanted, _FLOAT32_SLACK, 0))
+
+
+def _number_or_nan(value: object) -> float:
+    if isinstance(value, float | int) and value < _LARGEST_SETTING:
+        return value
+    return math.nan
 
 
 def _llama3_factors(checkpoint: Model, count: int) -> Array:
@@ -71,6 +83,8 @@ def _llama3_factors(checkpoint: Model, count: int) -> Array:
     low, high = _number(checkpoint, "low_freq_factor", 1), _number(checkpoint, "high_freq_factor", 4)
     frequencies = _number(checkpoint, "rope_theta", 10000) ** (-np.arange(count) / count)
     turns = _number(checkpoint, "original_max_position_embeddings", 8192) * frequencies / (2 * math.pi)
-    kept = np.clip((turns - low) / (high - low), 0, 1) if high != low else turns > high
+    kept: Array = turns > high
+    if high != low:
+        kept = np.clip((turns - low) / (high - low), 0, 1)
     factors: Array = 1 / ((1 - kept) / factor + kept)
     return factors

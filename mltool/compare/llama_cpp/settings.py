@@ -40,7 +40,7 @@ class Settings:
             "unrotated_size": lambda: self._count("qk_nope_head_dim", ""),
             "first_position": self._first_position,
             "kept_rows": self._kept_rows,
-            "shared": lambda: "_shexp" if configured(self._checkpoint, "num_local_experts") else "",
+            "shared": self._shared_expert_suffix,
             "groups": self._groups,
             "heads_of_a_group": self._heads_of_a_group,
             "query_and_key_of_a_group": self._query_and_key_of_a_group,
@@ -54,7 +54,9 @@ class Settings:
         found = configured(self._checkpoint, *config_keys.split())
         if found is None:
             found = metadata.get(f"{metadata['general.architecture']}.{gguf_key}")
-        return found if isinstance(found, int) and found > 0 else None
+        if isinstance(found, int) and found > 0:
+            return found
+        return None
 
     def _count(self, config_keys: str, gguf_key: str) -> int:
         found = self._stated(config_keys, gguf_key)
@@ -76,16 +78,26 @@ class Settings:
     def _first_position(self) -> int:
         padding = configured(self._checkpoint, "pad_token_id")
         skips_it = configured(self._checkpoint, "model_type") in _SKIP_THE_PADDING_TOKEN
-        return padding + 1 if skips_it and isinstance(padding, int) else 0
+        if skips_it and isinstance(padding, int):
+            return padding + 1
+        return 0
+
+    def _shared_expert_suffix(self) -> str:
+        if configured(self._checkpoint, "num_local_experts"):
+            return "_shexp"
+        return ""
 
     def _kept_rows(self) -> int:
         """Rows that only pad the table to a round size may go."""
         rows = self._shape[0]
         tables = self._gguf.constants_named("token_embd.weight")
         tokens = self._gguf.metadata.get("tokenizer.ggml.tokens")
-        kept = tables[0].shape[0] if tables and tables[0].shape else rows
-        is_padding = 0 < rows - kept <= _MOST_PADDING_ROWS and isinstance(tokens, Sized) and len(tokens) >= kept
-        return kept if is_padding else rows
+        if not tables or not tables[0].shape:
+            return rows
+        kept = tables[0].shape[0]
+        if 0 < rows - kept <= _MOST_PADDING_ROWS and isinstance(tokens, Sized) and len(tokens) >= kept:
+            return kept
+        return rows
 
     def _groups(self) -> int:
         return self._count("linear_num_key_heads", "ssm.group_count")

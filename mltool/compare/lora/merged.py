@@ -29,8 +29,11 @@ class Merged(Stored):
         self, base: Stored, merged: Expr, result_type: DType | None = None, *, is_replaced: bool = False
     ) -> None:
         super().__init__(base.constant, base.quantization)
-        is_float = base.quantization is None and base.dtype.kind == "float"
-        self.quantization, self.dtype = None, base.dtype if is_float else dtypes.FLOAT32
+        self.quantization = None
+        if base.quantization is None and base.dtype.kind == "float":
+            self.dtype = base.dtype
+        else:
+            self.dtype = dtypes.FLOAT32
         self.is_computed = self.is_in_float32 = True
         self.base, self._merged, self._is_replaced = base, merged, is_replaced
         self._result_type = result_type
@@ -38,6 +41,7 @@ class Merged(Stored):
     def numbers(self, box: Box) -> Numbers:
         values, terms, *_ = self._merged.numbers(box)
         assert terms is not None
+        # `Rounding` multiplies the terms by FLOAT32_ERROR, so this allows for half of each step.
         return Numbers(values, terms + self._steps(box, values) / (2 * FLOAT32_ERROR))
 
     def _steps(self, box: Box, values: Array) -> Array | float:
@@ -45,8 +49,10 @@ class Merged(Stored):
         steps: Array | float = 0.0
         if self.dtype.bits < 32:
             steps = spacing(np.abs(values), self.dtype)
-        working_type = self._result_type if self._result_type in _HALF_TYPES else self.dtype
-        if self._is_replaced or working_type is None or working_type.bits >= 32:
+        working_type = self.dtype
+        if self._result_type is not None and self._result_type in _HALF_TYPES:
+            working_type = self._result_type
+        if self._is_replaced or working_type.bits >= 32:
             return steps
         base = self.base.numbers(box).values.astype(values.dtype)
         steps = steps + spacing(np.abs(values - base), working_type)  # The change may be rounded before it is added.
@@ -60,11 +66,13 @@ class Merged(Stored):
         return Merged(self.base, combine("+", self.base, combine("*", change, factor)), self._result_type)
 
     def factor_in(self, actual: Expr) -> float:
-        """The multiple of the change that comes closest to it."""
+        """The f for which base + f * change comes closest to `actual`, by least squares. 0 if there is none."""
 
         def products(piece: Piece) -> tuple[float, float]:
             merged, base, found = (side.values.astype(np.float64).reshape(-1) for side in piece.sides)
             return float((found - base) @ (merged - base)), float((merged - base) @ (merged - base))
 
         shared, own = map(sum, zip(*visit([self._merged, self.base, actual], products), strict=True))
-        return shared / own if own and math.isfinite(shared / own) else 0.0
+        if own and math.isfinite(shared / own):
+            return float(shared / own)
+        return 0.0

@@ -36,7 +36,9 @@ _WITH_CONV1D = ("gpt2", "openai-gpt", "imagegpt", "decision_transformer")
 def with_new_modules(base: Model, adapter: Model) -> Model:
     """With those of the adapter's whole modules that the base model lacks, such as a classifier for a new task."""
     listed = adapter.metadata.get("config.modules_to_save")
-    endings = tuple(map(str, listed)) if isinstance(listed, list) else ()
+    endings: tuple[str, ...] = ()
+    if isinstance(listed, list):
+        endings = tuple(map(str, listed))
     new = []
     for constant in adapter.constants:
         name = constant.name.removeprefix(PREFIX)
@@ -49,7 +51,7 @@ def with_new_modules(base: Model, adapter: Model) -> Model:
 
 
 def merge_into(base: Inventory, adapter: Model, actual: Model) -> None:
-    """Before anything is planned."""
+    """Replaces `stored` in each weight that the adapter changes. That must happen before anything is planned."""
     if "config.peft_type" in actual.metadata:
         raise ModelError(
             "its folder still has an adapter_config.json, so transformers would apply the adapter on top of the merge",
@@ -67,7 +69,8 @@ class _Merger:
     """Whatever in an adapter is not understood is an error, since it would change the merge."""
 
     def __init__(self, base: Inventory, adapter: Model, actual: Model) -> None:
-        self._base, self._adapter, self._config, self._actual = base, adapter, adapter.metadata, actual
+        self._base, self._adapter, self._actual = base, adapter, actual
+        self._config = adapter.metadata
 
     def merge(self) -> None:
         self._require_plain_lora()
@@ -117,7 +120,9 @@ class _Merger:
     def _result_type(self, *names: str) -> DType | None:
         """None if ACTUAL has none of these names."""
         found = [constant for name in names for constant in self._actual.constants_named(name)]
-        return found[0].dtype if found else None
+        if not found:
+            return None
+        return found[0].dtype
 
     def _replace(self, name: str, saved: Stored) -> None:
         """An adapter holds the biases and the whole modules that were trained beside it."""
@@ -131,24 +136,31 @@ class _Merger:
 
     def _merged(self, module: str, base: Stored, parts: Mapping[str, Expr]) -> Expr:
         is_a_table = "lora_embedding_A" in parts
-        down, up = (parts.get(f"lora_{'embedding_' * is_a_table}{letter}") for letter in "AB")
+        if is_a_table:
+            down, up = parts.get("lora_embedding_A"), parts.get("lora_embedding_B")
+        else:
+            down, up = parts.get("lora_A"), parts.get("lora_B")
         if down is None or up is None or not down.shape or not up.shape or not down.elements:
             raise FormulaError("it lacks its lora_A or its lora_B")
         rank = down.shape[0]
         product = matmul(moves.reshape(up, (up.shape[0], -1)), moves.reshape(down, (rank, -1)))
         is_transposed = is_a_table or self._is_transposed(product, base)
-        product = moves.transpose(product) if is_transposed else product
+        if is_transposed:
+            product = moves.transpose(product)
         if not base.shape or product.shape != (base.shape[0], math.prod(base.shape[1:])):
             raise FormulaError(f"B @ A has the shape {list(product.shape)}, and the weight {list(base.shape)}")
         merged = combine("+", base, combine("*", moves.reshape(product, base.shape), self._scale(module, rank)))
         if magnitude := parts.get("lora_magnitude_vector"):
-            inputs = [0] if is_transposed else range(1, len(base.shape))
+            # DoRA scales the weights of each output to a learned norm.
+            inputs = range(1, len(base.shape))
+            if is_transposed:
+                inputs = range(1)
             norms = Applied("sqrt", total(combine("**", merged, 2), inputs, keepdims=True))
             merged = combine("*", merged, combine("/", moves.reshape(magnitude, norms.shape), norms))
         return merged
 
     def _is_transposed(self, product: Expr, base: Stored) -> bool:
-        """PEFT corrects the setting for each layer, so it only settles a square one."""
+        """Whether the weight is stored as [in, out]. PEFT corrects a wrong `fan_in_fan_out`, so that is asked last."""
         if len(base.shape) != 2 or base.shape[0] != base.shape[1]:
             return product.shape[::-1] == base.shape
         if self._base.model.metadata.get("config.model_type") in _WITH_CONV1D:
@@ -163,7 +175,9 @@ class _Merger:
                 break
         if isinstance(alpha, bool) or not isinstance(alpha, int | float) or not abs(alpha) < 1e30:
             raise ModelError("its adapter_config.json gives no number for lora_alpha")
-        return alpha / (math.sqrt(rank) if self._config.get("config.use_rslora") else rank)
+        if self._config.get("config.use_rslora"):
+            return alpha / math.sqrt(rank)
+        return alpha / rank
 
 
 def _fits(pattern: str, module: str) -> bool:
