@@ -35,10 +35,14 @@ class Evaluator:
         self._known: dict[Value, Evaluated | None] = {}
 
     def at(self, node: Node, position: int) -> Evaluated | None:
-        """What a node reads at this position, which counts among the places."""
+        """What a node reads at this position. That input is among the places of the result."""
         value = node.input(position)
-        found = self._of(value, 0) if value and self._flow.is_constant(value) else None
-        return found and Evaluated(found.expr, found.places | {(node, position)})
+        if not value or not self._flow.is_constant(value):
+            return None
+        found = self._of(value, 0)
+        if found is None:
+            return None
+        return Evaluated(found.expr, found.places | {(node, position)})
 
     def _of(self, value: Value, depth: int) -> Evaluated | None:
         if depth > _DEEPEST:
@@ -54,20 +58,25 @@ class Evaluator:
         return self._known[value]
 
     def _evaluate(self, value: Value, depth: int) -> Evaluated | None:
-        if (bound := self._flow.bound(value)) != value:
+        bound = self._flow.bound(value)
+        if bound != value:
             return self._of(bound, depth + 1)
         node = value.node
         if node.constant:
             return Evaluated(self._stored(node.constant), frozenset())
-        behaviour, compute = self._flow.behaviour(node), self._flow.semantics.computation(node)
-        if compute is None:
-            source = node.input(behaviour.source) if isinstance(behaviour, Passthrough) else None
-            if source is None or not isinstance(behaviour, Passthrough) or behaviour.reshapes or behaviour.permutation:
+        behaviour = self._flow.behaviour(node)
+        compute = self._flow.semantics.computation(node)
+        if compute is None:  # Only an op that hands its input on as it is can still be followed.
+            if not isinstance(behaviour, Passthrough):
+                return None
+            source = node.input(behaviour.source)
+            if source is None or behaviour.reshapes or behaviour.permutation:
                 return None
             return self._of(source, depth + 1)
-        operands = [given and self._of(given, depth + 1) for given in node.inputs]
+        operands = [given and self._of(given, depth + 1) for given in node.inputs]  # None for an omitted input.
         if any(given and not operand for given, operand in zip(node.inputs, operands, strict=True)):
             return None
         places = {(node, position) for position in range(len(operands))}
         places.update(*(operand.places for operand in operands if operand))
-        return Evaluated(compute(value, [operand.expr if operand else None for operand in operands]), frozenset(places))
+        exprs = [operand.expr if operand else None for operand in operands]
+        return Evaluated(compute(value, exprs), frozenset(places))

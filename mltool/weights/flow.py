@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
 
 class Flow:
-    """Everything here is worked out once, and only when it is first asked for."""
+    """Which nodes run, in what order, and who reads each value. Each answer is worked out once, on demand."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.semantics = model, model.semantics
@@ -32,12 +32,18 @@ class Flow:
 
     def behaviour(self, node: Node) -> Behaviour | None:
         if node not in self._behaviours:
-            self._behaviours[node] = self.semantics.behaviour(node) if node.stored else None
+            if node.stored:
+                self._behaviours[node] = self.semantics.behaviour(node)
+            else:
+                self._behaviours[node] = None
         return self._behaviours[node]
 
     def _hands_on(self, node: Node) -> int | None:
+        """The position of the input that the node passes through, if it does."""
         behaviour = self.behaviour(node)
-        return behaviour.source if isinstance(behaviour, Passthrough) else None
+        if isinstance(behaviour, Passthrough):
+            return behaviour.source
+        return None
 
     @cached_property
     def order(self) -> dict[Node, int]:
@@ -60,14 +66,18 @@ class Flow:
         ends = [each.graph.value_named(output.name) for each in signatures for output in each.outputs.values()]
         if any(ends):
             return [value.node for value in ends if value]
-        main = self.model.graphs[:1]
+        graphs = self.model.graphs
+        if graphs and graphs[0].outputs:
+            return _ends(graphs[0])
         # Where the file does not say what is fetched, any function may be called.
-        return [node for graph in (main if main and main[0].outputs else self.model.graphs) for node in _ends(graph)]
+        return [node for graph in graphs for node in _ends(graph)]
 
     def needs(self, node: Node) -> list[Node]:
         if not node.stored:
             return []
-        held = node.subgraphs.values() if len(self.model.graphs) > 1 else ()
+        if len(self.model.graphs) < 2:
+            return [*node.producers]
+        held = node.subgraphs.values()
         return [*node.producers, *(end for graphs in held for graph in graphs for end in _ends(graph))]
 
     @cached_property
@@ -81,18 +91,22 @@ class Flow:
     @cached_property
     def _arguments(self) -> dict[Node, list[tuple[Node, int]]]:
         """For each argument of a function, a branch or a loop: the nodes that give it, and at which position."""
+        if len(self.model.graphs) < 2:
+            return {}
         given = defaultdict(list)
-        for node in self.order if len(self.model.graphs) > 1 else ():
+        for node in self.order:
             for attribute, graphs in node.subgraphs.items():
                 first = self.semantics.first_argument(node, attribute)
-                for graph in graphs if first is not None else ():
+                if first is None:
+                    continue
+                for graph in graphs:
                     for index, argument in enumerate(graph.inputs):
-                        given[argument.node].append((node, index + (first or 0)))
+                        given[argument.node].append((node, first + index))
         return given
 
     @cached_property
     def _bindings(self) -> dict[Node, Value]:
-        """The constant behind each variable, and behind each argument that is the same one in every call; the links."""
+        """The value that a node stands for: a variable, a link, or an argument that every call gives one constant."""
         bound = self.variables | self._links
         for _ in range(len(self.model.graphs)):
             before = len(bound)
@@ -109,7 +123,9 @@ class Flow:
         origin = origins.pop()
         if origins or origin is None or origin.node.kind != "constant":
             return None
-        return values[0] if all(self._stays_the_same(*caller) for caller in callers) else None
+        if not all(self._stays_the_same(*caller) for caller in callers):
+            return None
+        return values[0]
 
     def _stays_the_same(self, caller: Node, position: int) -> bool:
         """A loop's body may replace what it was given, as it does a state that starts at zero."""
@@ -124,7 +140,9 @@ class Flow:
         return self._bindings.get(value.node, value)
 
     def origin(self, value: Value) -> Value:
-        return self.steps_back(value)[-1] if value.node in self._carriers else value
+        if value.node in self._carriers:
+            return self.steps_back(value)[-1]
+        return value
 
     def steps_back(self, value: Value) -> list[Value]:
         return steps_back(value, self._hands_on, self._bindings)
@@ -140,7 +158,9 @@ class Flow:
         handed = {caller for argument in self._bindings for caller in self._arguments.get(argument, ())}
         readings: dict[Node, list[Reading]] = {}
         for node in self.order:
-            passed = self._hands_on(node) if node in self._carriers else None
+            passed = None
+            if node in self._carriers:
+                passed = self._hands_on(node)
             for position, value in enumerate(node.inputs):
                 if value is None or position == passed or (node, position) in handed:
                     continue
@@ -163,6 +183,7 @@ class Flow:
         return {self.origin(value).node for value in returned if not self._is_handed_round(value)}
 
     def _is_handed_round(self, value: Value) -> bool:
+        """A loop's body gives back the constants that it was given. That is no use of them."""
         node = origin_of(value, self._hands_on).node
         return node in self._bindings and node not in self._links
 
@@ -189,7 +210,9 @@ class Flow:
         node = self.origin(value).node
         behaviour = self.behaviour(node)
         if isinstance(behaviour, Linear):
-            return node if behaviour.kind != "lookup" and not behaviour.activated else None
+            if behaviour.kind == "lookup" or behaviour.activated:
+                return None
+            return node
         if behaviour == Plain(moves_pixels=True):
             return self.linear_behind(node.input(0), steps - 1)
         if isinstance(behaviour, Arithmetic) and behaviour.symbol == "*":
@@ -198,7 +221,9 @@ class Flow:
             # A stored vector is a layer's own scale, and what is added next is that layer's bias.
             vectors = (self.origin(each).node.constant for each in operands if each)
             is_a_layer = any(each and each.elements > 1 for each in vectors)
-            return None if op and is_a_layer and not op.op.endswith("Integer") else op
+            if op and is_a_layer and not op.op.endswith("Integer"):
+                return None
+            return op
         return None
 
     def precedes(self, early: Node, late: Node) -> bool:

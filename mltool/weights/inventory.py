@@ -32,11 +32,12 @@ from mltool.weights.evaluation import Evaluator
 from mltool.weights.flow import Flow, Reading
 from mltool.weights.uses import Axes, LayerOp, Use, agreed
 
+_MOST_LABELS_FOR_A_SCOPE = 8
 _SCALE_ROLES = ("_scale", "_zero_point", "scales", "zero_points", "_zp", "_quant")
 
 
 class Weight:
-    """One constant. Not each is a weight in the narrow sense: `is_parameter` says."""
+    """One constant of a model, with its uses. It may be a mere shape or scale: see `is_parameter`."""
 
     def __init__(self, inventory: Inventory, constant: Constant) -> None:
         self.inventory, self.constant, self.name = inventory, constant, constant.name
@@ -45,11 +46,12 @@ class Weight:
         self.is_variable = graph.holds_variables and not self.is_a_setting_of_a_layer
         self.fault: ModelError | None = None  # Of its scales.
         may_be_quantized = can_be_quantized(constant.dtype) or constant.layer
-        try:
-            is_decoded = may_be_quantized and constant.name not in inventory.as_stored
-            quantization = constant.require_quantization() if is_decoded else None
-        except ModelError as error:
-            quantization, self.fault = None, error
+        quantization = None
+        if may_be_quantized and constant.name not in inventory.as_stored:
+            try:
+                quantization = constant.require_quantization()
+            except ModelError as error:
+                self.fault = error
         self.stored = Stored(constant, quantization, literal=constant.elements == 1 and not self.is_variable)
         self.shape, self.elements = self.stored.shape, self.stored.tensor.elements
 
@@ -117,8 +119,10 @@ class Weight:
     @cached_property
     def scope(self) -> Scope:
         """The module that it most likely belongs to."""
-        own = () if names.is_generated(self.name) else scope_of(self.own_names[0])
-        return own or next(filter(None, map(scope_of, self.site_labels[::-1][:8])), ())
+        if not names.is_generated(self.name) and (own := scope_of(self.own_names[0])):
+            return own
+        last_labels = self.site_labels[-_MOST_LABELS_FOR_A_SCOPE:]
+        return next(filter(None, map(scope_of, reversed(last_labels))), ())
 
     @cached_property
     def kernel_uses(self) -> list[Use]:
@@ -133,21 +137,26 @@ class Weight:
     def linear(self) -> Linear | None:
         """The kind of op that it is the kernel of, if there is just one."""
         kinds = {use.linear.kind: use.linear for use in self.kernel_uses if use.linear and not use.is_inner}
-        return next(iter(kinds.values())) if len(kinds) == 1 else None
+        if len(kinds) != 1:
+            return None
+        return next(iter(kinds.values()))
 
     @cached_property
     def bias_of(self) -> list[Node]:
         """The linear ops that it is the bias of."""
-        flow, found = self.inventory.flow, []
-        for node, position, _, behaviour, _, is_inner in self.uses if self.long_axes < 2 else self._own_bias_uses():
+        flow = self.inventory.flow
+        uses = self.uses
+        if self.long_axes > 1:
+            uses = self._own_bias_uses()
+        found = []
+        for node, position, _, behaviour, _, is_inner in uses:
             if isinstance(behaviour, Linear) and position in behaviour.biases:
                 found.append(node)
             elif isinstance(behaviour, Plain) and position in behaviour.biases:
                 found += filter(None, (flow.linear_behind(node.input(at)) for at in (0, 1) if at != position))
             elif isinstance(behaviour, Arithmetic) and behaviour.symbol == "+" and not is_inner:
-                found += filter(
-                    None, (flow.linear_behind(node.input(at)) for at in behaviour.operands if at != position)
-                )
+                others = (node.input(at) for at in behaviour.operands if at != position)
+                found += filter(None, map(flow.linear_behind, others))
         return found
 
     def _own_bias_uses(self) -> list[Use]:
@@ -225,18 +234,20 @@ class Weight:
     def is_table(self) -> bool:
         """A model picks some of its rows."""
         if not self.uses:
-            return (
-                1 < len(self.shape) < 4 and math.prod(self.shape[:-2]) == 1 and names.names_a_table(self.own_names[0])
-            )
+            is_a_matrix = 1 < len(self.shape) < 4 and math.prod(self.shape[:-2]) == 1
+            return is_a_matrix and names.names_a_table(self.own_names[0])
         return any(_picks_rows(use) for use in self.uses)
 
 
 def _passed(order: Shape | None, step: Behaviour | None) -> Shape | None:
+    """The order of the stored axes after one more step on the way to a use. None once a reshape hides it."""
     if order is None or not isinstance(step, Passthrough):
         return order
     if step.reshapes or (step.permutation and len(step.permutation) != len(order)):
         return None
-    return tuple(order[axis] for axis in step.permutation) if step.permutation else order
+    if step.permutation:
+        return tuple(order[axis] for axis in step.permutation)
+    return order
 
 
 def _takes_a_scale(use: Use) -> bool:
@@ -257,7 +268,9 @@ class Inventory:
     ) -> None:
         self.model, self.flow = model, Flow(model)
         self.as_stored = as_stored  # The names of codes that are not decoded. Their scales are then weights too.
-        self.weights = [Weight(self, constant) for constant in (model.constants if constants is None else constants)]
+        if constants is None:
+            constants = model.constants
+        self.weights = [Weight(self, constant) for constant in constants]
 
     @cached_property
     def op_counts(self) -> Counter[str]:
@@ -300,7 +313,9 @@ class Inventory:
     def named(self, name: str) -> Weight | None:
         """The one that has this name or alias."""
         found = self.model.constants_named(name)
-        return self.weight_of.get(found[0]) if len(found) == 1 else None
+        if len(found) != 1:
+            return None
+        return self.weight_of.get(found[0])
 
     def weights_in(self, expr: Expr) -> list[Weight]:
         found = (self.weight_of.get(leaf.constant) for leaf in expr.leaves())
@@ -354,7 +369,8 @@ class Inventory:
         found: dict[LayerOp, Weight] = {}
         for weight in (weight for weight in reversed(self.weights) if weight.holds_reals):
             found.update({use.node: weight for use in weight.uses if use.part == "bias" and use.is_in_a_norm})
-            found.update(dict.fromkeys(weight.biased_layers if weight.is_parameter else (), weight))
+            if weight.is_parameter:
+                found.update(dict.fromkeys(weight.biased_layers, weight))
         # What an op itself reads as its bias comes before what is added later.
         for weight in (weight for weight in self.weights if weight.holds_reals):
             own_uses = (use for use in weight.uses if use.part == "bias" and use.node in weight.bias_of)
@@ -385,12 +401,15 @@ class Inventory:
         if bias.uses:
             layers = bias.biased_layers or [use.layer for use in bias.uses if use.part == "bias" and use.is_in_a_norm]
             return next(filter(None, map(self.scale_at.get, layers)), None)
-        is_bias = names.part_in_name(bias.own_names[0]) == "bias"
-        return self._part_in(scope_of(bias.own_names[0]), "scale") if is_bias else None
+        if names.part_in_name(bias.own_names[0]) != "bias":
+            return None
+        return self._part_in(scope_of(bias.own_names[0]), "scale")
 
     def bias_in(self, scope: Scope) -> Weight | None:
         return self._part_in(scope, "bias")
 
     def _part_in(self, scope: Scope, part: Part) -> Weight | None:
         found = [weight for word, weight in self.modules.get(scope, {}).items() if names.part_in_name(word) == part]
-        return found[0] if len(found) == 1 else None
+        if len(found) != 1:
+            return None
+        return found[0]

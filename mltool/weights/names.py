@@ -91,7 +91,7 @@ def names_a_learned_input(name: str) -> bool:
 
 
 def _telling_word(name: str) -> str:
-    """Its module's if it is that module's `weight`, and else its own."""
+    """The word that says what it is: `wte` in `model.wte.weight`, and `pos_embed` in `model.pos_embed`."""
     words = words_of(name.removesuffix(":0"))
     if len(words) > 1 and words[-1] in ("weight", "weights", "w_0"):
         return words[-2]
@@ -126,5 +126,5 @@ def flat_words_of(name: str) -> Scope:
 
 
 def without_numbers(name: str) -> str:
-    """What the same weight of every layer is called."""
+    """What the same weight of every layer is called: `layers.3.fc.weight` gives `layers..fc.weight`."""
     return ".".join("" if word.isdigit() else word for word in words_of(name))

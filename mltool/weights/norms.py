@@ -42,7 +42,9 @@ class NamedNorm:
 
     def terms(self, epsilon: float) -> tuple[Term, ...]:
         vectors = {part: Term("*", weight.stored, (weight,)) for part, weight in self.vectors.items()}
-        return norm_terms(vectors, epsilon) if self.has_variance else (vectors["scale"],)
+        if self.has_variance:
+            return norm_terms(vectors, epsilon)
+        return (vectors["scale"],)
 
     def is_in_a_sequence_with(self, kernel: Scope) -> bool:
         return self.scope[:-1] == kernel[:-1] and all("".join(each[-1:]).isdigit() for each in (self.scope, kernel))
@@ -58,11 +60,13 @@ class NamedNorm:
 
 def _last_number(scope: Scope) -> int:
     found = re.search(r"[0-9]{1,9}$", "".join(scope[-1:]))
-    return int(found[0]) if found else 0
+    if not found:
+        return 0
+    return int(found[0])
 
 
 class NamedNorms:
-    """By the modules that they lie in."""
+    """A model's named norms. Each is listed under its own scope, and under that of every module around it."""
 
     def __init__(self, inventory: Inventory) -> None:
         self._within: dict[Scope, list[NamedNorm]] = defaultdict(list)

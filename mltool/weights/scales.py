@@ -24,19 +24,28 @@ def has_product_scale(bias: Weight) -> bool:
 def _is_product(scale: Tensor, op: Node, bias: Weight) -> bool:
     flow = bias.inventory.flow
     behaviour = flow.behaviour(op)
-    data = activation_scale(op.input(behaviour.data if isinstance(behaviour, Linear) else 0), flow)
+    data_position = 0
+    if isinstance(behaviour, Linear):
+        data_position = behaviour.data
+    data = activation_scale(op.input(data_position), flow)
     kernel = bias.inventory.scale_at.get(op)
-    quantization = kernel and kernel.stored.quantization
-    if data is None or not quantization or data.elements != 1 or quantization.scale.elements not in (1, scale.elements):
+    if data is None or kernel is None:
         return False
-    own, first, second = (each.numpy().reshape(-1).astype(np.float64) for each in (scale, data, quantization.scale))
-    alpha = op.setting("alpha")
-    return any(
-        np.allclose(own, first * second * factor, 1e-3, 0) for factor in (1, alpha) if isinstance(factor, int | float)
+    quantization = kernel.stored.quantization
+    if not quantization or data.elements != 1 or quantization.scale.elements not in (1, scale.elements):
+        return False
+    own, of_data, of_kernel = (
+        each.numpy().reshape(-1).astype(np.float64) for each in (scale, data, quantization.scale)
     )
+    factors = [factor for factor in (1, op.setting("alpha")) if isinstance(factor, int | float)]
+    return any(np.allclose(own, of_data * of_kernel * factor, rtol=1e-3, atol=0) for factor in factors)
 
 
 def activation_scale(value: Value | None, flow: Flow) -> Tensor | None:
-    """The nearest that is stated, back past casts and reshapes."""
-    found = (step.quantization() for step in flow.steps_back(value)) if value else ()
-    return next((scales.scale for scales in found if scales), None)
+    """The nearest scale that is stated for a value, looking back past casts and reshapes."""
+    if not value:
+        return None
+    for step in flow.steps_back(value):
+        if scales := step.quantization():
+            return scales.scale
+    return None

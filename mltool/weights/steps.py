@@ -19,6 +19,7 @@ from mltool.weights.uses import Use
 
 _MOST_STEPS = 6
 _MOST_CHANNELS = 1 << 20
+_QUANTIZATION_SLACK = 0.01  # A share of the largest magnitude.
 
 
 class Term(NamedTuple):
@@ -63,30 +64,42 @@ class Step(NamedTuple):
     def is_one_factor(self) -> bool:
         return self.terms[0].is_scale and self.terms[0].expr.elements == 1
 
+    @property
+    def _main_term(self) -> Term:
+        """Its only term or, of a norm, the scale."""
+        if self.is_norm:
+            return self.terms[1]
+        return self.terms[0]
+
     def equals(self, other: Step) -> bool:
-        """Within what quantizing it may have changed."""
+        """Whether both do the same, within what quantizing may have changed. `/ 2` equals `* 0.5`."""
         if self.is_norm and other.is_norm:
             return True
-        own, theirs = (step.terms[step.is_norm] for step in (self, other))  # Of a norm, the scale.
+        own, theirs = self._main_term, other._main_term
         if (own.is_scale, own.expr.elements) != (theirs.is_scale, theirs.expr.elements):
             return False
         first, second = (term.expr.array().reshape(-1).astype(np.float64) for term in (own, theirs))
         with np.errstate(all="ignore"):
             if own.symbol != theirs.symbol:
                 second = 1 / second if own.is_scale else -second
-            return bool(first.any() and np.abs(first - second).max() <= 0.01 * np.abs(first).max())
+            return bool(first.any() and np.abs(first - second).max() <= _QUANTIZATION_SLACK * np.abs(first).max())
 
 
 def norm_terms(vectors: dict[Part, Term], epsilon: float) -> tuple[Term, ...]:
-    """Less the mean, times the scale, plus beta."""
+    """The terms of (x - mean) * (gamma / sqrt(variance + epsilon)) + beta."""
     flat = {part: term._replace(expr=reshape(term.expr, (-1,))) for part, term in vectors.items()}
-    variance, gamma = flat["variance"], flat.get("scale")
-    factor = combine("/", gamma.expr if gamma else 1, Applied("sqrt", combine("+", variance.expr, epsilon)))
-    sources = [gamma, variance] if gamma else [variance]
+    sources = [flat["variance"]]
+    gamma: Expr | int = 1
+    if "scale" in flat:
+        sources.insert(0, flat["scale"])
+        gamma = flat["scale"].expr
+    factor = combine("/", gamma, Applied("sqrt", combine("+", flat["variance"].expr, epsilon)))
     weights = tuple(dict.fromkeys(weight for term in sources for weight in term.weights))
     scale = Term("*", factor, weights, frozenset().union(*(term.places for term in sources)))
-    beta = [flat["bias"]._replace(symbol="+")] if "bias" in flat else []
-    return flat["mean"]._replace(symbol="-"), scale, *beta
+    terms = [flat["mean"]._replace(symbol="-"), scale]
+    if "bias" in flat:
+        terms.append(flat["bias"]._replace(symbol="+"))
+    return tuple(terms)
 
 
 def norm_step(inventory: Inventory, node: Node, norm: BatchNorm) -> Step | None:
@@ -107,38 +120,58 @@ def _is_real(term: Term) -> bool:
     return is_small and all(leaf.dtype.is_real and not leaf.tensor.storage.fault for leaf in term.expr.leaves())
 
 
+def _term_at(inventory: Inventory, node: Node, position: int, symbol: str) -> Term | None:
+    """None unless the node reads real constants at this position."""
+    found = inventory.evaluator.at(node, position)
+    if found is None:
+        return None
+    term = Term.of(symbol, found, inventory)
+    if not _is_real(term):
+        return None
+    return term
+
+
 def _step_at(inventory: Inventory, node: Node, position: int) -> Step | None:
     """What the node does to the value that it reads at this position."""
     behaviour = inventory.flow.behaviour(node)
-    if isinstance(behaviour, BatchNorm):
-        return norm_step(inventory, node, behaviour) if position == behaviour.data else None
+    if isinstance(behaviour, BatchNorm) and position == behaviour.data:
+        return norm_step(inventory, node, behaviour)
     if not isinstance(behaviour, Arithmetic) or position not in behaviour.operands:
         return None
     left, right = behaviour.operands
     if position == right and behaviour.symbol in "-/":
+        return None  # c - x is no shift, and c / x is no scale.
+    other = right if position == left else left
+    term = _term_at(inventory, node, other, behaviour.symbol)
+    if term is None:
         return None
-    found = inventory.evaluator.at(node, right if position == left else left)
-    term = found and Term.of(behaviour.symbol, found, inventory)
-    if not term or not _is_real(term):
-        return None
-    return Step((term,), axes_after=axes_after_the_long_one(term.expr.shape) if behaviour.broadcasts else None)
+    if not behaviour.broadcasts:
+        return Step((term,))
+    return Step((term,), axes_after=axes_after_the_long_one(term.expr.shape))
 
 
 def _steps_at(inventory: Inventory, node: Node, position: int, *, whole: bool) -> list[Step]:
-    """First to last. Unless they must be the `whole` of what the node does, they may be only its last ones."""
+    """The node's steps, first to last.
+
+    With `whole`, there are none unless they are all that the node does. Without it they may be only how the node ends,
+    as a layer norm ends with its scale and its bias.
+    """
     behaviour = inventory.flow.behaviour(node)
     if isinstance(behaviour, Linear):
-        return [] if whole else _own_bias(inventory, node, behaviour)
+        if whole:
+            return []
+        return _own_bias(inventory, node, behaviour)
     if not isinstance(behaviour, Plain):
-        step = _step_at(inventory, node, position)
-        return [step] if step else []
+        if step := _step_at(inventory, node, position):
+            return [step]
+        return []
     if position or not behaviour.ends_with_its_parts or (whole and not behaviour.is_only_its_parts):
         return []
     steps = []
-    for at, part in sorted(behaviour.parts.items(), key=lambda each: each[1] != "scale"):
-        found = inventory.evaluator.at(node, at)
-        term = found and Term.of("*" if part == "scale" else "+", found, inventory)
-        if not term or not _is_real(term):
+    for at, part in sorted(behaviour.parts.items(), key=lambda each: each[1] != "scale"):  # The scale comes first.
+        symbol = "*" if part == "scale" else "+"
+        term = _term_at(inventory, node, at, symbol)
+        if term is None:
             return []
         steps.append(Step((term,), axes_after=axes_after_the_long_one(term.expr.shape)))
     return steps
@@ -148,16 +181,18 @@ def _own_bias(inventory: Inventory, node: Node, op: Linear) -> list[Step]:
     """A dense layer's last step. TFLite moves it into the bias of a dense layer that comes right after."""
     if op.kind != "matrix" or op.activated or op.sublayers or op.beta != 1 or len(op.biases) != 1:
         return []
-    found = inventory.evaluator.at(node, op.biases[0])
-    term = found and Term.of("+", found, inventory)
-    if not term or not _is_real(term) or len(term.expr.shape) != 1:
+    term = _term_at(inventory, node, op.biases[0], "+")
+    if term is None or len(term.expr.shape) != 1:
         return []
     return [Step((term,), axes_after=0)]
 
 
 def axes_after_the_long_one(shape: Shape) -> int | None:
+    """2 for [64, 1, 1], and 0 for [1, 64]. None unless just one axis is longer than 1."""
     long_axes = [axis for axis, size in enumerate(shape) if size > 1]
-    return len(shape) - 1 - long_axes[0] if len(long_axes) == 1 else None
+    if len(long_axes) != 1:
+        return None
+    return len(shape) - 1 - long_axes[0]
 
 
 class _Channels:
@@ -165,36 +200,47 @@ class _Channels:
 
     def __init__(self, inventory: Inventory, op: Node) -> None:
         self._flow = inventory.flow
-        behaviour, kernel = self._flow.behaviour(op), inventory.kernels.get(op)
-        self._after: int | None = None
+        behaviour = self._flow.behaviour(op)
+        kernel = inventory.kernels.get(op)
+        self._after: int | None = None  # None where it is not known.
         if isinstance(behaviour, Linear) and kernel and kernel.kernel_uses[0].position:
-            is_last = behaviour.kind == "matrix" or behaviour.channels_last
-            self._after = 0 if is_last else len(kernel.shape) - 2 if kernel.axes else None
+            if behaviour.kind == "matrix" or behaviour.channels_last:
+                self._after = 0
+            elif kernel.axes:
+                self._after = len(kernel.shape) - 2  # The spatial axes follow the channels.
 
     def passes(self, nodes: Iterable[Node], *, backwards: bool = False) -> None:
         for step in map(self._flow.behaviour, nodes):
             if self._after is None or not isinstance(step, Passthrough):
                 continue
-            if step.reshapes or self._after >= len(step.permutation or [0] * (self._after + 1)):
+            order = step.permutation
+            if step.reshapes or (order and self._after >= len(order)):
                 self._after = None
-            elif order := step.permutation:
+            elif order:
                 axis = len(order) - 1 - self._after
-                self._after = len(order) - 1 - (order[axis] if backwards else order.index(axis))
+                moved_to = order[axis] if backwards else order.index(axis)
+                self._after = len(order) - 1 - moved_to
 
     def suit(self, step: Step) -> bool:
+        """False only if the step's vector is known to run along another axis."""
         return None in (self._after, step.axes_after) or self._after == step.axes_after
 
 
 def _changes_nothing(step: Step) -> bool:
     term = step.terms[0]
-    return not term.weights and term.expr.elements == 1 and math.isclose(term.expr.array().item(), term.is_scale)
+    if term.weights or term.expr.elements != 1:
+        return False
+    neutral = 1 if term.is_scale else 0
+    return math.isclose(term.expr.array().item(), neutral)
 
 
 def steps_after(inventory: Inventory, kernel: Use, *, past_scales: bool = False) -> list[Step]:
     """As long as nothing else reads the result. `past_scales` goes on past a factor that is computed at run time."""
     if kernel.linear and kernel.linear.activated:
         return []
-    flow, node, steps = inventory.flow, kernel.node, []
+    flow = inventory.flow
+    node = kernel.node
+    steps = []
     channels = _Channels(inventory, kernel.node)
     for _ in range(_MOST_STEPS):
         readers = [each for each in flow.readings.get(node, ()) if not flow.reads_only_the_shape(each)]
@@ -215,29 +261,37 @@ def steps_after(inventory: Inventory, kernel: Use, *, past_scales: bool = False)
 
 def steps_before(inventory: Inventory, kernel: Use) -> list[Step]:
     """The nearest first."""
-    flow, channels, is_padded = inventory.flow, _Channels(inventory, kernel.node), False
+    flow = inventory.flow
+    channels = _Channels(inventory, kernel.node)
+    is_padded = False
     steps: list[Step] = []
-    reader = kernel.node, kernel.linear.data if kernel.linear else 0
+    reader, position = kernel.node, 0
+    if kernel.linear:
+        position = kernel.linear.data
     for _ in range(_MOST_STEPS):
-        if (value := reader[0].input(reader[1])) is None:
+        value = reader.input(position)
+        if value is None:
             break
         *via, node = (each.node for each in flow.steps_back(value))
         channels.passes(via, backwards=True)
         behaviour = flow.behaviour(node)
         if behaviour == Plain(pads=True):
-            reader, is_padded = (node, 0), True
+            reader, position = node, 0
+            is_padded = True
             continue
         varying = [at for at, given in enumerate(node.inputs) if given and not flow.is_constant(given)]
-        own_steps = _steps_at(inventory, node, varying[0], whole=False) if len(varying) == 1 else []
+        if len(varying) != 1:
+            break
+        own_steps = _steps_at(inventory, node, varying[0], whole=False)
         if not own_steps or not all(map(channels.suit, own_steps)):
             break
         for step in reversed(own_steps):
             if _changes_nothing(step) or (step.only_shifts and not step.terms[0].expr.array().any()):
                 continue
             if is_padded and not step.only_scales:
-                return steps
-            steps.append(step._replace(read_at=frozenset([reader])))
+                return steps  # The padding is not shifted, so a shift before it cannot be folded.
+            steps.append(step._replace(read_at=frozenset([(reader, position)])))
         if isinstance(behaviour, Linear) or (isinstance(behaviour, Plain) and not behaviour.is_only_its_parts):
             break  # What it does before those steps is no scale or shift.
-        reader = node, varying[0]
+        reader, position = node, varying[0]
     return steps

@@ -77,26 +77,33 @@ class Use(NamedTuple):
     @property
     def linear(self) -> Linear | None:
         """The op, if it is a linear one that has the constant for its kernel."""
-        is_kernel = isinstance(self.behaviour, Linear) and self.position in self.behaviour.kernels
-        return self.behaviour if is_kernel and isinstance(self.behaviour, Linear) else None
+        if isinstance(self.behaviour, Linear) and self.position in self.behaviour.kernels:
+            return self.behaviour
+        return None
 
     @property
     def axes(self) -> Axes | None:
-        return spelt_out(self.linear.kernels[self.position], self.order) if self.linear and self.order else None
+        if self.linear and self.order:
+            return spelt_out(self.linear.kernels[self.position], self.order)
+        return None
 
     @property
     def part(self) -> Part | None:
         if self.is_inner:
             return None
         match self.behaviour:
-            case Linear(kernels=kernels, kind=kind) if self.position in kernels:
-                return None if kind == "lookup" else "scale"
+            case Linear(kernels=kernels, kind="lookup") if self.position in kernels:
+                return None
+            case Linear(kernels=kernels) if self.position in kernels:
+                return "scale"
             case Linear(biases=biases) | Plain(biases=biases) if self.position in biases:
                 return "bias"
             case BatchNorm(parts=parts) | Plain(parts=parts):
                 return parts.get(self.position)
-            case Arithmetic(symbol="*" | "+" as symbol, operands=operands) if self.position in operands:
-                return "scale" if symbol == "*" else "bias"
+            case Arithmetic(symbol="*", operands=operands) if self.position in operands:
+                return "scale"
+            case Arithmetic(symbol="+", operands=operands) if self.position in operands:
+                return "bias"
         return None
 
 
@@ -113,4 +120,6 @@ def agreed(opinions: Iterable[Opinion]) -> Opinion | None:
     """The one that all hold. None if there are none, or if they disagree."""
     remaining = iter(opinions)
     first = next(remaining, None)
-    return first if all(each == first for each in remaining) else None
+    if all(each == first for each in remaining):
+        return first
+    return None
