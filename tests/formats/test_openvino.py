@@ -262,3 +262,18 @@ def test_diff_sees_a_body_that_is_wired_otherwise(tmp_path):
     result = run("diff", before, edited(after, 'external_port_id="1"', 'external_port_id="0"'))
     assert result.status == 1
     assert "then_port_map" in result.out
+
+
+@pytest.mark.parametrize(
+    ("opset", "order"), [("opset1", "gamma beta data mean variance"), ("opset5", "data gamma beta mean variance")]
+)
+def test_the_opset_says_where_a_batch_norm_has_its_data(tmp_path, opset, order):
+    net, roles = Net(), order.split()
+    net.layer("BatchNormInference", "norm", *(net.constant(role, np.float32([1, 2])) for role in roles))
+    path = edited(net.save(tmp_path / "m.xml"), 'Inference" version="opset1"', f'Inference" version="{opset}"')
+    model = mltool.load(path)
+    norm = model.semantics.behaviour(model.node("norm"))
+    assert list(model.node("norm").roles) == roles
+    assert roles[norm.data] == "data"
+    parts = {roles[position]: part for position, part in norm.parts.items()}
+    assert parts == {"gamma": "scale", "beta": "bias", "mean": "mean", "variance": "variance"}

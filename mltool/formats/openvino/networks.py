@@ -16,7 +16,7 @@ from mltool.formats.openvino.document import children, required_integer
 from mltool.formats.openvino.fake_quantize import scales_after
 from mltool.formats.openvino.layers import Layer
 from mltool.formats.openvino.port_maps import WIRING, wiring_attributes
-from mltool.formats.openvino.roles import ROLES
+from mltool.formats.openvino.roles import EARLY_BATCH_NORM, EARLY_OPSETS, ROLES
 from mltool.formats.openvino.weights_file import WeightsFile
 from mltool.model.attributes import Attribute
 from mltool.model.declarations import Declaration, Roles, Slot
@@ -120,6 +120,8 @@ class Network(Graph):
         return typed_attributes(self.layers[node.row].data) | self._wiring.get(node.row, {})
 
     def roles_of(self, node: Node) -> Roles:
+        if node.op == "BatchNormInference" and self.layers[node.row].element.get("version") in EARLY_OPSETS:
+            return Roles(EARLY_BATCH_NORM)
         return Roles(ROLES.get(node.op, ()))
 
     def subgraphs_of(self, node: Node) -> Mapping[str, Sequence[Graph]]:

@@ -23,3 +23,6 @@ _INPUTS = {
     "If": "cond",
 }
 ROLES = {op: tuple(roles.split()) for ops, roles in _INPUTS.items() for op in ops.split()}
+# Before opset 5, the data of a batch norm comes third.
+EARLY_BATCH_NORM = ("gamma", "beta", "data", "mean", "variance")
+EARLY_OPSETS = ("opset1", "opset2", "opset3", "opset4")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mltool.formats.openvino.labels import label_of, module_label_of
 from mltool.formats.openvino.networks import Network
+from mltool.formats.openvino.roles import EARLY_BATCH_NORM
 from mltool.formats.operands import batch_norm, each_of, einsum, matrix_product, transpose_by_input
 from mltool.model.graph import Node
 from mltool.model.identity import Identity
@@ -93,6 +94,8 @@ class OpenVinoSemantics(Semantics):
                 return einsum(node.attributes.get("equation"))
             case "Transpose":
                 return transpose_by_input(node)
+            case "BatchNormInference" if tuple(node.roles) == EARLY_BATCH_NORM:
+                return batch_norm(node, _USUAL_EPSILON, places=(2, 0, 1, 3, 4))
             case "BatchNormInference":
                 return batch_norm(node, _USUAL_EPSILON)
         return _FIXED.get(node.op)
