@@ -8,8 +8,9 @@ import pytest
 
 import mltool
 from mltool.files.remote import retries
+from mltool.files.remote.opening import locate
 from tests.commands import run
-from tests.files import safetensors_file
+from tests.files import normal, safetensors_file
 from tests.remote.models import counting, write_shards
 from tests.remote.server import HANG_UP, Answer
 
@@ -180,3 +181,23 @@ def test_a_model_recovers_once_the_server_does(server, path):
         tensor.numpy()
     server.fault = lambda request: None
     assert (tensor.numpy() == VALUES).all()
+
+
+def test_a_server_that_refuses_a_range_past_the_end_does_not_make_a_file_empty(server, write):
+    data = safetensors_file({"w": normal(4)})
+    path = write("w.safetensors", data)
+
+    def only_ranges_within_the_file(request):
+        if int(request.headers["range"].rpartition("-")[2]) >= len(data):
+            return Answer(416, {"Content-Range": f"bytes */{len(data)}"})
+        return None
+
+    server.fault = only_ranges_within_the_file
+    assert run("diff-const", f"{server.url}/{path.name}", path).status == 0
+
+
+@pytest.mark.parametrize("status", [202, 204])
+def test_an_answer_without_the_file_is_not_taken_for_an_empty_file(server, status):
+    server.fault = lambda request: Answer(status)
+    with pytest.raises(mltool.MltoolError, match=f"the server answered {status}"):
+        locate(f"{server.url}/rules.toml")

@@ -26,6 +26,8 @@ from mltool.support.wording import byte_size
 Result = TypeVar("Result")
 
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-(\d{1,20})/(\d{1,20})")
+_UNSATISFIED_RANGE = re.compile(r"bytes \*/(\d{1,20})")
+_WITH_THE_FILE = (HTTPStatus.OK, HTTPStatus.NON_AUTHORITATIVE_INFORMATION)
 _WORTH_A_RETRY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _HEADERS = {"Accept-Encoding": "identity", "User-Agent": "mltool"}
 
@@ -69,6 +71,13 @@ class Client:
         return self._get(url, shown, self._credentials, content)
 
     def part(self, url: str, shown: str, start: int, stop: int) -> Part:
+        part = self._ask_for_part(url, shown, start, stop)
+        if not part.data and start < part.file_size < stop:
+            # Some servers refuse a range that reaches past the end, rather than cut it short.
+            return self._ask_for_part(url, shown, start, part.file_size)
+        return part
+
+    def _ask_for_part(self, url: str, shown: str, start: int, stop: int) -> Part:
         """Later parts go straight to where the first was redirected."""
         wanted = {"Range": f"bytes={start}-{stop - 1}"}
 
@@ -101,6 +110,8 @@ class Client:
         headers = response.headers
         version = headers.get("ETag") or headers.get("Last-Modified")
         if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            if stated := _UNSATISFIED_RANGE.fullmatch(headers.get("Content-Range", "")):
+                return Part(b"", int(stated[1]), version)
             return Part(b"", 0, version)  # The file is empty, or has shrunk.
         if response.status_code != HTTPStatus.PARTIAL_CONTENT:
             return self._whole_file(response, shown, start, stop)._replace(version=version)
@@ -118,6 +129,8 @@ class Client:
         headers = response.headers
         if headers.get("Content-Type", "").startswith("text/html"):
             raise WebPageError(shown, response)
+        if response.status_code not in _WITH_THE_FILE:
+            raise RemoteError(f"{shown}: {_answered(response)}, and did not send the file")
         size = response.raw.length_remaining
         knows_ranges = self.serves_ranges or headers.get("Accept-Ranges") == "bytes" or size == 0
         if knows_ranges and start == 0 and size is not None and size <= stop:
