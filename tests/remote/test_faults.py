@@ -201,3 +201,12 @@ def test_an_answer_without_the_file_is_not_taken_for_an_empty_file(server, statu
     server.fault = lambda request: Answer(status)
     with pytest.raises(mltool.MltoolError, match=f"the server answered {status}"):
         locate(f"{server.url}/rules.toml")
+
+
+def test_an_error_that_the_caller_is_handling_is_not_taken_for_the_cause(server):
+    server.fault = lambda request: HANG_UP
+    try:
+        raise TimeoutError
+    except TimeoutError:
+        with pytest.raises(mltool.MltoolError, match="it was dropped; gave up after 5 attempts"):
+            mltool.load(f"{server.url}/w.safetensors")

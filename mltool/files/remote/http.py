@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from http import HTTPStatus
@@ -96,13 +97,15 @@ class Client:
     def _get(
         self, url: str, shown: str, headers: Mapping[str, str], content: Callable[[requests.Response], Result]
     ) -> Result:
+        unrelated = sys.exception()  # If the caller is handling an error, Python chains ours to it.
+
         def attempt() -> Result:
             try:
                 with _session(os.getpid()).get(url, headers=headers, stream=True, timeout=self._timeout) as response:
                     _require_success(response)
                     return content(response)
             except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-                raise self._explained(error, shown) from None
+                raise self._explained(error, unrelated, shown) from None
 
         return with_retries(attempt, shown)
 
@@ -137,10 +140,12 @@ class Client:
             return Part(_body(response, shown, size), size, None)
         raise RemoteError(f"{shown}: the server ignores range requests; download the file and give its path")
 
-    def _explained(self, error: BaseException, shown: str) -> Exception:
+    def _explained(self, error: BaseException, unrelated: BaseException | None, shown: str) -> Exception:
         """The libraries' own texts quote the URL with its query, so only the first cause is told."""
         causes = [error]
         while earlier := causes[-1].__cause__ or causes[-1].__context__:
+            if earlier is unrelated:
+                break
             causes.append(earlier)
         if any(isinstance(cause, TimeoutError) for cause in causes):
             return timed_out(shown, self._timeout)
