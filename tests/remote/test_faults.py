@@ -210,3 +210,9 @@ def test_an_error_that_the_caller_is_handling_is_not_taken_for_the_cause(server)
     except TimeoutError:
         with pytest.raises(mltool.MltoolError, match="it was dropped; gave up after 5 attempts"):
             mltool.load(f"{server.url}/w.safetensors")
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u3000"])
+def test_a_name_may_have_any_kind_of_space(server, write, space):
+    path = write(f"m/my{space}model.safetensors", safetensors_file({"w": normal(4)}))
+    assert run("diff-const", f"{server.url}/m/{path.name}", f"{server.url}/m/").status == 0

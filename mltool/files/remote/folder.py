@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import threading
 from abc import abstractmethod
 from collections import defaultdict
@@ -16,6 +17,8 @@ from mltool.files.remote.cache import PAGE, PageCache
 from mltool.files.remote.read_ahead import Range, ReadAhead
 from mltool.files.remote.workers import in_background
 from mltool.files.sources import Extent, Source
+
+_NO_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")  # Control characters, and what UTF-8 cannot encode.
 
 
 class Part(NamedTuple):
@@ -177,6 +180,6 @@ def _ranges(extents: Iterable[Extent]) -> Iterator[Range]:
 def _inside(name: str) -> str:
     """The name in its shortest form. Some servers take a backslash for a slash, so it counts as one."""
     relative = posixpath.normpath(name.replace("\\", "/"))
-    if "://" in name or not name.isprintable() or relative.split("/")[0] in ("", ".", ".."):
+    if "://" in name or _NO_TEXT.search(name) or relative.split("/")[0] in ("", ".", ".."):
         raise outside_the_folder(name)
     return relative
