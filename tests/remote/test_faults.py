@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import signal
 import socket
+import threading
 
 import pytest
 
@@ -216,3 +218,34 @@ def test_an_error_that_the_caller_is_handling_is_not_taken_for_the_cause(server)
 def test_a_name_may_have_any_kind_of_space(server, write, space):
     path = write(f"m/my{space}model.safetensors", safetensors_file({"w": normal(4)}))
     assert run("diff-const", f"{server.url}/m/{path.name}", f"{server.url}/m/").status == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("offset", [0, 1 << 20], ids=["opening", "reading"])
+def test_a_forked_child_does_not_wait_for_the_requests_of_its_parent(server, write, offset):
+    data = counting(1 << 19).astype("f4").tobytes()
+    write("w.bin", data)
+    folder, _ = locate(f"{server.url}/")
+    asked = threading.Event()
+    forked = threading.Event()
+
+    def hold_the_first_answer(request):
+        if request.start == offset and not asked.is_set():
+            asked.set()
+            forked.wait()
+
+    server.fault = hold_the_first_answer
+    threading.Thread(target=lambda: folder.open("w.bin").read(offset, 8), daemon=True).start()
+    assert asked.wait(20)
+    child = os.fork()
+    if not child:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(10)
+            if folder.open("w.bin").read(offset, 8) == data[offset : offset + 8]:
+                os._exit(0)
+        finally:
+            os._exit(1)
+    forked.set()
+    assert os.waitpid(child, 0)[1] == 0

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from mltool.errors import RemoteError
-from mltool.files.remote.workers import in_background
+from mltool.files.remote.workers import ProcessLock, in_background
 from mltool.limits import MIB
 
 PAGE = 1 << 16
@@ -38,7 +38,7 @@ class Request:
         self.run_start = start  # Where the reading began that led here without a jump.
         self.is_wanted = True
         self._outcome: bytes | RemoteError | None = data
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     @property
     def pages(self) -> range:

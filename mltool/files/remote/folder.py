@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-import threading
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +13,7 @@ from mltool.errors import ModelError, RemoteError
 from mltool.files.folders import Folder, outside_the_folder
 from mltool.files.remote.cache import PAGE, PageCache
 from mltool.files.remote.read_ahead import Range, ReadAhead
-from mltool.files.remote.workers import in_background
+from mltool.files.remote.workers import ProcessLock, in_background
 from mltool.files.sources import Extent, Source
 
 _NO_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")  # Control characters, and what UTF-8 cannot encode.
@@ -84,7 +82,7 @@ class RemoteFolder(Folder):
         self.cache = PageCache()
         self.read_ahead = ReadAhead(self.cache)
         self._files: dict[str, Source | AbsentError | RemoteError] = {}
-        self._opening: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._opening: dict[str, ProcessLock] = {}
         self._used: set[str] = set()
 
     @abstractmethod
@@ -122,7 +120,7 @@ class RemoteFolder(Folder):
         return source
 
     def _opened(self, name: str) -> Source | AbsentError | RemoteError:
-        with self._opening[name]:
+        with self._opening.setdefault(name, ProcessLock()):
             if name not in self._files:
                 try:
                     self._files[name] = self.new_source(name)

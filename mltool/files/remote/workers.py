@@ -12,6 +12,19 @@ from functools import cache
 THREADS = 32
 
 
+class ProcessLock:
+    """A lock to hold during a request. A forked child gets a new one, since the thread that held it is not there."""
+
+    def __init__(self) -> None:
+        self._by_process: dict[int, threading.Lock] = {}
+
+    def __enter__(self) -> None:
+        self._by_process.setdefault(os.getpid(), threading.Lock()).acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._by_process[os.getpid()].release()
+
+
 def in_background(request: Callable[[], object]) -> None:
     """Its result is dropped, and so is its error: whoever needs the bytes meets that error again."""
     _queue(os.getpid()).put(request)
