@@ -8,6 +8,9 @@ import re
 _SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]{1,30}://"
 _URL_IN_TEXT = re.compile(rf"{_SCHEME}\S*[^\s:;,.)'\"]")
 
+# A password may have an unescaped slash. What follows a colon is taken for one, unless it is the number of a port.
+_LOGIN = re.compile(r"://(?:[^/@:\[]*:(?!\d+[/?#])[^@]*+)?[^/]*@")
+
 
 def is_url(path: str) -> bool:
     return re.match(_SCHEME, path) is not None
@@ -18,7 +21,7 @@ def shown(path: str) -> str:
     if not is_url(path):
         return path
     if not path.startswith("hf://"):  # There @ marks a revision.
-        path = re.sub(r"://[^/]*@", "://***@", path, count=1)
+        path = _LOGIN.sub("://***@", path, count=1)
     return re.sub(r"([?#]).*", r"\1...", path, count=1, flags=re.DOTALL)
 
 
