@@ -277,3 +277,21 @@ def test_the_opset_says_where_a_batch_norm_has_its_data(tmp_path, opset, order):
     assert roles[norm.data] == "data"
     parts = {roles[position]: part for position, part in norm.parts.items()}
     assert parts == {"gamma": "scale", "beta": "bias", "mean": "mean", "variance": "variance"}
+
+
+def test_an_if_may_name_its_outputs_by_position(tmp_path):
+    def saved(*ports):
+        net = Net()
+        body = Net(net)
+        results = [body.layer("Result", name, body.constant(f"{name}_value", np.float32(1))) for name in "ab"]
+        wires = (
+            f'<output external_port_id="{port}" internal_layer_id="{id}"/>'
+            for port, id in zip(ports, results, strict=True)
+        )
+        inner = f"<then_port_map>{''.join(wires)}</then_port_map><then_body>{body.contents()}</then_body>"
+        inner += '<output><port id="1"/><port id="2"/></output>'
+        net.layer("If", "choice", net.parameter("condition"), inner=inner)
+        return mltool.load(net.save(tmp_path / f"{ports[0]}{ports[1]}.xml")).node("choice").attributes["then_port_map"]
+
+    assert saved(0, 1) == saved(1, 2) == ("result 0 -> output 0", "result 1 -> output 1")
+    assert saved(1, 0) == ("result 0 -> output 1", "result 1 -> output 0")

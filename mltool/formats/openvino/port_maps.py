@@ -28,11 +28,20 @@ def wiring_attributes(holder: Layer, body: str, layers: Sequence[Layer]) -> dict
     for name in WIRING[body]:
         wiring = holder.element.find(name)
         if wiring is not None:
-            found[name] = tuple(sorted(_wire(holder, entry, ends) for entry in wiring))
+            slots = _output_slots(holder, wiring)
+            found[name] = tuple(sorted(_wire(holder, entry, ends, slots) for entry in wiring))
     return found
 
 
-def _wire(holder: Layer, entry: Element, ends: Mapping[int, str]) -> str:
+def _output_slots(holder: Layer, wiring: Element) -> Mapping[int, int]:
+    """By id. Empty where older versions wrote the positions of an If's outputs, which may look like other ones' ids."""
+    ports = {entry.get("external_port_id") for entry in wiring.findall("output")}
+    if holder.op == "If" and "0" in ports and 0 not in holder.output_slots:
+        return {}
+    return holder.output_slots
+
+
+def _wire(holder: Layer, entry: Element, ends: Mapping[int, str], slots: Mapping[int, int]) -> str:
     owner = f"an entry in the port map of layer {holder.id}"
 
     def end(attribute: str) -> str:
@@ -48,7 +57,6 @@ def _wire(holder: Layer, entry: Element, ends: Mapping[int, str]) -> str:
     elif entry.tag == "input":
         wire = f"input {holder.input_positions.get(port, port)} -> {inner}"
     else:
-        # Older versions write the position of an If's output in place of its id.
-        wire = f"{inner} -> output {holder.output_slots.get(port, port)}"
+        wire = f"{inner} -> output {slots.get(port, port)}"
     settings = sorted(f"{name}={text}" for name, text in entry.attrib.items() if name not in _IDS)
     return " ".join([wire, *settings])
