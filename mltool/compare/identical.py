@@ -63,6 +63,8 @@ def _have_one_design(expected: Model, actual: Model) -> bool:
 
 
 def _has_only_plain_constants(graph: Graph) -> bool:
+    if graph.states_its_quantization:
+        return False  # The config may call for codes where the file has floats, and only the planner says so.
     return not (graph.aliases or graph.literal_rows or graph.quantized_layers or graph.cache_scales)
 
 

@@ -9,6 +9,7 @@ from mltool.compare import identical, verifier
 from tests.commands import EXAMPLES, FIXTURES, run
 from tests.compare.scenarios import changed, drawn, exchanged, net, without
 from tests.files import normal, safetensors_file
+from tests.quantized_files import Layer, saved
 
 LARGE = normal(300, 300)
 WEIGHTS = drawn({"w10": (4, 4), "w9": (4, 4), "tall": (8, 4), "bias": (4,), "one": ()}) | {
@@ -85,6 +86,16 @@ def test_a_model_and_itself(assert_same_answers, path):
 def test_a_truncated_copy(write, assert_same_answers):
     content = safetensors_file(without(WEIGHTS, "empty"))
     assert_same_answers(write("a", content), write("b", content[:-3]))
+
+
+def test_a_config_that_calls_for_quantized_weights(tmp_path, assert_same_answers):
+    # The config is read only beside a tensor that could hold codes.
+    tensors = {"lm_head.weight": normal(4, 8), "positions": np.int32([0, 1])}
+    scheme = {"targets": ["Linear"], "weights": {"num_bits": 8, "strategy": "channel"}}
+    config = {"quant_method": "compressed-tensors", "format": "int-quantized", "config_groups": {"a": scheme}}
+    folders = saved(tmp_path / "a", Layer(tensors, None)), saved(tmp_path / "b", Layer(tensors, config))
+    assert "does not have it in ignore" in run("diff-const", *folders, "--json").rows[0]["doubt"]
+    assert_same_answers(*folders)
 
 
 def test_the_planner_compares_nothing_twice(monkeypatch):
