@@ -69,7 +69,10 @@ class _Commands(click.Group):
 @click.group("mltool", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(mltool.__version__, message="mltool %(version)s")
 def app() -> None:
-    """grep, hexdump and diff for model files: TensorFlow, ONNX, TFLite, Paddle, safetensors, GGUF and numpy.
+    """grep, hexdump and diff for model files.
+
+    It reads PyTorch, safetensors, GGUF, ONNX, TensorFlow, Keras, TFLite, OpenVINO, Core ML, Paddle and numpy files.
+    A path may be a URL, such as hf://ORG/REPO, if the `remote` extra is installed.
 
     \b
     Examples:
