@@ -51,19 +51,27 @@ __all__ = [
 
 
 class _Message(Protocol):
+    """A protobuf message, such as an `onnx.ModelProto`. Like those below, it is known without an import."""
+
     def SerializeToString(self) -> bytes: ...
 
 
 class _TorchModule(Protocol):
+    """A `torch.nn.Module`, of which only the weights are read."""
+
     def state_dict(self) -> Mapping[str, object]: ...
 
 
 class _OnnxIrModel(Protocol):
+    """An `onnx_ir.Model`."""
+
     def graphs(self) -> Iterable[object]: ...
 
 
 _InMemory: TypeAlias = bytes | bytearray | memoryview | Mapping[str, object] | _Message | _TorchModule | _OnnxIrModel
 Source: TypeAlias = Model | str | os.PathLike[str] | _InMemory
+
+_SIZE_LIMIT = 1 << 63  # ONNX stores a size as an int64.
 
 
 def load(
@@ -74,15 +82,17 @@ def load(
     shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> Model:
     """Open a path, bytes, a dict of arrays, or a framework's message or model. Tensors are read when asked for."""
-    if shapes and not infer_shapes:
-        raise OptionError("shapes fixes the sizes of inputs for inference, so it needs infer_shapes=True")
+    if not infer_shapes:
+        if shapes:
+            raise OptionError("shapes fixes the sizes of inputs for inference, so it needs infer_shapes=True")
+        return loading.load(source, format, None)
     fixed = {name: _sizes(name, sizes) for name, sizes in (shapes or {}).items()}
-    return loading.load(source, format, fixed if infer_shapes else None)
+    return loading.load(source, format, fixed)
 
 
 def _sizes(name: str, sizes: Sequence[int]) -> list[int]:
     if not isinstance(sizes, Iterable) or not all(
-        isinstance(size, Integral) and 0 <= int(size) < 1 << 63 for size in sizes
+        isinstance(size, Integral) and 0 <= int(size) < _SIZE_LIMIT for size in sizes
     ):
         raise OptionError(f"the sizes of {name} must be whole numbers from 0 up, not {sizes!r}")
     return [int(size) for size in sizes]
@@ -152,7 +162,9 @@ def diff(
 @contextmanager
 def compared(expected: Source, actual: Source, options: Options) -> Iterator[Outcome]:
     with opened(expected) as left, opened(actual) as right, ExitStack() as stack:
-        adapter = None if options.lora is None else stack.enter_context(opened(options.lora))
+        adapter = None
+        if options.lora is not None:
+            adapter = stack.enter_context(opened(options.lora))
         outcome = diff_constants(left, right, options, adapter)
         if outcome.errors:
             raise outcome.errors[0]
@@ -211,7 +223,10 @@ def summarize(source: Source, *, by: Literal["module"] | None = None, depth: int
     if depth is not None and not isinstance(depth, Integral):
         raise OptionError(f"depth must be a whole number, not {depth!r}")
     with opened(source) as model:
-        return summary.summarize(model, by_module(model, depth).modules if by else None)
+        modules = None
+        if by:
+            modules = by_module(model, depth).modules
+        return summary.summarize(model, modules)
 
 
 def readers(source: Source) -> list[ReaderChain]:
@@ -228,7 +243,12 @@ def check(
     ignore: str | Sequence[str] = (),
 ) -> list[Finding]:
     """The findings of the built-in checks and of a rule file, errors first. Raises if a tensor cannot be read."""
-    own_rules, dtype = read_rules(rules) if rules else [], None if fits is None else float_type(name_of(fits))
+    own_rules = []
+    if rules:
+        own_rules = read_rules(rules)
+    dtype = None
+    if fits is not None:
+        dtype = float_type(name_of(fits))
     ignored = [ignore] if isinstance(ignore, str) else ignore
     require_known(ignored, own_rules)
     with opened(source) as model:

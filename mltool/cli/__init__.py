@@ -1,11 +1,16 @@
-"""The command line. Only this package prints or exits."""
+"""The command line. Only this package prints or exits.
+
+`app` finds the command and turns errors into an exit status. Each command is a module with a `command` function: it
+opens models through `arguments`, calls the library, and hands JSON rows or the blocks of `mltool.reports` to an
+`Output`, which renders them for a terminal or a pipe.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
 
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # As a shell reports Ctrl-C: 128 + SIGINT.
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ _MODULES = {
     "check": "check",
     "readers": "readers",
 }
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # As a shell reports Ctrl-C: 128 + SIGINT.
 
 
 class _BrokenPipe(Exception):
@@ -106,8 +106,7 @@ def _run_command(arguments: Sequence[str]) -> int:
         with writing_to_stderr():
             error.show()
     except click.UsageError as error:
-        where = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
-        report_error(" ".join(error.format_message().split()).removesuffix(".") + where)
+        report_error(_usage_message(error))
     except MltoolError as error:
         report_error(error)
     except (click.Abort, KeyboardInterrupt):
@@ -125,3 +124,10 @@ def _run_command(arguments: Sequence[str]) -> int:
     else:
         return status
     return TROUBLE
+
+
+def _usage_message(error: click.UsageError) -> str:
+    one_line = " ".join(error.format_message().split()).removesuffix(".")
+    if error.ctx:
+        return f"{one_line} (see {error.ctx.command_path} --help)"
+    return one_line

@@ -35,6 +35,8 @@ quiet_option = click.option("-q", "--quiet", is_flag=True, help="Print nothing; 
 regex_option = click.option("--regex", is_flag=True, help="Each NAME is an RE2 expression that matches whole names.")
 
 _MOST_COMPLETIONS = 2000
+_MOST_DIGITS = 19  # Those of a 64-bit count.
+# Sizes as people write them: 1x3x8, 1,3,8 or [1, 3, 8].
 _SIZES = re.compile(r"\s*\[?\s*(\d{1,18}(\s*[xX,\u00d7]\s*\d{1,18})*)?\s*\]?\s*", re.ASCII)
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
@@ -42,9 +44,11 @@ Command = TypeVar("Command", bound=Callable[..., int])
 
 
 def _value_cap(_: click.Context, __: click.Parameter, text: str) -> int | None:
-    if text != "all" and not (text.isdecimal() and len(text) < 20):
+    if text == "all":
+        return None
+    if not text.isdecimal() or len(text) > _MOST_DIGITS:
         raise click.BadParameter(f"{text} is neither a number from 0 up nor `all`")
-    return None if text == "all" else int(text)
+    return int(text)
 
 
 max_values_option = click.option(
@@ -59,17 +63,19 @@ max_values_option = click.option(
 
 def shape_options(command: Command) -> Command:
     """The command gets `infer_shapes` and `shapes`, which `shapes_to_infer_from` joins."""
-    command = click.option(
+    shape_option = click.option(
         "--shape", "shapes", multiple=True, metavar="INPUT=1x3x8", help="With --infer-shapes: fix an input's sizes."
-    )(command)
-    return click.option("--infer-shapes", is_flag=True, help="ONNX: work out the shapes that are not recorded.")(
-        command
     )
+    infer_option = click.option("--infer-shapes", is_flag=True, help="ONNX: work out the shapes that are not recorded.")
+    return infer_option(shape_option(command))
 
 
 def shapes_to_infer_from(infer_shapes: bool, given: Sequence[str]) -> Shapes | None:
-    if given and not infer_shapes:
-        raise click.UsageError("--shape needs --infer-shapes")
+    """The fixed sizes of inputs, of which there may be none. None if shapes are not to be inferred at all."""
+    if not infer_shapes:
+        if given:
+            raise click.UsageError("--shape needs --infer-shapes")
+        return None
     shapes = {}
     for text in given:
         name, _, sizes = text.rpartition("=")
@@ -78,7 +84,7 @@ def shapes_to_infer_from(infer_shapes: bool, given: Sequence[str]) -> Shapes | N
         if name in shapes:
             raise click.UsageError(f"--shape is given twice for {name}")
         shapes[name] = [int(size) for size in re.findall(r"\d+", sizes)]
-    return shapes if infer_shapes else None
+    return shapes
 
 
 def constant_names(model: Model) -> Iterable[str]:
@@ -120,8 +126,11 @@ def expand_wildcards(paths: Sequence[str]) -> list[str]:
     expanded = []
     for path in paths:
         has_wildcard = not urls.is_url(path) and ("*" in path or "?" in os.path.splitdrive(path)[1])
-        found = glob.glob(path.replace("[", "[[]")) if has_wildcard else []  # A bracket is only a bracket.
-        expanded += sorted(found) or [path]
+        if has_wildcard:
+            found = glob.glob(path.replace("[", "[[]"))  # A bracket is only a bracket.
+            expanded += sorted(found) or [path]
+        else:
+            expanded.append(path)
     return expanded
 
 
@@ -137,7 +146,7 @@ def for_each_model(
     work: Callable[[Model], bool],
     shapes: Shapes | None = None,
 ) -> list[bool]:
-    """A bad file does not stop the others."""
+    """What `work` answers for each model. A bad file is reported, has no answer, and does not stop the others."""
     check_one_input(paths)
     results = []
     for index, path in enumerate(paths):
@@ -154,7 +163,10 @@ def for_each_model(
         except RemoteError as error:
             output.error(error)  # It names the file, which may be a shard.
         except MltoolError as error:
-            output.error(error if str(error).startswith(label) else f"{label}: {error}")
+            if str(error).startswith(label):
+                output.error(error)
+            else:
+                output.error(f"{label}: {error}")
     return results
 
 

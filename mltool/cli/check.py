@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import click
 
+from mltool.checks.findings import Finding
 from mltool.checks.run import check_model, require_known
 from mltool.checks.values import float_type
 from mltool.cli import arguments
@@ -64,7 +67,9 @@ def command(
       mltool check model.tflite --rules rules.toml
     """
     arguments.check_one_input([*rule_files, *paths])
-    dtype = None if fits is None else float_type(fits)
+    dtype = None
+    if fits is not None:
+        dtype = float_type(fits)
     rules = []
     if rule_files:
         from mltool.checks.rules import read_rules
@@ -79,12 +84,19 @@ def command(
             output.json({key: getattr(finding, key) for key in _KEYS} for finding in findings)
         elif findings or not errors:
             output.show(findings_report(model.path, findings, show_all=show_all, for_screen=output.is_terminal))
-            named = next((each.name for each in findings if each.name and not model.constants_named(each.name)), None)
-            if named and (model.nodes_named(named) or model.producers_of(named)):
-                output.show(see_also(model.show_command(named)))
+            if node_name := _node_to_look_at(model, findings):
+                output.show(see_also(model.show_command(node_name)))
         output.errors(errors)
         return not any(strict or finding.severity == "error" for finding in findings)
 
     sizes = arguments.shapes_to_infer_from(infer_shapes, shapes)
     verdicts = arguments.for_each_model(arguments.expand_wildcards(paths), format, output, work, sizes)
     return output.status(all(verdicts))
+
+
+def _node_to_look_at(model: Model, findings: Sequence[Finding]) -> str | None:
+    """The first name that is not a constant's, if `mltool show` would find it in a graph."""
+    name = next((each.name for each in findings if each.name and not model.constants_named(each.name)), None)
+    if name and (model.nodes_named(name) or model.producers_of(name)):
+        return name
+    return None

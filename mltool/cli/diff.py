@@ -82,5 +82,7 @@ def command(
 def _row(change: Change) -> dict[str, object]:
     row = {key: getattr(change, key) for key in _KEYS}
     if pair := change.pair:
-        row |= {key: getattr(pair, key) for key in _MEASURES} | {"first": pair.first and vars(pair.first)}
+        row |= {key: getattr(pair, key) for key in _MEASURES}
+        if pair.first:
+            row["first"] = vars(pair.first)
     return row

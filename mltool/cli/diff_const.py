@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +13,7 @@ from mltool.cli.output import Output
 from mltool.compare.diff import diff_constants
 from mltool.compare.options import Options
 from mltool.compare.results import Pair
+from mltool.model.model import Model
 from mltool.reports.diff_verdict import verdict
 from mltool.reports.diffs import diff_report
 
@@ -92,7 +93,7 @@ def command(
         output.showing_progress(),
         arguments.open_model(expected, format, output) as left,
         arguments.open_model(actual, format, output) as right,
-        nullcontext() if options.lora is None else arguments.open_model(options.lora, None, output) as adapter,
+        _open_adapter(options, output) as adapter,
     ):
         outcome = diff_constants(left, right, options, adapter, with_all_lines=show_all or bool(by))
         if as_json:
@@ -107,6 +108,12 @@ def command(
         if not as_json and not outcome.errors:
             output.show([verdict(outcome)])
     return output.status(outcome.ok)
+
+
+def _open_adapter(options: Options, output: Output) -> AbstractContextManager[Model | None]:
+    if options.lora is None:
+        return nullcontext()
+    return arguments.open_model(options.lora, None, output)
 
 
 def _row(pair: Pair) -> dict[str, object]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from operator import attrgetter
 
 import click
@@ -29,10 +29,12 @@ from mltool.tensors.read_ahead import will_read
 from mltool.tensors.selection import select
 from mltool.tensors.slicing import parse_index
 
+# A remote model within either of these bounds is cheap enough to list with its values.
 _FEW_REQUESTS = 4
 _SMALL_MODEL = MIB
-_BATCH = 256
-_BEFORE_BATCHES = 2 * reports.MOST_ROWS
+_BATCH = 256  # Tensors that are inspected together.
+_BEFORE_BATCHES = 2 * reports.MOST_ROWS  # Tensors that are inspected one by one at first.
+_WIDEST_CODE = 16  # Bits.
 _statistics_of = attrgetter(*reports.STATISTICS)
 
 
@@ -85,7 +87,9 @@ def command(
     output = Output(show_all=show_all)
     in_detail = bool(names) or plot
     only_lists = not (in_detail or stats or dequantize) and index is None
-    part = None if index is None else parse_index(index)
+    part = None
+    if index is not None:
+        part = parse_index(index)
     as_asked = Inspector(max_values, part, dequantize, stats, in_detail or as_json, plot, only_lists)
     max_values_source = click.get_current_context().get_parameter_source("max_values")
     values_are_optional = only_lists and not as_json and max_values_source is ParameterSource.DEFAULT
@@ -95,18 +99,17 @@ def command(
         if values_are_optional and _is_costly_to_sample(model):
             inspector = dataclasses.replace(as_asked, max_values=0)
             output.show([aside("Values are left out, since each tensor costs a request; --max-values N shows them.")])
-        tensors = _sorted(select([model], names, regex=regex) if names else model.constants, sort)
+        tensors = _chosen(model, names, regex, sort)
         if sort is None and not as_json and save is None and len(names) <= 1:
             tensors = _in_reading_order(tensors)
-        progress.listener().expect(
-            sum(tensor.storage.stored_bytes for tensor in tensors) * (inspector.passes + bool(save))
-        )
-        will_read(model, tensors, None if inspector.passes or save else inspector.max_values)
+        _announce_reads(model, tensors, inspector, saves=bool(save))
         if save is not None:
             _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
         if dequantize and (warning := _why_not_dequantized(tensors, are_named=bool(names))):
             output.warn(warning)
-        errors = [model.lost_weights] if model.lost_weights and model.lost and model.lost.damaged and not names else []
+        errors: list[ModelError] = []
+        if model.lost_weights and model.lost and model.lost.damaged and not names:
+            errors.append(model.lost_weights)
         inspections = _inspections(inspector, tensors, output, errors)
         if as_json:
             output.json(_row(model, each, stats, max_values) for each in inspections)
@@ -125,6 +128,24 @@ def command(
     return output.status()
 
 
+def _chosen(model: Model, names: Sequence[str], regex: bool, order: str | None) -> Sequence[Constant]:
+    if names:
+        return _sorted(select([model], names, regex=regex), order)
+    return _sorted(model.constants, order)
+
+
+def _announce_reads(model: Model, tensors: Sequence[Constant], inspector: Inspector, *, saves: bool) -> None:
+    """The progress bar needs a total, and a remote file can be fetched ahead."""
+    passes = inspector.passes
+    if saves:
+        passes += 1
+    progress.listener().expect(passes * sum(tensor.storage.stored_bytes for tensor in tensors))
+    if passes:
+        will_read(model, tensors)
+    else:
+        will_read(model, tensors, inspector.max_values)
+
+
 def _is_costly_to_sample(model: Model) -> bool:
     if not model.folder.is_remote:
         return False
@@ -137,7 +158,11 @@ def _why_not_dequantized(tensors: Sequence[Constant], *, are_named: bool) -> str
     unscaled = [each for each in tensors if can_be_quantized(each.dtype) and not _has_scales(each)]
     if not are_named:
         parts = {name for each in tensors for name in _names_of_scales(each)}
-        unscaled = [each for each in unscaled if each.dtype.bits <= 16 and each.elements > 1 and each.name not in parts]
+        unscaled = [
+            each
+            for each in unscaled
+            if each.dtype.bits <= _WIDEST_CODE and each.elements > 1 and each.name not in parts
+        ]
     if unscaled:
         what = "integers" if all(each.dtype.kind == "int" for each in unscaled) else "values"
         return f"found no scales for {listed([each.name for each in unscaled], 3)}, so these are the stored {what}"
@@ -161,13 +186,17 @@ def _names_of_scales(codes: Constant) -> Iterable[str]:
         quantization = codes.find_quantization()
     except ModelError:
         return []
-    return [part.name for part in quantization.parameters] if quantization else []
+    if not quantization:
+        return []
+    return [part.name for part in quantization.parameters]
 
 
 def _sorted(tensors: Sequence[Constant], order: str | None) -> Sequence[Constant]:
     if order == "size":
         return sorted(tensors, key=lambda tensor: -tensor.dense_bytes)
-    return sorted(tensors, key=lambda tensor: natural_key(tensor.name)) if order else tensors
+    if order == "name":
+        return sorted(tensors, key=lambda tensor: natural_key(tensor.name))
+    return tensors
 
 
 def _in_reading_order(tensors: Sequence[Constant]) -> Sequence[Constant]:
@@ -179,8 +208,12 @@ def _in_reading_order(tensors: Sequence[Constant]) -> Sequence[Constant]:
 
 
 def _folded(tensors: Sequence[Constant]) -> list[Folded[Constant]]:
-    """A tensor that cannot be read keeps a line of its own, and so its error."""
-    return fold(tensors, lambda each: each.name, lambda each: each if each.storage.fault else (each.dtype, each.shape))
+    def likeness(tensor: Constant) -> Hashable:
+        if tensor.storage.fault:
+            return tensor  # It keeps a line of its own, and so its error.
+        return tensor.dtype, tensor.shape
+
+    return fold(tensors, lambda tensor: tensor.name, likeness)
 
 
 def _save(path: str, model: Model, tensors: Sequence[Tensor], output: Output) -> None:
@@ -227,9 +260,12 @@ def _row(model: Model, inspection: Inspection, with_statistics: bool, max_values
         "stored_bytes": constant.storage.stored_bytes,
         "values": inspection.values,
         "debug_string": inspection.debug_string,
-        "quantization": inspection.quantization and scales_json(inspection.quantization, max_values),
+        "quantization": None,
     }
-    if with_statistics:
-        found = inspection.statistics
-        row["stats"] = found and dict(zip(reports.STATISTICS, _statistics_of(found), strict=True))
+    if inspection.quantization:
+        row["quantization"] = scales_json(inspection.quantization, max_values)
+    if inspection.statistics and with_statistics:
+        row["stats"] = dict(zip(reports.STATISTICS, _statistics_of(inspection.statistics), strict=True))
+    elif with_statistics:
+        row["stats"] = None
     return row

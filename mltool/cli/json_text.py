@@ -23,13 +23,17 @@ def json_line(row: Mapping[str, object]) -> str:
 
 def _representable(value: object) -> object:
     if isinstance(value, str):
-        return value if value.isascii() else value.encode("utf-8", "backslashreplace").decode()
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
+        if value.isascii():
+            return value
+        return value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
     if isinstance(value, list | tuple):
         return [_representable(item) for item in value]
     if isinstance(value, dict):
         return {key: _representable(item) for key, item in value.items()}
     if isinstance(value, complex):
         return _representable([value.real, value.imag])
-    return decode(value) if isinstance(value, bytes) else value
+    if isinstance(value, bytes):
+        return decode(value)
+    return value

@@ -17,8 +17,10 @@ from mltool.model.metadata import MetadataValue
 def scales_json(scales: Scales, max_values: int | None = DEFAULT_MAX_VALUES) -> dict[str, object]:
     if isinstance(scales, Quantization) and scales.layout:
         return _layer_json(scales, max_values)
-    scale, *given = (python_values(part.numpy().reshape(-1), part.dtype) for part in scales.parameters)
-    zero_point = given[0] if given and given[0] else [0]
+    scale, *zero_points = (python_values(part.numpy().reshape(-1), part.dtype) for part in scales.parameters)
+    zero_point = [0]
+    if zero_points and zero_points[0]:
+        zero_point = zero_points[0]
     return {
         "scale": scale,
         "zero_point": zero_point * (len(scale) // len(zero_point)),
@@ -29,11 +31,13 @@ def scales_json(scales: Scales, max_values: int | None = DEFAULT_MAX_VALUES) -> 
 
 def _layer_json(layer: Quantization, max_values: int | None) -> dict[str, object]:
     """A layer may have millions of scales, which are listed as tensors of their own. So these are only the first."""
-    scale, *given = (_first(part, max_values) for part in layer.parameters)
-    zero_point = given[0] if given else [0]
+    scale, *zero_points = (_first_values(part, max_values) or [] for part in layer.parameters)
+    zero_point = zero_points[0] if zero_points else [0]
+    if len(zero_point) == 1:
+        zero_point = zero_point * len(scale)
     return {
         "scale": scale,
-        "zero_point": zero_point * len(scale) if len(zero_point) == 1 else zero_point,
+        "zero_point": zero_point,
         "axis": layer.axis,
         "block_size": layer.block_size,
         "layout": layer.layout,
@@ -43,15 +47,18 @@ def _layer_json(layer: Quantization, max_values: int | None) -> dict[str, object
     }
 
 
-def _first(tensor: Tensor, max_values: int | None) -> list[Any]:
+def _first_values(tensor: Tensor, max_values: int | None) -> list[Any] | None:
     values = tensor.first_values(max_values)
-    return [] if values is None else python_values(values, tensor.dtype)
+    if values is None:
+        return None
+    return python_values(values, tensor.dtype)
 
 
 def attribute_json(value: object, max_values: int | None) -> object:
     if isinstance(value, Tensor):
-        first = None if value.storage.fault else value.first_values(max_values)
-        values = None if first is None else python_values(first, value.dtype)
+        values = None
+        if not value.storage.fault:
+            values = _first_values(value, max_values)
         return {"dtype": value.dtype, "shape": value.shape, "values": values}
     if isinstance(value, TypeCode):
         return value.spellings[-1]
@@ -71,6 +78,8 @@ def metadata_json(value: MetadataValue, max_values: int | None) -> object:
 def require_printable(key: str, value: MetadataValue, max_values: int | None) -> None:
     if isinstance(value, str) or not isinstance(value, Sequence):
         return
-    count = len(value) if max_values is None else min(len(value), max_values)
+    count = len(value)
+    if max_values is not None:
+        count = min(count, max_values)
     if count > limits.PRINTED_VALUES:
         raise ModelError(f"{key}: {count:,} values are past the limit of {limits.PRINTED_VALUES:,}")

@@ -19,7 +19,7 @@ from mltool.patterns.base import Mismatch
 from mltool.patterns.parser import Query, compile_pattern
 from mltool.patterns.search import Match, attempts, find, match_of
 from mltool.reports import matches as reports
-from mltool.reports.blocks import Block, Line, Span, aside, see_also
+from mltool.reports.blocks import Block, Line, Span, aside, more_cell, see_also
 from mltool.support.wording import counted
 
 _MOST_TREES = 3
@@ -63,7 +63,8 @@ def command(
       mltool match '~(Const | Input | Conv | Relu)' model.onnx --group-by op
       mltool match 'Conv(group > 1)' model.onnx --node /stem/Conv
     """
-    paths = arguments.expand_wildcards(words if pattern_file else words[1:])
+    path_words = words if pattern_file else words[1:]
+    paths = arguments.expand_wildcards(path_words)
     if not paths:
         raise click.UsageError("give a pattern, or -f and its file, and then at least one model")
     if count + tree + as_json > 1:
@@ -72,20 +73,28 @@ def command(
         raise click.UsageError("--group-by goes with none of --count, --tree and --node")
     sizes = arguments.shapes_to_infer_from(infer_shapes, shapes)
     arguments.check_one_input([pattern_file, *paths])
-    try:
-        query = compile_pattern(read_text(pattern_file) if pattern_file else words[0])
-    except PatternError as error:
-        if pattern_file:
-            raise PatternError(f"{urls.shown(pattern_file)}: {error.cause}", error.excerpt) from None
-        if urls.is_url(words[0]) or os.path.exists(words[0]):
-            path = urls.shown(words[0])
-            raise click.UsageError(f"the pattern comes first, or after -f, but {path} is a path") from None
-        raise
+    query = _query_in_file(pattern_file) if pattern_file else _query_in_argument(words[0])
     output = Output(show_all=show_all, quiet=quiet)
     modes = {"quiet": quiet, "json": as_json, "count": count, "tree": tree, "list": True}
     mode = next(name for name, is_chosen in modes.items() if is_chosen)
     searcher = _Searcher(query, node, mode, bool(group_by), len(paths) > 1, output)
     return output.status(any(arguments.for_each_model(paths, format, output, searcher.search, sizes)))
+
+
+def _query_in_file(path: str) -> Query:
+    try:
+        return compile_pattern(read_text(path))
+    except PatternError as error:
+        raise PatternError(f"{urls.shown(path)}: {error.cause}", error.excerpt) from None
+
+
+def _query_in_argument(text: str) -> Query:
+    try:
+        return compile_pattern(text)
+    except PatternError:
+        if urls.is_url(text) or os.path.exists(text):
+            raise click.UsageError(f"the pattern comes first, or after -f, but {urls.shown(text)} is a path") from None
+        raise
 
 
 @dataclass(frozen=True)
@@ -94,9 +103,9 @@ class _Searcher:
 
     query: Query
     node: str | None
-    mode: str
+    mode: str  # quiet, json, count, tree or list.
     groups_by_op: bool
-    names_paths: bool
+    has_several_models: bool
     output: Output
 
     def search(self, model: Model) -> bool:
@@ -108,58 +117,79 @@ class _Searcher:
             outcomes = list(attempts(self.query.pattern, model, model.require_nodes(self.node), errors))
             matches = [match_of(node, outcome) for node, outcome in outcomes if not isinstance(outcome, Mismatch)]
             failures = [(node, outcome) for node, outcome in outcomes if isinstance(outcome, Mismatch)]
-        if self.mode == "json" and self.groups_by_op:
-            groups = reports.by_op(matches).items()
-            self.output.json(
-                {"path": model.path, "op": op, "count": len(names), "names": names} for op, names in groups
-            )
-        elif self.mode == "json":
-            self.output.json(_row(model, match.node, match, None) for match in matches)
-            self.output.json(_row(model, node, None, mismatch) for node, mismatch in failures)
-        self.output.show(self._report(model, matches, failures))
+        if self.mode == "json":
+            self.output.json(self._rows(model, matches, failures))
+        else:
+            self.output.show(self._report(model, matches, failures))
         if not matches and not errors and self.node is None and self.mode not in ("quiet", "count"):
-            from mltool.patterns.near_misses import diagnose
-
-            path = model.path if self.names_paths else None
-            diagnosis = diagnose(self.query, model)
-            self.output.show(reports.no_match(self.query, diagnosis, path, show_all=self.output.show_all))
-            if diagnosis.misses and not diagnosis.reordered:
-                self.output.show(see_also(model.show_command(diagnosis.misses[0].mismatch.node.name)))
+            self._explain_absence(model)
         elif failures and self.mode in ("list", "tree"):
-            self.output.show(see_also(model.show_command(failures[0][1].node.name)))
+            _, mismatch = failures[0]
+            self.output.show(see_also(model.show_command(mismatch.node.name)))
         self.output.errors(errors)
         return bool(matches)
 
-    def _report(self, model: Model, matches: Sequence[Match], failures: list[tuple[Node, Mismatch]]) -> Iterator[Block]:
-        path = model.path if self.names_paths else None
-        if self.mode == "count":
-            yield Line([f"{path}:{len(matches)}" if path else str(len(matches))], wraps=False)
+    def _path_to_show(self, model: Model) -> str | None:
+        """As in grep, results carry their path only if there are several files."""
+        return model.path if self.has_several_models else None
+
+    def _explain_absence(self, model: Model) -> None:
+        from mltool.patterns.near_misses import diagnose
+
+        diagnosis = diagnose(self.query, model)
+        path = self._path_to_show(model)
+        self.output.show(reports.no_match(self.query, diagnosis, path, show_all=self.output.show_all))
+        if diagnosis.misses and not diagnosis.reordered:
+            self.output.show(see_also(model.show_command(diagnosis.misses[0].mismatch.node.name)))
+
+    def _rows(
+        self, model: Model, matches: Sequence[Match], failures: list[tuple[Node, Mismatch]]
+    ) -> Iterator[dict[str, object]]:
+        if self.groups_by_op:
+            for op, names in reports.by_op(matches).items():
+                yield {"path": model.path, "op": op, "count": len(names), "names": names}
             return
-        if self.mode != "json":
-            if self.mode == "tree":
-                yield from self._trees(matches, path)
-            else:
-                yield (reports.op_table if self.groups_by_op else reports.match_table)(matches, path)
-            yield from (reports.explanation_line(node, mismatch, path) for node, mismatch in failures)
-            if len(matches) > 1 and self.output.is_terminal:
-                yield aside(Span(counted(len(matches), "match", "matches"), "strong"))
+        for match in matches:
+            yield _row(model, match.node, match, None)
+        for node, mismatch in failures:
+            yield _row(model, node, None, mismatch)
+
+    def _report(self, model: Model, matches: Sequence[Match], failures: list[tuple[Node, Mismatch]]) -> Iterator[Block]:
+        path = self._path_to_show(model)
+        if self.mode == "count":
+            text = str(len(matches))
+            if path:
+                text = f"{path}:{text}"
+            yield Line([text], wraps=False)
+            return
+        if self.mode == "tree":
+            yield from self._trees(matches, path)
+        elif self.groups_by_op:
+            yield reports.op_table(matches, path)
+        else:
+            yield reports.match_table(matches, path)
+        yield from (reports.explanation_line(node, mismatch, path) for node, mismatch in failures)
+        if len(matches) > 1 and self.output.is_terminal:
+            yield aside(Span(counted(len(matches), "match", "matches"), "strong"))
 
     def _trees(self, matches: Sequence[Match], path: str | None) -> Iterator[Block]:
         from mltool.patterns.trees import matched_tree
 
-        shown = matches[:_MOST_TREES] if self.output.is_terminal and not self.output.show_all else matches
+        shown = matches
+        if self.output.is_terminal and not self.output.show_all:
+            shown = matches[:_MOST_TREES]
         if path and matches:
             yield Line([Span(path, "strong")])
         yield from (reports.match_tree(matched_tree(self.query.pattern, match)) for match in shown)
         if len(shown) < len(matches):
-            yield Line([Span(f"... {len(matches) - len(shown):,} more (--all)", "faint")])
+            yield Line([more_cell(len(matches) - len(shown))])
 
 
 def _row(model: Model, node: Node, match: Match | None, mismatch: Mismatch | None) -> dict[str, object]:
-    captures = (
-        {name: {"name": bound.name, "op": bound.op or None} for name, bound in match.captures.items()} if match else {}
-    )
-    row = {
+    captures = {}
+    if match:
+        captures = {name: {"name": bound.name, "op": bound.op or None} for name, bound in match.captures.items()}
+    row: dict[str, object] = {
         "path": model.path,
         "graph": node.graph.name,
         "name": node.name,
@@ -167,4 +197,6 @@ def _row(model: Model, node: Node, match: Match | None, mismatch: Mismatch | Non
         "matched": bool(match),
         "captures": captures,
     }
-    return row | {"explanation": mismatch.explanation()} if mismatch else row
+    if mismatch:
+        row["explanation"] = mismatch.explanation()
+    return row

@@ -18,7 +18,7 @@ from mltool.support.wording import counted
 if TYPE_CHECKING:
     from mltool.cli.progress_bar import ProgressBar
 
-TROUBLE = 2
+TROUBLE = 2  # An exit status. As with grep and diff, 0 and 1 are answers.
 
 _MOST_ERRORS = 5
 
@@ -27,11 +27,20 @@ def report_error(error: MltoolError | str) -> None:
     Output().error(error)
 
 
+def _shared_cause(error: MltoolError) -> object:
+    """Equal for errors that differ only in the tensor. A message names that first, and ends with what was found."""
+    if not isinstance(error, ModelError):
+        return error
+    last_clause = error.cause.rpartition(": ")[2]
+    return error.path, last_clause.rpartition(", but ")[2]
+
+
 class Output:
     """What one command writes. It remembers whether it reported an error, for the exit status."""
 
     def __init__(self, *, show_all: bool = False, quiet: bool = False) -> None:
-        self.show_all, self._quiet = show_all, quiet
+        self.show_all = show_all
+        self._quiet = quiet
         self._had_trouble = False
         self._bar: ProgressBar | None = None
 
@@ -40,16 +49,25 @@ class Output:
         return sys.stdout.isatty()
 
     def status(self, succeeded: bool = True) -> int:
-        return TROUBLE if self._had_trouble else 0 if succeeded else 1
+        if self._had_trouble:
+            return TROUBLE
+        return 0 if succeeded else 1
 
     def show(self, blocks: Iterable[Block]) -> None:
-        for block in () if self._quiet else blocks:
-            self._write(block, sys.stderr if isinstance(block, Line) and block.aside else sys.stdout)
+        if self._quiet:
+            return
+        for block in blocks:
+            if isinstance(block, Line) and block.aside:
+                self._write(block, sys.stderr)
+            else:
+                self._write(block, sys.stdout)
 
     def json(self, rows: Iterable[Mapping[str, object]]) -> None:
         from mltool.cli.json_text import json_line
 
-        for row in () if self._quiet else rows:
+        if self._quiet:
+            return
+        for row in rows:
             self._clear_bar(sys.stdout)
             sys.stdout.write(json_line(row))
 
@@ -63,24 +81,27 @@ class Output:
 
     def error(self, error: MltoolError | str) -> None:
         self._had_trouble = True
-        cause, excerpt = (error.cause, error.excerpt) if isinstance(error, PatternError) else (str(error), ())
-        self._write(aside(Span("mltool: ", "bad"), without_secrets(cause), wraps=False), sys.stderr)
-        for line in excerpt:
-            self._write(aside(line, indent=2, wraps=False), sys.stderr)
+        if isinstance(error, PatternError):
+            self._write_error(error.cause)
+            for line in error.excerpt:
+                self._write(aside(line, indent=2, wraps=False), sys.stderr)
+        else:
+            self._write_error(str(error))
 
     def errors(self, errors: Iterable[MltoolError]) -> None:
         """One cause, such as a missing data file, may spoil every tensor. It is told once."""
-        groups: dict[object, list[MltoolError]] = {}
-        for error in {str(error): error for error in errors}.values():
-            key = (
-                (error.path, error.cause.rpartition(": ")[2].rpartition(", but ")[2])
-                if isinstance(error, ModelError)
-                else error
-            )
-            groups.setdefault(key, []).append(error)
-        for first, *others in list(groups.values())[:_MOST_ERRORS]:
-            self.error(f"{first} (and {counted(len(others), 'more tensor')})" if others else first)
-        if hidden := sum(map(len, list(groups.values())[_MOST_ERRORS:])):
+        distinct = {str(error): error for error in errors}
+        by_cause: dict[object, list[MltoolError]] = {}
+        for error in distinct.values():
+            by_cause.setdefault(_shared_cause(error), []).append(error)
+        groups = list(by_cause.values())
+        for first, *others in groups[:_MOST_ERRORS]:
+            if others:
+                self.error(f"{first} (and {counted(len(others), 'more tensor')})")
+            else:
+                self.error(first)
+        hidden = sum(map(len, groups[_MOST_ERRORS:]))
+        if hidden:
             self.error(f"{counted(hidden, 'more tensor')} cannot be read; inspect-tensor with a name says why")
 
     @contextmanager
@@ -101,6 +122,9 @@ class Output:
     def _clear_bar(self, stream: TextIO) -> None:
         if self._bar and stream.isatty():
             self._bar.make_way()
+
+    def _write_error(self, cause: str) -> None:
+        self._write(aside(Span("mltool: ", "bad"), without_secrets(cause), wraps=False), sys.stderr)
 
     def _write(self, block: Block, stream: TextIO) -> None:
         if stream is not sys.stderr:

@@ -12,16 +12,19 @@ from mltool.support.progress import Listener
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_DELAY = 1.0
-_REFRESH = 0.1
+_DELAY = 1.0  # Seconds.
+_REFRESH = 0.1  # Seconds.
 
 
 class ProgressBar(Listener):
+    """Any thread may count bytes, but only the bar's own thread draws. Call `make_way` before other output."""
+
     def __init__(self) -> None:
         self._total = self._done = 0
         self._quiet_since = time.monotonic()
         self._display: Progress | None = None
-        self._counts, self._screen = threading.Lock(), threading.Lock()
+        self._counts = threading.Lock()
+        self._screen = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
@@ -55,7 +58,9 @@ class ProgressBar(Listener):
             self._display = _new_display()
             self._display.add_task("", total=self._total or None, completed=self._done)
             self._display.start()
-        done = min(self._done, self._total - 1) if self._total else self._done  # The total is an estimate.
+        done = self._done
+        if self._total:
+            done = min(done, self._total - 1)  # The total is an estimate, so the bar never says that all is done.
         self._display.update(self._display.task_ids[0], total=self._total or None, completed=done, refresh=True)
 
 

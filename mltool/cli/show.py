@@ -68,7 +68,9 @@ def command(
         stated = {key: model.metadata[key] for key in selection.keys}
         for key, value in stated.items():
             require_printable(key, value, max_values)
-        only = next(iter(stated.values())) if names and len(stated) == 1 and not selection.nodes else None
+        lone_value = None  # A pipe gets a lone text as it is, so that a template can be saved.
+        if names and len(stated) == 1 and not selection.nodes:
+            [lone_value] = stated.values()
         if dot:
             from mltool.reports.dot import dot_lines
 
@@ -78,8 +80,8 @@ def command(
             output.json(_node_row(node, max_values, output) for node in selection.nodes)
         elif output.is_terminal:
             output.show(_on_screen(selection, stated, max_values, show_all))
-        elif isinstance(only, str):
-            output.text([only])
+        elif isinstance(lone_value, str):
+            output.text([lone_value])
         else:
             output.show([metadata_table(stated, max_values, None), node_table(selection.nodes)])
         return True
@@ -107,15 +109,22 @@ def _metadata_row(key: str, value: MetadataValue, max_values: int | None) -> dic
 
 
 def _node_row(node: Node, max_values: int | None, output: Output) -> dict[str, object]:
-    inputs = [
-        value and _value(value, role, output) | {"node": None if value.node.kind == "undefined" else value.node.name}
-        for role, value in zip(node.roles, node.inputs, strict=True)
-    ]
-    outputs = [
-        _value(value, role, output)
-        | {"consumers": [user.name for user in users_of(value)], "graph_output": is_graph_output(value)}
-        for role, value in zip(output_roles(node), node.outputs, strict=True)
-    ]
+    inputs: list[dict[str, object] | None] = []
+    for role, value in zip(node.roles, node.inputs, strict=True):
+        if value is None:
+            inputs.append(None)
+            continue
+        entry = _value(value, role, output)
+        entry["node"] = value.node.name
+        if value.node.kind == "undefined":
+            entry["node"] = None  # Nothing produces it.
+        inputs.append(entry)
+    outputs = []
+    for role, value in zip(output_roles(node), node.outputs, strict=True):
+        entry = _value(value, role, output)
+        entry["consumers"] = [user.name for user in users_of(value)]
+        entry["graph_output"] = is_graph_output(value)
+        outputs.append(entry)
     return {
         "kind": "node",
         "graph": node.graph.name,
@@ -133,10 +142,10 @@ def _node_row(node: Node, max_values: int | None, output: Output) -> dict[str, o
 
 def _value(value: Value, role: str | None, output: Output) -> dict[str, object]:
     name, dtype, shape, _ = value.declaration
+    quantization = None
     try:
-        scales = value.quantization()
-        quantization = scales and scales_json(scales)
+        if scales := value.quantization():
+            quantization = scales_json(scales)
     except ModelError as error:
         output.warn(f"the quantization is not shown: {error.cause}")
-        quantization = None
     return {"name": name, "role": role, "dtype": dtype, "shape": shape, "quantization": quantization}

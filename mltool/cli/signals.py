@@ -38,7 +38,7 @@ def run_until_terminated(run: Callable[[], int]) -> int:
 
 
 def end_by_broken_pipe() -> None:
-    """As any filter does, where there is such a signal. Until now it was ignored, since a socket sends it too."""
+    """As any filter does, where there is such a signal. It is ignored during the run, since a socket sends it too."""
     if sys.platform != "win32":
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.raise_signal(signal.SIGPIPE)

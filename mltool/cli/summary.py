@@ -57,10 +57,17 @@ def command(
     output = Output(show_all=show_all)
 
     def work(model: Model) -> bool:
-        breakdown = by_module(model, depth) if by else None
-        summary, contents = summarize(model, breakdown and breakdown.modules), Contents(model)
-        if as_json:
-            output.json([_row(summary) | (_contents(contents) if full else {})])
+        breakdown = None
+        modules = None
+        if by:
+            breakdown = by_module(model, depth)
+            modules = breakdown.modules
+        summary = summarize(model, modules)
+        contents = Contents(model)
+        if as_json and full:
+            output.json([_row(summary) | _contents(contents)])
+        elif as_json:
+            output.json([_row(summary)])
         elif full:
             output.show(contents_report(summary, contents))
         elif breakdown:
@@ -70,20 +77,24 @@ def command(
         else:
             output.show(summary_report(summary))
         output.errors(contents.errors)
-        faulty = [tensor for tensor in model.constants if tensor.storage.fault and not tensor.storage.encoded]
-        if faulty and not full:
-            first = faulty[0]
-            output.warn(
-                f"{model.path}: {counted(len(faulty), 'constant')} cannot be read; {first.name}: {first.storage.fault}"
-            )
-        if summary.quantized and summary.quantized.faults and not faulty and not full:
-            count = counted(len(summary.quantized.faults), "quantized layer is", "quantized layers are")
-            output.warn(f"{summary.quantized.faults[0]}; {count} counted as stored")
+        if not full:  # That reads every constant, so its errors have said it all.
+            _warn_of_faults(model, summary, output)
         return True
 
     sizes = arguments.shapes_to_infer_from(infer_shapes, shapes)
     arguments.for_each_model(arguments.expand_wildcards(paths), format, output, work, sizes)
     return output.status()
+
+
+def _warn_of_faults(model: Model, summary: Summary, output: Output) -> None:
+    faulty = [tensor for tensor in model.constants if tensor.storage.fault and not tensor.storage.encoded]
+    if faulty:
+        first = faulty[0]
+        count = counted(len(faulty), "constant")
+        output.warn(f"{model.path}: {count} cannot be read; {first.name}: {first.storage.fault}")
+    elif summary.quantized and summary.quantized.faults:
+        count = counted(len(summary.quantized.faults), "quantized layer is", "quantized layers are")
+        output.warn(f"{summary.quantized.faults[0]}; {count} counted as stored")
 
 
 def _how_to_get_shapes(model: Model, summary: Summary, are_fixed: bool) -> str:

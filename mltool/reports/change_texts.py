@@ -5,15 +5,16 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mltool.alignment.skeleton import Vertex
 from mltool.arrays.tensor import Tensor
 from mltool.changes.found import Found
 from mltool.changes.graphs import op_word
 from mltool.changes.metadata import are_equal, differing_indices, is_array
+from mltool.changes.results import Change
 from mltool.compare.results import Pair
-from mltool.reports.values import plain_text
+from mltool.reports.values import cut_short, differ_verb, plain_text
 from mltool.support.wording import counted, shape_text
 
 _LONGEST_VALUE = 60
@@ -33,40 +34,65 @@ class Told(NamedTuple):
 
 
 def told(found: Found) -> Told:
-    change, (before, after) = found.change, found.values
+    change = found.change
+    before, after = found.values
     subject = (change.expected or change.actual or ("",))[0]
-    op = op_word(found.expected[0]) if found.expected else "Const"
+    op = "Const"  # A constant is no vertex.
+    if found.expected:
+        op = op_word(found.expected[0])
     match change.kind:
         case "metadata":
             return Told("metadata", str(change.key), "", values_text(before, after))
         case "signature":
             role = change.label.split()[1]
-            if change.key == "name" and None in (before, after):
-                return Told(role, subject, "", "is new" if before is None else "is gone")
-            if change.key == "shape":
-                before, after = (None if each is None else shape_text(each) for each in (change.before, change.after))
-            return Told(role, subject, "", f"{change.key} {_names_text(before, after)}")
+            return Told(role, subject, "", _signature_text(change, before, after))
         case "wire":
-            place = f"input {change.key}" if isinstance(change.key, int) else str(change.key)
+            place = str(change.key)
+            if isinstance(change.key, int):
+                place = f"input {place}"
             return Told("rewired", subject, f"{op} {place}", _names_text(before, after))
         case "attribute" | "quantization":
             return Told("changed", subject, f"{op} {str(change.key).strip('<>')}", values_text(before, after))
         case "nodes":
-            verb = "replaced" if found.expected and found.actual else "removed" if found.expected else "added"
             ops = " -> ".join(_ops_text(side) for side in (found.expected, found.actual) if side)
-            return Told(verb, (found.expected or found.actual)[-1].name, ops)
+            return Told(_verb_for_nodes(found), (found.expected or found.actual)[-1].name, ops)
     assert change.pair
-    place = change.label.partition(": ")[2].rpartition(" ")[2]
-    return Told(
-        "constant",
-        change.pair.alias or subject,
-        f"{op} input {place}" if found.expected else "",
-        _pair_text(change.pair),
-    )
+    what = ""
+    if found.expected:
+        place = change.label.partition(": ")[2].rpartition(" ")[2]
+        what = f"{op} input {place}"
+    return Told("constant", change.pair.alias or subject, what, _pair_text(change.pair))
+
+
+def _verb_for_nodes(found: Found) -> str:
+    if not found.expected:
+        return "added"
+    if not found.actual:
+        return "removed"
+    return "replaced"
+
+
+def _signature_text(change: Change, before: object, after: object) -> str:
+    if change.key == "name" and before is None:
+        return "is new"
+    if change.key == "name" and after is None:
+        return "is gone"
+    if change.key == "shape":
+        before, after = _shape_or_none(change.before), _shape_or_none(change.after)
+    return f"{change.key} {_names_text(before, after)}"
+
+
+def _shape_or_none(shape: Any) -> str | None:
+    if shape is None:
+        return None
+    return shape_text(shape)
 
 
 def _names_text(before: object, after: object) -> str:
-    return " -> ".join("nothing" if each is None else str(each) for each in (before, after))
+    def name(side: object) -> str:
+        return "nothing" if side is None else str(side)
+
+    return f"{name(before)} -> {name(after)}"
 
 
 def _ops_text(vertices: Sequence[Vertex]) -> str:
@@ -75,27 +101,40 @@ def _ops_text(vertices: Sequence[Vertex]) -> str:
         return ", ".join(ops)
     counts = Counter(ops)
     most = [f"{count:,} {op}" for op, count in counts.most_common(_MOST_KINDS_OF_OP)]
-    return f"{len(ops):,} nodes ({', '.join(most + ['...'] * (len(counts) > len(most)))})"
+    if len(counts) > len(most):
+        most.append("...")
+    return f"{len(ops):,} nodes ({', '.join(most)})"
 
 
 def _pair_text(pair: Pair) -> str:
     if pair.status in ("missing", "extra"):
-        return ("is gone" if pair.status == "missing" else "is new") + (f" ({pair.reason})" if pair.reason else "")
+        text = "is gone" if pair.status == "missing" else "is new"
+        if pair.reason:
+            text += f" ({pair.reason})"
+        return text
     if pair.status == "converted":
         return pair.doubt or ", ".join(pair.transforms).replace("dequantized", "quantized")
     if pair.first and pair.elements == 1:
-        return " -> ".join(
-            f"{each:.8g}" if isinstance(each, float) else str(each) for each in (pair.first.expected, pair.first.actual)
-        )
+        return f"{_element_text(pair.first.expected)} -> {_element_text(pair.first.actual)}"
     if pair.reason:
         return pair.reason
-    error = f", rel L2 {pair.rel_l2:.2g}" if pair.rel_l2 else ""
-    return f"{pair.mismatches or 0:,} of {pair.elements:,} {'differs' if pair.mismatches == 1 else 'differ'}{error}"
+    mismatches = pair.mismatches or 0
+    text = f"{mismatches:,} of {pair.elements:,} {differ_verb(mismatches)}"
+    if pair.rel_l2:
+        text += f", rel L2 {pair.rel_l2:.2g}"
+    return text
+
+
+def _element_text(element: object) -> str:
+    if isinstance(element, float):
+        return f"{element:.8g}"
+    return str(element)
 
 
 def _short(value: object) -> str:
-    text = "absent" if value is None else plain_text(value)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+    if value is None:
+        return "absent"
+    return cut_short(plain_text(value), _LONGEST_VALUE)
 
 
 def values_text(before: object, after: object) -> str:
@@ -130,21 +169,35 @@ def _where_texts_differ(before: str, after: str) -> str:
 
     def excerpt(text: str) -> str:
         last = min(len(text) - end + _CONTEXT // 2, start + 2 * _CONTEXT)
-        return "..." * bool(first) + plain_text(text[first:last]) + "..." * (last < len(text))
+        shown = plain_text(text[first:last])
+        if first:
+            shown = "..." + shown
+        if last < len(text):
+            shown += "..."
+        return shown
 
-    line = before.count("\n", 0, start) + 1
-    place = f"line {line:,}" if "\n" in before else f"character {start + 1:,}"
+    if "\n" in before:
+        line = before.count("\n", 0, start) + 1
+        place = f"line {line:,}"
+    else:
+        place = f"character {start + 1:,}"
     return f"at {place}: {excerpt(before)} -> {excerpt(after)}"
 
 
 def _where_arrays_differ(before: Sequence[object], after: Sequence[object]) -> str:
     def at(side: Sequence[object], index: int) -> str:
-        return _short(side[index] if index < len(side) else None)
+        if index >= len(side):
+            return "absent"
+        return _short(side[index])
 
     assert not are_equal(before, after)
     indices = differing_indices(before, after)
     first = list(itertools.islice(indices, _MOST_ELEMENTS))
     count = len(first) + sum(1 for _ in indices)
-    shown = [f"[{index}] {at(before, index)} -> {at(after, index)}" for index in first] + ["..."] * (count > len(first))
-    lengths = counted(len(before), "element") + (f" -> {len(after):,}" if len(before) != len(after) else "")
-    return f"{lengths}, {count:,} {'differs' if count == 1 else 'differ'}: {', '.join(shown)}"
+    shown = [f"[{index}] {at(before, index)} -> {at(after, index)}" for index in first]
+    if count > len(first):
+        shown.append("...")
+    lengths = counted(len(before), "element")
+    if len(before) != len(after):
+        lengths += f" -> {len(after):,}"
+    return f"{lengths}, {count:,} {differ_verb(count)}: {', '.join(shown)}"

@@ -16,15 +16,18 @@ _WIDTH = 80
 _NUMBER_WIDTH = 9
 _BARS = "▁▂▃▄▅▆▇█"
 _UNCHANGED = "·"
-_TICK = 5
+_TICK = 5  # Layers from one number of the ruler to the next.
 _FEWEST_BARS = 20
 _MOST_LISTED = 4
 
 
 def layer_report(rollup: Rollup, *, for_screen: bool) -> Iterator[Block]:
     for stack in rollup.stacks:
-        yield from _drawn(stack) if for_screen else _piped(stack)
-    rows = (row_of(line, False, False)._replace(notes=()) for line in rollup.outside)
+        if for_screen:
+            yield from _drawn(stack)
+        else:
+            yield from _piped(stack)
+    rows = (row_of(line, plot=False, show_all=False)._replace(notes=()) for line in rollup.outside)
     yield Table(
         PAIR_COLUMNS, rows, len(rollup.outside), _MOST_LISTED, [Span("outside the layers", "strong")], ["outside"]
     )
@@ -36,10 +39,15 @@ def layer_report(rollup: Rollup, *, for_screen: bool) -> Iterator[Block]:
 
 
 def _ranges(layers: Sequence[int]) -> str:
-    runs = (
-        [layer for _, layer in run] for _, run in itertools.groupby(enumerate(layers), lambda each: each[1] - each[0])
-    )
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    """Such as `0-3, 7`. Within a run, each layer is as far from its position in the list as the others."""
+    texts = []
+    for _, run in itertools.groupby(enumerate(layers), lambda each: each[1] - each[0]):
+        first, *rest = (layer for _, layer in run)
+        if rest:
+            texts.append(f"{first}-{rest[-1]}")
+        else:
+            texts.append(str(first))
+    return ", ".join(texts)
 
 
 def _piped(stack: Stack) -> Iterator[Table]:
@@ -61,7 +69,8 @@ def _drawn(stack: Stack) -> Iterator[Block]:
     if stack.rebuilt:
         title += [", with other tensors: ", Span(_ranges(sorted(stack.rebuilt)), "bad")]
     yield Line(title)
-    layers, roles = sorted(stack.moved), stack.moved_roles
+    layers = sorted(stack.moved)
+    roles = stack.moved_roles
     room = _WIDTH - max(map(len, roles), default=0) - 4
     if len(layers) * _NUMBER_WIDTH <= room:
         yield _numbers(stack, layers, roles)
@@ -71,7 +80,9 @@ def _drawn(stack: Stack) -> Iterator[Block]:
 
 def _numbers(stack: Stack, layers: Sequence[int], roles: Sequence[str]) -> Table:
     def cell(line: Finding | None) -> Span:
-        return number_cell(line.pair.rel_l2, digits=2) if line else Span(_UNCHANGED, "faint")
+        if not line:
+            return Span(_UNCHANGED, "faint")
+        return number_cell(line.pair.rel_l2, digits=2)
 
     columns = [Column("  rel L2 in layer"), *(Column(str(layer), "number") for layer in layers)]
     return Table(
@@ -88,9 +99,12 @@ def _bars(stack: Stack, span: range, roles: Sequence[str], room: int) -> Iterato
 
     def bar(layer: int, role: str) -> str:
         line = stack.moved.get(layer, {}).get(role)
+        if line is None and layer in stack.roles[role]:
+            return _UNCHANGED
         if line is None:
-            return _UNCHANGED if layer in stack.roles[role] else " "
-        share = math.log(min(max(error_of(line), low), high) / low) / math.log(high / low)
+            return " "  # This layer has no such tensor.
+        error = min(max(error_of(line), low), high)
+        share = math.log(error / low) / math.log(high / low)
         return _BARS[round(share * (len(_BARS) - 1))]
 
     room -= room % _TICK  # So that the ruler's last number ends within it.

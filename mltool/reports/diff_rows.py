@@ -9,7 +9,8 @@ from mltool.arrays.tensor import familiar_name
 from mltool.compare.elements.comparison import error_map
 from mltool.compare.results import Pair
 from mltool.compare.verdicts import Line as Finding
-from mltool.reports.blocks import Cell, Column, Line, Row, Span, number_cell
+from mltool.reports.blocks import Cell, Column, Line, Row, Span, Style, number_cell
+from mltool.reports.values import differ_verb
 from mltool.support.wording import listed, shape_text
 from mltool.weights import names
 from mltool.weights.inventory import Weight
@@ -22,7 +23,8 @@ _LONGEST_FORMULA = 160
 def name_cell(line: Finding) -> Span:
     weight = line.expected or line.actual
     assert weight is not None
-    return Span(familiar_name(weight.constant), "" if line.pair.ok else "strong", weight.name)
+    style: Style = "" if line.pair.ok else "strong"
+    return Span(familiar_name(weight.constant), style, weight.name)
 
 
 def row_of(line: Finding, plot: bool, show_all: bool) -> Row:
@@ -36,19 +38,24 @@ def row_of(line: Finding, plot: bool, show_all: bool) -> Row:
         from mltool.reports.plots import heat_map_lines
 
         drawing = list(heat_map_lines(error_map(line.comparison), "error", 4))
-    notes = _notes(line, expected, actual) if show_all or not pair.ok else ()
-    return Row(cells, list(notes), drawing)
+    notes: list[Cell] = []
+    if show_all or not pair.ok:
+        notes += _notes(line, expected, actual)
+    return Row(cells, notes, drawing)
 
 
 def _leftover_row(line: Finding) -> Row:
     weight = line.expected or line.actual
     assert weight is not None
-    blank, reason = Span("", piped="-"), line.pair.reason
+    blank = Span("", piped="-")
+    reason = line.pair.reason
     kind = f"{weight.constant.dtype} {shape_text(weight.constant.shape)}"
     if line.is_harmless:
         return Row([blank, blank, kind, name_cell(line), Span(f"({reason})", "faint", reason)])
-    notes = [Span(reason, "warning")] if reason else []
-    return Row([blank, blank, kind, name_cell(line), ""], [*notes, *_user_of(weight)])
+    notes = _user_of(weight)
+    if reason:
+        notes.insert(0, Span(reason, "warning"))
+    return Row([blank, blank, kind, name_cell(line), ""], notes)
 
 
 def _stored_as(weight: Weight) -> str:
@@ -66,10 +73,12 @@ def _notes(line: Finding, expected: Weight, actual: Weight) -> Iterator[Cell]:
         if pair.reason:
             yield Span(pair.reason, "warning")
         if pair.mismatches:
-            verb = "differs" if pair.mismatches == 1 else "differ"
-            yield f"{pair.mismatches:,} of {pair.elements:,} {verb}{_first(pair, expected, actual)}"
-        if line.claim and (others := [each.own_names[0] for each in line.claim.form.weights if each is not expected]):
-            yield Span(f"together with {listed(others, 2)}", "faint")
+            count = f"{pair.mismatches:,} of {pair.elements:,} {differ_verb(pair.mismatches)}"
+            yield count + _first_mismatch(pair, expected, actual)
+        if line.claim:
+            others = [each.own_names[0] for each in line.claim.form.weights if each is not expected]
+            if others:
+                yield Span(f"together with {listed(others, 2)}", "faint")
     if "renamed" in pair.transforms and pair.status == "different":
         yield Span(f"paired by {pair.paired_by} with {actual.name}", "faint", f"paired by {pair.paired_by}")
     elif pair.formula:
@@ -91,13 +100,16 @@ def _user_of(weight: Weight) -> list[Cell]:
     return [Span(f"used by {label}", "faint") for label in labels[:1] if label]
 
 
-def _first(pair: Pair, expected: Weight, actual: Weight) -> str:
+def _first_mismatch(pair: Pair, expected: Weight, actual: Weight) -> str:
     if pair.first is None:
         return ""
-    sides = ((pair.first.expected, expected), (pair.first.actual, actual))
-    texts = [_value(value, side, "folded" in pair.transforms) for value, side in sides]
-    where = f", first at {list(pair.first.index)}" if pair.first.index else ""
-    return f"{where}: expected {texts[0]}, found {texts[1]}"
+    is_computed = "folded" in pair.transforms
+    expected_text = _value(pair.first.expected, expected, is_computed)
+    actual_text = _value(pair.first.actual, actual, is_computed)
+    where = ""
+    if pair.first.index:
+        where = f", first at {list(pair.first.index)}"
+    return f"{where}: expected {expected_text}, found {actual_text}"
 
 
 def _value(value: object, weight: Weight, is_computed: bool) -> str:
@@ -105,4 +117,6 @@ def _value(value: object, weight: Weight, is_computed: bool) -> str:
     if isinstance(value, float) and (is_computed or dtype.kind != "float" or dtype.bits <= 8):
         return f"{value:.8g}"  # It may be no number of the tensor's dtype.
     text = value_text(value, dtype)
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
+    if len(text) > _LONGEST_VALUE:
+        return text[: _LONGEST_VALUE - len("...")] + "..."
+    return text

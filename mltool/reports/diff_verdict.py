@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from mltool.compare.coverage import counts_as_parameters, covered_elements
 from mltool.compare.diff import Outcome
@@ -16,7 +16,8 @@ from mltool.support.wording import counted, shell_word, short_count
 from mltool.weights.inventory import Weight
 
 _MOST_EXCLUSIONS = 4
-_LAST_BITS = 1e-6
+_LONGEST_NAME = 1000  # Characters in which modules are looked for. Their prefixes take quadratic room.
+_LAST_BITS = 1e-6  # A relative L2 error below this is about that of rounding to float32.
 _LEAST_ADVISED = 1e-300  # The power of ten below a smaller error may be 0.
 _LARGEST_ADVISED = 0.3  # Of relative L2 errors. Past it, a tensor is another one.
 
@@ -27,11 +28,8 @@ def advice(outcome: Outcome) -> Iterator[Line]:
         yield aside(Span("Converted weights count as differences unless --allow-converted is given.", "faint"))
         return
     if bound := _bound_that_would_do(outcome):
-        yield aside(
-            Span(
-                f"If these errors are meant, as after training or a lossy tool, --rel-l2 {bound} accepts them.", "faint"
-            )
-        )
+        hint = f"If these errors are meant, as after training or a lossy tool, --rel-l2 {bound} accepts them."
+        yield aside(Span(hint, "faint"))
     lone = {line.pair.status for line in failing if not line.claim and not line.is_harmless}
     if _looks_reversed(outcome, failing):
         yield aside(Span("EXPECTED is the source, and ACTUAL its conversion. Should the two be exchanged?", "faint"))
@@ -51,13 +49,17 @@ def _looks_reversed(outcome: Outcome, failing: Sequence[Finding]) -> bool:
 def _bound_that_would_do(outcome: Outcome) -> str | None:
     """Only for the last bits, or for errors that are spread over most tensors. Anything more local is a fault."""
     pairs = [line.pair for line in outcome.lines if line.pair.status == "different"]
-    paired = [line for line in outcome.lines if pairs and line.claim and line.expected and line.expected.is_parameter]
-    worst = max((pair.rel_l2 or math.inf for pair in pairs), default=0)
+    if not pairs:
+        return None
+    paired = [line for line in outcome.lines if line.claim and line.expected and line.expected.is_parameter]
+    worst = max(pair.rel_l2 or math.inf for pair in pairs)
     is_spread = all(map(_is_spread, pairs))
     is_everywhere = 2 * sum(pair.elements for pair in pairs) >= sum(line.pair.elements for line in paired)
     is_noise = worst < _LAST_BITS or (is_spread and is_everywhere and worst < _LARGEST_ADVISED)
-    if not pairs or not is_noise or len(pairs) > sum(line.pair.status == "different" for line in paired):
+    only_parameters_differ = len(pairs) <= sum(line.pair.status == "different" for line in paired)
+    if not is_noise or not only_parameters_differ:
         return None
+    # The next number of one significant digit above the worst error.
     worst = max(worst, _LEAST_ADVISED)
     unit = 10.0 ** math.floor(math.log10(worst))
     return f"{(math.floor(worst / unit) + 1) * unit:.1g}"
@@ -91,25 +93,35 @@ def _gone_modules(outcome: Outcome, failing: Sequence[Finding]) -> list[str]:
 
 
 def _prefixes(name: str) -> list[str]:
-    return [name[: found.end()] for found in re.finditer(r"[./]", name[:1000])]
+    return [name[: found.end()] for found in re.finditer(r"[./]", name[:_LONGEST_NAME])]
 
 
 def _pattern_for(weight: Weight, in_use: set[str]) -> str:
     name = weight.own_names[0]
-    prefix = next((each for each in _prefixes(name) if each not in in_use), None)
-    return f"{glob.escape(prefix)}*" if prefix else name
+    for prefix in _prefixes(name):
+        if prefix not in in_use:
+            return f"{glob.escape(prefix)}*"
+    return name
+
+
+def _comparison_of(line: Finding) -> Hashable:
+    """The lines of one claim count once."""
+    return line.claim or (line.expected, line.actual)
 
 
 def verdict(outcome: Outcome) -> Line:
-    cells: list[Cell] = [Span("Pass", "good") if outcome.ok else Span("Fail", "bad")]
     clauses = [_share(outcome)]
-    failing = {line.claim or line[1:3] for line in outcome.lines if not line.pair.ok and not line.fails_by_doubt}
+    failing = {_comparison_of(line) for line in outcome.lines if not line.pair.ok and not line.fails_by_doubt}
     if failing and clauses[0].startswith(("all ", "the one ")):
         clauses.append(f"but {counted(len(failing), 'other constant does', 'other constants do')} not pass")
-    if doubted := {line.claim or line[1:3] for line in outcome.lines if line.pair.doubt}:
-        strict = " (--strict allows none)" if outcome.options.strict else ""
-        clauses.append(counted(len(doubted), "doubt") + strict)
-    cells.append(f": {', '.join(clauses)}.")
+    doubted = {_comparison_of(line) for line in outcome.lines if line.pair.doubt}
+    if doubted:
+        doubts = counted(len(doubted), "doubt")
+        if outcome.options.strict:
+            doubts += " (--strict allows none)"
+        clauses.append(doubts)
+    answer = Span("Pass", "good") if outcome.ok else Span("Fail", "bad")
+    cells: list[Cell] = [answer, f": {', '.join(clauses)}."]
     if rest := _beyond_the_constants(outcome):
         cells.append(Span(f" {rest}", "faint"))
     return aside(*cells)
@@ -119,21 +131,29 @@ def _beyond_the_constants(outcome: Outcome) -> str:
     expected, actual = outcome.plan.expected, outcome.plan.actual
     has_a_graph = expected.has_a_graph or actual.has_a_graph
     if expected.model.format != actual.model.format:
-        if "gguf" in (expected.model.format, actual.model.format) and not has_a_graph:
+        if has_a_graph:
+            return "Ops and wiring were not compared."
+        if "gguf" in (expected.model.format, actual.model.format):
             return "For the settings, see mltool diff."
-        return "Ops and wiring were not compared." * has_a_graph
+        return ""
+    if has_a_graph and outcome.diff.op_changes:
+        return "The op counts differ; see mltool diff."
     if has_a_graph:
-        return f"{'The op counts differ;' if outcome.diff.op_changes else 'For the graphs,'} see mltool diff."
+        return "For the graphs, see mltool diff."
     if not expected.model.metadata and not actual.model.metadata:
         return ""
     from mltool.changes.metadata import metadata_changes
 
     changes, _ = metadata_changes(expected.model, actual.model, of_folders=False)
-    return "The metadata differs; see mltool diff." if changes else ""
+    if changes:
+        return "The metadata differs; see mltool diff."
+    return ""
 
 
 def _share(outcome: Outcome) -> str:
-    plan, copied = outcome.plan, outcome.copied
+    """How much of EXPECTED was verified: in parameters, or in constants if it has no parameters."""
+    plan = outcome.plan
+    copied = outcome.copied
     if copied.pairs and copied.parameters:
         return _all_verified(copied.parameters)
     if copied.pairs:
@@ -150,12 +170,16 @@ def _share(outcome: Outcome) -> str:
         return _all_verified(total)
     listed = {line.expected for line in outcome.lines}
     left_out = sum(each.elements for each in counted_weights if each not in listed and each not in plan.errors)
-    rest = f", {_percent(left_out, total, math.ceil)} left out" if left_out else ""
-    return f"{_percent(verified, total, math.floor)} of {short_count(total)} parameters verified{rest}"
+    text = f"{_percent(verified, total, math.floor)} of {short_count(total)} parameters verified"
+    if left_out:
+        text += f", {_percent(left_out, total, math.ceil)} left out"
+    return text
 
 
 def _all_verified(parameters: int) -> str:
-    return f"all {short_count(parameters)} parameters verified" if parameters > 1 else "the one parameter verified"
+    if parameters > 1:
+        return f"all {short_count(parameters)} parameters verified"
+    return "the one parameter verified"
 
 
 def _holds_parameters(weight: Weight) -> bool:

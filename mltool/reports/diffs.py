@@ -33,6 +33,7 @@ _MOST_OP_CHANGES = 6
 _MOST_PLOTS = 3
 _MOST_BELOW_A_GRID = 3
 _FEWEST_FOR_A_GRID = 12
+_MOST_GRIDS = 4
 _MOST_PASSING = 3
 _MOST_DOUBTS = 3
 _FEWEST_RENAMES = 3
@@ -47,14 +48,27 @@ def diff_report(
     renamings = _renamings(lines)
     for (before, after), members in renamings.items():
         yield aside(f"{len(members):,} renamed: ", Span(f"{before}* -> {after}*", "accent"))
-    listed = lines if show_all else _worth_listing(lines, renamings, for_screen)
+    listed = lines
+    if not show_all:
+        listed = _worth_listing(lines, renamings, for_screen)
     if by_type := _by_type(lines):
         yield by_type
         listed = [line for line in listed if show_all or plot or not line.pair.ok]
     is_a_flood = for_screen and not (show_all or plot) and _are_many_layers_different(lines)
-    if by_layer or is_a_flood:
+    has_a_grid = by_layer or is_a_flood
+    if has_a_grid:
         yield from layer_report(rolled_up(lines), for_screen=for_screen)
         listed = [line for line in listed if not _is_told_by_the_grid(line)]
+    yield from _tables_by_status(lines, listed, show_all=show_all, plot=plot, below_a_grid=has_a_grid)
+    yield from _doubts(lines)
+    if show_all or (not outcome.ok and outcome.plan.expected.model.format == outcome.plan.actual.model.format):
+        yield _op_counts(outcome)
+    yield from advice(outcome)
+
+
+def _tables_by_status(
+    lines: Sequence[Finding], listed: Sequence[Finding], *, show_all: bool, plot: bool, below_a_grid: bool
+) -> Iterator[Table]:
     plottable = [line for line in listed if plot and line.comparison and line.pair.max_abs]
     if not show_all:
         plottable = [line for line in plottable if line.pair.ok == plottable[0].pair.ok][:_MOST_PLOTS]
@@ -63,20 +77,23 @@ def diff_report(
     for status in dict.fromkeys(line.pair.status for line in listed):
         members = [line for line in listed if line.pair.status == status]
         rows = (row_of(line, id(line) in plotted, show_all) for line in members)
-        columns = PAIR_COLUMNS if members[0].claim else [column._replace(title="") for column in PAIR_COLUMNS]
+        columns: Sequence[Column] = PAIR_COLUMNS
+        if not members[0].claim:  # Constants without a partner have no errors to put titles over.
+            columns = [column._replace(title="") for column in PAIR_COLUMNS]
         title = [Span(status, _STYLES[status])]
         if members[0].pair.ok and len(members) < totals[status]:
             title.append(Span(f", the largest errors of {totals[status]:,} (--all)", "faint"))
-        cap = min(_CAPS[status], _MOST_BELOW_A_GRID) if by_layer or is_a_flood else _CAPS[status]
+        cap = _CAPS[status]
+        if below_a_grid:
+            cap = min(cap, _MOST_BELOW_A_GRID)
         yield Table(columns, rows, len(members), cap, title, [status])
-    yield from _doubts(lines)
+
+
+def _op_counts(outcome: Outcome) -> Table:
     changes = outcome.diff.op_changes
-    if show_all or (not outcome.ok and outcome.plan.expected.model.format == outcome.plan.actual.model.format):
-        counts = (Row([op, str(old), Span("->", "faint"), str(new)]) for op, (old, new) in changes.items())
-        yield Table(
-            _OP_COLUMNS, counts, len(changes), _MOST_OP_CHANGES, [Span("op counts", "strong")], ["ops"], (0, 1, 3)
-        )
-    yield from advice(outcome)
+    rows = (Row([op, str(old), Span("->", "faint"), str(new)]) for op, (old, new) in changes.items())
+    title = [Span("op counts", "strong")]
+    return Table(_OP_COLUMNS, rows, len(changes), _MOST_OP_CHANGES, title, tags=["ops"], piped_order=(0, 1, 3))
 
 
 def _are_many_layers_different(lines: Sequence[Finding]) -> bool:
@@ -85,9 +102,8 @@ def _are_many_layers_different(lines: Sequence[Finding]) -> bool:
         return False
     rollup = rolled_up(lines)
     stacks = [stack for stack in rollup.stacks if stack.moved]
-    return (
-        4 * len(rollup.outside) < len(different) and len(stacks) <= 4 and all(len(each.layers) > 1 for each in stacks)
-    )
+    are_mostly_in_layers = 4 * len(rollup.outside) < len(different)
+    return are_mostly_in_layers and len(stacks) <= _MOST_GRIDS and all(len(each.layers) > 1 for each in stacks)
 
 
 def _is_told_by_the_grid(line: Finding) -> bool:
@@ -110,7 +126,8 @@ def _by_type(lines: Sequence[Finding]) -> Table | None:
     for dtype, members in sorted(by_dtype.items(), key=lambda item: (item[0].bits, item[0])):
         least, worst = min(members, key=error_of), max(members, key=error_of)
         errors = (number_cell(line.pair.rel_l2, digits=2) for line in (least, worst))
-        rows.append(Row([dtype, count_cell(len(members)), *errors, name_cell(worst) if worst.pair.rel_l2 else ""]))
+        name = name_cell(worst) if worst.pair.rel_l2 else ""
+        rows.append(Row([dtype, count_cell(len(members)), *errors, name]))
     return Table(_TYPE_COLUMNS, rows, tags=["type"])
 
 
@@ -138,11 +155,12 @@ def _worth_listing(
     if any(line.pair.status == "converted" for line in failing):
         failing = [line for line in failing if not line.is_harmless]  # One flag would settle those too.
     inexact = [line for line in _leaders(lines) if line.pair.ok and line.pair.rel_l2]
-    if any(line.pair.status == "close" for line in inexact):
-        passing = [line for line in inexact if line.pair.status == "close"]
-    else:
-        passing = [] if failing else sorted(inexact, key=lambda line: -(line.pair.rel_l2 or 0))[:_MOST_PASSING]
-    return [*(_leaders(failing) if for_screen else failing), *passing]
+    passing = [line for line in inexact if line.pair.status == "close"]
+    if not passing and not failing:
+        passing = sorted(inexact, key=lambda line: -(line.pair.rel_l2 or 0))[:_MOST_PASSING]
+    if for_screen:
+        failing = _leaders(failing)
+    return failing + passing
 
 
 def _renamings(lines: Sequence[Finding]) -> dict[tuple[str, str], list[Finding]]:
@@ -182,36 +200,59 @@ def _doubts(lines: Sequence[Finding]) -> Iterator[Table]:
 
 def _totals(pairs: Sequence[Pair]) -> Iterator[Line]:
     groups = {status: [pair for pair in pairs if pair.status == status] for status in _STYLES}
-    paired = [(status, groups[status]) for status in _PAIRED if groups[status]]
     if pairs:
-        cells: list[Cell] = [Span(counted(sum(len(members) for _, members in paired), "pair"), "strong")]
-        for index, (status, members) in enumerate(paired):
-            cells += [", " if index else ": ", Span(f"{len(members):,} {status}", _STYLES[status])]
-            cells += [f" ({_conversions(members)})"] if status == "converted" else []
-        yield aside(*cells)
-    leftovers: list[Cell] = []
+        yield aside(*_paired_totals(groups))
+    if unpaired := _unpaired_totals(groups):
+        yield aside(*unpaired)
+
+
+def _paired_totals(groups: dict[Status, list[Pair]]) -> Iterator[Cell]:
+    yield Span(counted(sum(len(groups[status]) for status in _PAIRED), "pair"), "strong")
+    separator = ": "
+    for status in _PAIRED:
+        members = groups[status]
+        if not members:
+            continue
+        yield separator
+        yield Span(f"{len(members):,} {status}", _STYLES[status])
+        if status == "converted":
+            yield f" ({_conversions(members)})"
+        separator = ", "
+
+
+def _unpaired_totals(groups: dict[Status, list[Pair]]) -> list[Cell]:
+    cells: list[Cell] = []
     for status in _UNPAIRED:
-        if members := groups[status]:
-            allowed = sum(pair.ok for pair in members)
-            note = " (allowed)" if allowed == len(members) else f" ({allowed:,} allowed)" if allowed else ""
-            style = "faint" if allowed == len(members) else _STYLES[status]
-            leftovers += [", " if leftovers else "", Span(f"{len(members):,} {status}{note}", style)]
-    if leftovers:
-        yield aside(*leftovers)
+        members = groups[status]
+        if not members:
+            continue
+        if cells:
+            cells.append(", ")
+        total = f"{len(members):,} {status}"
+        allowed = sum(pair.ok for pair in members)
+        if allowed == len(members):
+            cells.append(Span(f"{total} (allowed)", "faint"))
+        elif allowed:
+            cells.append(Span(f"{total} ({allowed:,} allowed)", _STYLES[status]))
+        else:
+            cells.append(Span(total, _STYLES[status]))
+    return cells
 
 
 def _conversions(pairs: Sequence[Pair]) -> str:
     kinds = Counter(_conversion(pair) for pair in pairs)
     if len(kinds) > 1:
         return ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
-    reasons = {pair.reason for pair in pairs}
-    bound = reasons.pop() if len(reasons) == 1 else None
-    return next(iter(kinds)) + (f", all {bound}" if bound and bound.startswith("within") else "")
+    [kind] = kinds
+    reason, *other_reasons = {pair.reason for pair in pairs}
+    if reason and reason.startswith("within") and not other_reasons:
+        return f"{kind}, all {reason}"
+    return kind
 
 
 def _conversion(pair: Pair) -> str:
     """The step that matters most: one that rounds hides those that only move, and any hides a new name."""
     for transform in ("folded", "dequantized", "cast", "rearranged", "transposed", "reshaped"):
         if transform in pair.transforms:
-            return "quantized" if transform == "dequantized" else transform
+            return transform.replace("dequantized", "quantized")
     return "renamed"

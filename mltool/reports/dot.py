@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from mltool.model.graph import Graph, Node
 from mltool.model.metadata import MetadataValue
-from mltool.reports.values import few_values, plain_text, settings_text, telling_attributes, type_text
+from mltool.reports.values import cut_short, few_values, plain_text, settings_text, telling_attributes, type_text
 from mltool.summaries.lookup import Selection
 from mltool.support.wording import printable
 
@@ -30,7 +30,7 @@ def dot_lines(selection: Selection, metadata: Mapping[str, MetadataValue]) -> It
     yield '  node [shape=box fontname="sans-serif" fontsize=10];'
     yield '  edge [fontname="sans-serif" fontsize=8];'
     if selection.keys:
-        entries = (f"{key} = {_cut(plain_text(metadata[key]))}" for key in selection.keys)
+        entries = (f"{key} = {cut_short(plain_text(metadata[key]), _LONGEST_VALUE)}" for key in selection.keys)
         left_aligned = "\\l"
         yield f"  metadata [shape=note label={label_of(entries, left_aligned)}];"
     by_graph: dict[Graph, list[Node]] = {}
@@ -51,7 +51,7 @@ def _look(node: Node, is_named: bool) -> str:
     if constant := node.constant:
         lines = [node.name, few_values(constant) or ""]
     else:
-        lines = [node.op, node.name, _cut(settings_text(telling_attributes(node)))]
+        lines = [node.op, node.name, cut_short(settings_text(telling_attributes(node)), _LONGEST_VALUE)]
     look = f"label={label_of(lines)} {_STYLES[node.kind]}"
     if is_named:
         look += " penwidth=2.5"
@@ -63,10 +63,13 @@ def _look(node: Node, is_named: bool) -> str:
 def _edges(node: Node, ids: Mapping[Node, str]) -> Iterator[str]:
     for position, (role, value) in enumerate(zip(node.roles, node.inputs, strict=True)):
         if value and value.node in ids:
-            # Graphviz may draw the inputs in any order, so each says which it is.
-            words = [role or str(position)] if len(node.inputs) > 1 else []
-            words += [f"from output {value.slot}"] if value.slot and value.slot != "output:0" else []
-            yield f"{ids[value.node]} -> {ids[node]} [label={label_of([' ' + ' '.join([*words, type_text(value)])])}]"
+            label = " "
+            if len(node.inputs) > 1:
+                label += f"{role or position} "  # Graphviz may draw the inputs in any order.
+            if value.slot and value.slot != "output:0":
+                label += f"from output {value.slot} "
+            label += type_text(value)
+            yield f"{ids[value.node]} -> {ids[node]} [label={label_of([label])}]"
     for producer in node.control_inputs:
         if producer in ids:
             yield f"{ids[producer]} -> {ids[node]} [style=dashed]"
@@ -74,10 +77,6 @@ def _edges(node: Node, ids: Mapping[Node, str]) -> Iterator[str]:
         ends = (value.node for graph in graphs for value in graph.outputs)
         for end in dict.fromkeys(filter(ids.__contains__, ends)):
             yield f"{ids[end]} -> {ids[node]} [style=dotted label={label_of([attribute])}]"
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
 def label_of(lines: Iterable[str], line_end: str = "\\n") -> str:

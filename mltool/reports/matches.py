@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     from mltool.patterns.near_misses import Diagnosis
     from mltool.patterns.trees import Branch
 
-_MOST_MATCHES = 30
+_MOST_LINES = 30  # A match takes one, and one more for each capture.
+_FEWEST_MATCHES = 5
 _MOST_MISSES = 3
 _ROOM_BESIDE_CARET = 78
 _COLUMNS = (Column("", "name"), Column(""), Column(""))
@@ -26,23 +28,29 @@ _MAIN = Span("", piped="main")
 
 def match_table(matches: Sequence[Match], path: str | None = None) -> Table:
     """`path` is given where there are several."""
-    rows = (
-        Row(
-            (
-                node.name,
-                Span(node.op, "accent"),
-                _MAIN if node.graph.name == "main" else Span(node.graph.name, "faint"),
-            ),
-            [
-                Span(f"{name} = {bound.name} ({bound.op or 'undefined'})", "faint")
-                for name, bound in match.captures.items()
-            ],
-        )
-        for match in matches
-        for node in [match.node]
-    )
-    cap = max(5, _MOST_MATCHES // (1 + len(matches[0].captures))) if matches else None
-    return Table(_COLUMNS, rows, len(matches), cap, [Span(path, "strong")] if path else (), [path] if path else ())
+    cap = None
+    if matches:
+        cap = max(_FEWEST_MATCHES, _MOST_LINES // (1 + len(matches[0].captures)))
+    return _under_path(Table(_COLUMNS, _match_rows(matches), len(matches), cap), path)
+
+
+def _match_rows(matches: Sequence[Match]) -> Iterator[Row]:
+    for match in matches:
+        node = match.node
+        graph = _MAIN
+        if node.graph.name != "main":
+            graph = Span(node.graph.name, "faint")
+        captures = [
+            Span(f"{name} = {bound.name} ({bound.op or 'undefined'})", "faint")
+            for name, bound in match.captures.items()
+        ]
+        yield Row((node.name, Span(node.op, "accent"), graph), captures)
+
+
+def _under_path(table: Table, path: str | None) -> Table:
+    if not path:
+        return table
+    return dataclasses.replace(table, title=[Span(path, "strong")], tags=[path])
 
 
 def by_op(matches: Sequence[Match]) -> dict[str, list[str]]:
@@ -57,7 +65,7 @@ def op_table(matches: Sequence[Match], path: str | None = None) -> Table:
     groups = by_op(matches).items()
     rows = [Row([Span(op, "accent"), count_cell(len(names)), Span(names[0], "faint")]) for op, names in groups]
     columns = (Column("op"), Column("count", "number"), Column("first", "name"))
-    return Table(columns, rows, title=[Span(path, "strong")] if path else (), tags=[path] if path else ())
+    return _under_path(Table(columns, rows), path)
 
 
 def match_tree(root: Branch) -> Tree:
@@ -82,10 +90,15 @@ def _label(branch: Branch) -> list[Cell]:
     return [*label, *(Span(f" {note}", "faint") for note in notes if note)]
 
 
+def _path_prefix(path: str | None) -> str:
+    return f"{path}: " if path else ""
+
+
 def explanation_line(node: Node, mismatch: Mismatch, path: str | None = None) -> Line:
-    where = f"{path}: " if path else ""
-    graph = "" if node.graph.name == "main" else f" in {node.graph.name}"
-    return Line([where, Span(node.name, "strong"), f"{graph} does not match: {mismatch.explanation()}"])
+    failure = f" does not match: {mismatch.explanation()}"
+    if node.graph.name != "main":
+        failure = f" in {node.graph.name}{failure}"
+    return Line([_path_prefix(path), Span(node.name, "strong"), failure])
 
 
 def caret_lines(query: Query, mismatch: Mismatch, root: Node) -> Iterator[Line]:
@@ -94,9 +107,10 @@ def caret_lines(query: Query, mismatch: Mismatch, root: Node) -> Iterator[Line]:
     if query.source and mismatch.part.span:
         text, carets = query.source.excerpt(mismatch.part.span)
         yield aside(text, indent=2, wraps=False)
-        beside = len(carets) + len(cause) < _ROOM_BESIDE_CARET - 2
-        yield aside(Span(carets, "bad"), *([" ", cause] if beside else []), indent=2, wraps=False)
-        if not beside:
+        if len(carets) + len(cause) < _ROOM_BESIDE_CARET - 2:
+            yield aside(Span(carets, "bad"), " ", cause, indent=2, wraps=False)
+        else:
+            yield aside(Span(carets, "bad"), indent=2, wraps=False)
             yield aside(cause, indent=2)
     else:
         yield aside(mismatch.explanation(), indent=2)
@@ -105,27 +119,29 @@ def caret_lines(query: Query, mismatch: Mismatch, root: Node) -> Iterator[Line]:
 
 
 def no_match(query: Query, diagnosis: Diagnosis, path: str | None = None, *, show_all: bool = False) -> Iterator[Block]:
-    yield aside(f"{path}: " if path else "", Span(f"No match among {counted(diagnosis.searched, 'node')}.", "strong"))
-    shown = diagnosis.misses if show_all else diagnosis.misses[:_MOST_MISSES]
+    yield aside(_path_prefix(path), Span(f"No match among {counted(diagnosis.searched, 'node')}.", "strong"))
+    shown = diagnosis.misses
+    if not show_all:
+        shown = shown[:_MOST_MISSES]
     for index, miss in enumerate(shown):
-        count, first = len(miss.roots), miss.roots[0]
+        first = miss.roots[0]
         opening = "As close: " if index else "Closest: "
-        yield aside(
-            opening, f"{count:,} nodes fail the same way, such as " if count > 1 else "", Span(first.name, "accent")
-        )
+        if len(miss.roots) > 1:
+            opening += f"{len(miss.roots):,} nodes fail the same way, such as "
+        yield aside(opening, Span(first.name, "accent"))
         yield from caret_lines(query, miss.mismatch, first)
-    if hidden := len(diagnosis.misses) - len(shown):
+    hidden = len(diagnosis.misses) - len(shown)
+    if hidden:
         yield aside(Span(f"... {counted(hidden, 'more cause')} (--all)", "faint"))
     if diagnosis.reordered:
-        text, count = diagnosis.reordered.text, len(diagnosis.reordered.nodes)
-        subject = (
-            "It matches"
-            if count == 1
-            else f"All {count:,} match"
-            if count == len(shown[0].roots)
-            else f"{count:,} match"
-        )
-        first_line, *others = text.split("\n")
+        count = len(diagnosis.reordered.nodes)
+        if count == 1:
+            subject = "It matches"
+        elif count == len(shown[0].roots):
+            subject = f"All {count:,} match"
+        else:
+            subject = f"{count:,} match"
+        first_line, *others = diagnosis.reordered.text.split("\n")
         yield aside(f"{subject} with the inputs in any order: ", Span(first_line, "good"))
         yield from (aside(Span(line, "good"), indent=2, wraps=False) for line in others)
     for hint in diagnosis.hints:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mltool.model.metadata import MetadataValue
 from mltool.reports.blocks import Block, Column, Line, Row, Span, Table
-from mltool.reports.values import plain_text
+from mltool.reports.values import FEW_VALUES, plain_text
 from mltool.support.wording import counted
 
 _COLUMNS = (Column("", "name"), Column("", "values"))
@@ -26,7 +26,7 @@ def metadata_table(
 
 def _value_cell(value: MetadataValue, max_values: int | None) -> Span:
     text = plain_text(value, max_values)
-    if isinstance(value, Sequence) and is_array(value) and len(value) > 8:
+    if isinstance(value, Sequence) and is_array(value) and len(value) > FEW_VALUES:
         return Span(f"{len(value):,} x {text}", "accent", text)
     return Span(text, "accent")
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mltool.arrays import dtypes
 from mltool.errors import ModelError
 from mltool.model.graph import Constant, Graph, Node, Value
-from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table
+from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, more_cell
 from mltool.reports.values import few_values, scales_text, settings_text, telling_attributes, type_text
 from mltool.summaries.lookup import Selection
 from mltool.support.wording import counted, listed, shape_text
@@ -20,7 +20,7 @@ _MOST_EDGES = 12
 _MOST_CONSUMERS = 3
 _WIDEST_TYPE = 28  # A longer one does not push the other lines aside.
 _LONGEST_SETTING = 40  # Bytes of a string.
-_PREVIOUS = "↑"
+_PREVIOUS = "↑"  # As an operand: the node on the line above.
 
 
 def users_of(value: Value) -> list[Node]:
@@ -32,9 +32,18 @@ def is_graph_output(value: Value) -> bool:
 
 
 def output_roles(node: Node) -> list[str | None]:
-    known = node.graph.roles_of(node).outputs if node.stored else ()
-    numbers = (value.slot if isinstance(value.slot, int) else index for index, value in enumerate(node.outputs))
-    return [known[number] if number < len(known) else None for number in numbers]
+    """For each output, its name in the op's definition, if that is known."""
+    known: Sequence[str | None] = ()
+    if node.stored:
+        known = node.graph.roles_of(node).outputs
+    roles: list[str | None] = []
+    for position, value in enumerate(node.outputs):
+        number = value.slot if isinstance(value.slot, int) else position
+        if number < len(known):
+            roles.append(known[number])
+        else:
+            roles.append(None)
+    return roles
 
 
 class _Edge(NamedTuple):
@@ -61,8 +70,9 @@ def _edge(role: str, value: Value | None, target: str) -> _Edge:
     if value is None:
         return _Edge(role, "", "omitted")
     try:
-        scales = value.quantization()
-        return _Edge(role, type_text(value), target, scales_text(scales) if scales else "")
+        if scales := value.quantization():
+            return _Edge(role, type_text(value), target, scales_text(scales))
+        return _Edge(role, type_text(value), target)
     except ModelError as error:
         return _Edge(role, type_text(value), target, f"its scales cannot be read: {error.cause}")
 
@@ -78,9 +88,12 @@ def _source(reader: Node, value: Value | None) -> str:
     if constant is None:
         return f"{value.label} ({value.node.op or 'nothing produces it'})"
     values = _input_values(reader, constant)
-    # A variable may be stored under a key that says little, such as `layers/dense/vars/0`.
-    label = constant.own_names[0] if constant.aliases and value.node.graph.holds_variables else value.label
-    return f"{label} = {values}" if values else label
+    label = value.label
+    if constant.aliases and value.node.graph.holds_variables:
+        label = constant.own_names[0]  # It may be stored under a key that says little, such as `layers/dense/vars/0`.
+    if values:
+        return f"{label} = {values}"
+    return label
 
 
 def _input_values(reader: Node, constant: Constant) -> str | None:
@@ -92,16 +105,21 @@ def _input_values(reader: Node, constant: Constant) -> str | None:
 
 def _telling_values(constant: Constant) -> str | None:
     """Those of a shape, an axis or a single number. Of a weight, the name says more."""
-    return None if constant.dtype.is_inexact and constant.elements > 1 else few_values(constant)
+    if constant.dtype.is_inexact and constant.elements > 1:
+        return None
+    return few_values(constant)
 
 
 def _destination(value: Value, *, whole: bool) -> str:
     users = [_named(user) for user in users_of(value)]
     if is_graph_output(value):
         users.insert(0, f"the graph's output {value.name}")
-    if not users:
-        return "" if value.node.graph.holds_variables and not value.node.stored else "-> nothing"
-    return f"-> {listed(users, len(users) if whole else _MOST_CONSUMERS)}"
+    if users:
+        most = len(users) if whole else _MOST_CONSUMERS
+        return f"-> {listed(users, most)}"
+    if value.node.graph.holds_variables and not value.node.stored:
+        return ""  # A file of weights does not say what reads them.
+    return "-> nothing"
 
 
 def _facts(node: Node, *, whole: bool) -> Iterator[Span]:
@@ -137,7 +155,9 @@ def node_table(nodes: Sequence[Node]) -> Table:
 
 def nodes_on_screen(selection: Selection, *, show_all: bool) -> Iterator[Block]:
     """A few named nodes are shown in detail. Neighbours, and many nodes, get a line each."""
-    in_detail = selection.named if show_all or len(selection.named) <= _MOST_IN_DETAIL else frozenset()
+    in_detail: frozenset[Node] = frozenset()
+    if show_all or len(selection.named) <= _MOST_IN_DETAIL:
+        in_detail = selection.named
     chosen = set(selection.nodes)
     # A constant is seen among the inputs of the node that reads it.
     nodes = [
@@ -145,17 +165,22 @@ def nodes_on_screen(selection: Selection, *, show_all: bool) -> Iterator[Block]:
         for node in selection.nodes
         if node.kind != "constant" or node in selection.named or chosen.isdisjoint(node.consumers)
     ]
-    shown = nodes if show_all else _first_lines(nodes, in_detail)
+    shown = nodes
+    if not show_all:
+        shown = _first_lines(nodes, in_detail)
     for graph, group in itertools.groupby(shown, lambda node: node.graph):
         indent = 0 if selection.named else 2
         if graph.name != "main" or not selection.named:
             yield Line([Span(f"graph {graph.name}", "strong")])
         previous = None
         for node in group:
-            yield from _details(node, whole=show_all) if node in in_detail else [_line(node, previous, indent)]
+            if node in in_detail:
+                yield from _details(node, whole=show_all)
+            else:
+                yield _line(node, previous, indent)
             previous = node
     if len(shown) < len(nodes):
-        yield Line([Span(f"... {len(nodes) - len(shown):,} more (--all)", "faint")])
+        yield Line([more_cell(len(nodes) - len(shown))])
 
 
 def _first_lines(nodes: list[Node], in_detail: frozenset[Node]) -> list[Node]:
@@ -171,17 +196,21 @@ def _details(node: Node, *, whole: bool) -> Iterator[Line]:
     yield Line([Span(node.name, "strong"), "  ", Span(node.op, "accent")])
     yield from (Line([fact], indent=2) for fact in _facts(node, whole=whole))
     sides = list(_edges(node, whole=whole))
-    shown = [side if whole else side[:_MOST_EDGES] for side in sides]
+    shown = sides
+    if not whole:
+        shown = [side[:_MOST_EDGES] for side in sides]
     role_width = max((len(edge.role) for side in shown for edge in side), default=0)
     type_width = max((len(edge.type) for side in shown for edge in side if len(edge.type) <= _WIDEST_TYPE), default=0)
     for side, edges in zip(sides, shown, strict=True):
         for role, type_, target, scales in edges:
-            typed = Span(f"{type_:{type_width}}  " if type_ or type_width else "", "accent")
-            yield Line([Span(f"{role:{role_width}}  ", "faint"), typed, target], indent=2)
+            type_column = ""
+            if type_ or type_width:
+                type_column = f"{type_:{type_width}}  "
+            yield Line([Span(f"{role:{role_width}}  ", "faint"), Span(type_column, "accent"), target], indent=2)
             if scales:
                 yield Line([Span(scales, "faint")], indent=4)
         if len(edges) < len(side):
-            yield Line([Span(f"... {len(side) - len(edges):,} more (--all)", "faint")], indent=2)
+            yield Line([more_cell(len(side) - len(edges))], indent=2)
 
 
 def _line(node: Node, previous: Node | None, indent: int) -> Line:
@@ -203,11 +232,15 @@ def _line(node: Node, previous: Node | None, indent: int) -> Line:
 
 def _keyword(node: Node, role: str | None, value: Value | None) -> str | None:
     """A setting that is an input, such as `strides=[2, 2]`. Its position would not say what it is."""
-    constant = value and value.node.constant
+    if value is None:
+        return None
+    constant = value.node.constant
     if not constant or not node.graph.roles_of(node).are_keywords:
         return None
     values = _input_values(node, constant)
-    return values and f"{role}={values}"
+    if not values:
+        return None
+    return f"{role}={values}"
 
 
 def _single_text(constant: Constant) -> str | None:

@@ -16,8 +16,9 @@ def piped_lines(block: Block) -> Iterator[str]:
             yield "  " * depth + "".join(_texts(label))
     else:
         for cells, notes, drawing in block.rows:
-            ordered = cells if block.piped_order is None else [cells[index] for index in block.piped_order]
-            yield "\t".join(_texts((*block.tags, *ordered, *notes)))
+            if block.piped_order is not None:
+                cells = [cells[index] for index in block.piped_order]
+            yield "\t".join(_texts((*block.tags, *cells, *notes)))
             for line in drawing:
                 yield from piped_lines(line)
 
@@ -32,4 +33,6 @@ def _texts(cells: Sequence[Cell]) -> list[str]:
 def _for_a_pipe(cell: Cell) -> str:
     if isinstance(cell, str):
         return cell
-    return cell.text if cell.piped is None else cell.piped
+    if cell.piped is None:
+        return cell.text
+    return cell.piped

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from mltool.model.declarations import Reader
-from mltool.reports.blocks import Block, Cell, Line, Span, Tree
+from mltool.reports.blocks import Block, Cell, Line, Span, Style, Tree
 from mltool.summaries.reader_chains import ReaderChain
 from mltool.support.wording import counted, shape_text
 
@@ -21,33 +21,49 @@ def chain_report(chain: ReaderChain) -> Iterator[Block]:
     drawn = set()
     while pending:
         depth, reader, inherited = pending.pop()
-        label: list[Cell] = [Span(reader.name, "" if depth else "strong")]
+        is_root = depth == 0
+        style: Style = "strong" if is_root else ""
+        label: list[Cell] = [Span(reader.name, style)]
         if reader.name in drawn:
             branches.append((depth, [*label, Span("  joins above", "faint")]))
             continue
         drawn.add(reader.name)
         items = _items(reader)
-        label += [Span(f" ({reader.op})", "accent")] if not reader.name.startswith(reader.op) else []
-        label += [Span(f"  {items}", "faint")] if depth and items != inherited else []
-        label += [] if decorators[reader.name] else [Span("  end point", "good")]
+        if not reader.name.startswith(reader.op):
+            label.append(Span(f" ({reader.op})", "accent"))
+        if not is_root and items != inherited:
+            label.append(Span(f"  {items}", "faint"))
+        if not decorators[reader.name]:
+            label.append(Span("  end point", "good"))
         branches.append((depth, label))
         pending += [(depth + 1, decorator, items) for decorator in reversed(decorators[reader.name])]
-    yield Line(
-        [
-            f"{counted(len(chain.readers), 'reader')}, {counted(len(chain.end_points), 'end point')}; the root gives ",
-            _items(chain.readers[0]),
-        ]
-    )
+    counts = f"{counted(len(chain.readers), 'reader')}, {counted(len(chain.end_points), 'end point')}"
+    yield Line([f"{counts}; the root gives ", _items(chain.readers[0])])
     yield Tree(branches)
 
 
 def _items(reader: Reader) -> str:
-    shapes, dtypes, checked = reader.shapes or (), reader.dtypes or (), reader.need_check_feed or ()
+    """What a reader gives. Any of its lists may be shorter than the others, or absent."""
+    shapes = reader.shapes or ()
+    dtypes = reader.dtypes or ()
+    checked = reader.need_check_feed or ()
     items = []
     for at in range(max(len(shapes), len(dtypes))):
-        shape = shapes[at] if at < len(shapes) else None
-        sizes = shape_text(shape and [None if size < 0 else size for size in shape])
-        items.append(
-            f"{dtypes[at] if at < len(dtypes) else '?'} {sizes}{' checked' if checked[at : at + 1] == (True,) else ''}"
-        )
+        dtype = "?"
+        if at < len(dtypes):
+            dtype = dtypes[at]
+        shape = None
+        if at < len(shapes):
+            shape = shapes[at]
+        item = f"{dtype} {_shape_text(shape)}"
+        if at < len(checked) and checked[at]:
+            item += " checked"
+        items.append(item)
     return ", ".join(items) or "?"
+
+
+def _shape_text(shape: Sequence[int] | None) -> str:
+    """A negative size is one that is not known."""
+    if shape is None:
+        return "?"
+    return shape_text(None if size < 0 else size for size in shape)

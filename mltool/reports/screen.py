@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 
-from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, Tree
+from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, Tree, more_cell
 from mltool.support.wording import printable
 
 Spans = list[Span]
@@ -26,7 +26,7 @@ def screen_lines(block: Block, width: int, *, show_all: bool = False, more: str 
     elif isinstance(block, Tree):
         yield from _tree(block, width)
     else:
-        yield from _table(block, width, None if show_all else block.cap, more)
+        yield from _table(block, width, show_all, more)
 
 
 def as_text(blocks: Iterable[Block], more: str, width: int = 100) -> str:
@@ -35,11 +35,14 @@ def as_text(blocks: Iterable[Block], more: str, width: int = 100) -> str:
 
 
 def _span(cell: Cell) -> Span:
-    return Span(printable(cell)) if isinstance(cell, str) else Span(printable(cell.text), cell.style)
+    if isinstance(cell, str):
+        return Span(printable(cell))
+    return Span(printable(cell.text), cell.style)
 
 
 def _wrapped(line: Line, width: int) -> Iterator[Spans]:
-    current, used = [Span(" " * line.indent)], line.indent
+    current = [Span(" " * line.indent)]
+    used = line.indent
     if not line.wraps:
         yield [*current, *map(_span, line.cells)]
         return
@@ -48,7 +51,9 @@ def _wrapped(line: Line, width: int) -> Iterator[Spans]:
         size = sum(cell_len(span.text) for span in word)
         if gap and used > hang and used + len(gap) + size > width:
             yield current
-            current, used, gap = [Span(" " * hang)], hang, ""
+            current = [Span(" " * hang)]
+            used = hang
+            gap = ""
         current += [Span(gap + word[0].text, word[0].style), *word[1:]]
         used += len(gap) + size
     yield current
@@ -72,48 +77,73 @@ def _words(line: Line) -> Iterator[tuple[str, Spans]]:
 
 
 def _tree(tree: Tree, width: int) -> Iterator[Spans]:
-    has_later_sibling, open_depths = [], set[int]()
+    has_later_sibling = []
+    open_depths: set[int] = set()
     for depth, _ in reversed(tree.branches):
         has_later_sibling.append(depth in open_depths)
         open_depths = {each for each in open_depths if each < depth} | {depth}
-    rails: list[str] = []
+    rails: list[str] = []  # For each ancestor, the line that runs down to its next sibling, or blanks.
     for (depth, label), continues in zip(tree.branches, reversed(has_later_sibling), strict=True):
         del rails[max(0, depth - 1) :]
-        guide = "".join(rails) + ("├─ " if continues else "└─ ") if depth else ""
-        rails += ["│  " if continues else "   "] if depth else []
+        if depth == 0:
+            guide = ""
+        elif continues:
+            guide = "".join(rails) + "├─ "
+            rails.append("│  ")
+        else:
+            guide = "".join(rails) + "└─ "
+            rails.append("   ")
         first, *rest = _wrapped(Line(label), width - len(guide))
         yield [Span(guide, "faint"), *first]
         yield from ([Span("".join(rails), "faint"), *line] for line in rest)
 
 
-def _table(table: Table, width: int, cap: int | None, more: str) -> Iterator[Spans]:
-    hidden = 0 if cap is None or table.count is None or table.count <= cap + 1 else table.count - cap
-    rows = list(itertools.islice(table.rows, cap if hidden else None))
+def _hidden_rows(table: Table, show_all: bool) -> int:
+    if show_all or table.cap is None or table.count is None:
+        return 0
+    if table.count <= table.cap + 1:
+        return 0  # Hiding only one would save no line.
+    return table.count - table.cap
+
+
+def _table(table: Table, width: int, show_all: bool, more: str) -> Iterator[Spans]:
+    hidden = _hidden_rows(table, show_all)
+    cap = table.cap if hidden else None
+    rows = list(itertools.islice(table.rows, cap))
     if not rows:
         return
+    margin = []
     if table.title:
         yield from _wrapped(Line(table.title), width)
-    yield from _Grid(table.columns, rows, width - 2 * bool(table.title)).lines([_MARGIN] if table.title else [])
+        margin = [_MARGIN]
+        width -= len(_MARGIN.text)
+    yield from _Grid(table.columns, rows, width).lines(margin)
     if hidden:
-        yield [*([_MARGIN] if table.title else []), Span(f"... {hidden:,} more ({more})", "faint")]
+        yield [*margin, more_cell(hidden, more)]
 
 
 class _Grid:
     """Columns that are empty are left out. A first column of names that does not fit gets lines of its own."""
 
     def __init__(self, columns: Sequence[Column], rows: Sequence[Row], width: int) -> None:
-        self._columns, self._rows, self._width = columns, rows, width
+        self._columns = columns
+        self._rows = rows
+        self._width = width
         self._cells = [[_span(cell) for cell in row.cells] for row in rows]
         self._shown = [index for index in range(len(columns)) if any(cells[index].text for cells in self._cells)]
         self._widths = {
             index: max(cell_len(columns[index].title), *(cell_len(cells[index].text) for cells in self._cells))
             for index in self._shown
         }
-        least = sum(
-            min(size, _NARROWEST_VALUES) + _GAP if columns[index].kind == "values" else size + _GAP
-            for index, size in self._widths.items()
-        )
-        self._stacked = len(self._shown) > 1 and columns[0].kind == "name" and least - _GAP > width
+        self._stacked = len(self._shown) > 1 and columns[0].kind == "name" and self._least_width() > width
+
+    def _least_width(self) -> int:
+        total = 0
+        for index, size in self._widths.items():
+            if self._columns[index].kind == "values":
+                size = min(size, _NARROWEST_VALUES)
+            total += size + _GAP
+        return total - _GAP
 
     def lines(self, margin: Spans) -> Iterator[Spans]:
         if any(column.title for column in self._columns):
@@ -129,27 +159,40 @@ class _Grid:
                 yield from _wrapped(line, self._width)
 
     def _aligned(self, cells: Spans) -> Spans:
-        spans = [_MARGIN] if self._stacked else []
-        used = 2 * len(spans)
-        for index in self._shown[self._stacked :]:
+        spans = []
+        used = 0
+        shown = self._shown
+        if self._stacked:  # The name is on the line above.
+            spans.append(_MARGIN)
+            used = len(_MARGIN.text)
+            shown = shown[1:]
+        for index in shown:
             text, style, _ = cells[index]
-            kind, padding = self._columns[index].kind, " " * (self._widths[index] - cell_len(cells[index].text))
+            kind = self._columns[index].kind
+            padding = " " * (self._widths[index] - cell_len(text))
             if kind == "values":
                 text = _shortened(text, self._width - used)
-            spans.append(Span((padding + text if kind == "number" else text + padding) + " " * _GAP, style))
+            padded = padding + text if kind == "number" else text + padding
+            spans.append(Span(padded + " " * _GAP, style))
             used += self._widths[index] + _GAP
         while spans and not spans[-1].text.strip():
             spans.pop()
-        return [*spans[:-1], *(Span(last.text.rstrip(), last.style) for last in spans[-1:])]
+        if spans:
+            spans[-1] = Span(spans[-1].text.rstrip(), spans[-1].style)
+        return spans
 
 
 def _shortened(values: str, room: int) -> str:
     """Cut between two values where that is possible, and never inside a number."""
     if cell_len(values) <= room:
         return values
-    kept = values[: max(0, room - 3)]
-    while cell_len(kept) > max(0, room - 3):
+    room = max(0, room - len("..."))
+    kept = values[:room]
+    while cell_len(kept) > room:
         kept = kept[:-1]
     if ", " in kept:
         return kept[: kept.rindex(", ") + 2] + "..."
-    return (kept if '"' in kept else kept[: len(kept) - len(kept.lstrip("["))]) + "..."
+    if '"' in kept:
+        return kept + "..."  # A string may be cut anywhere.
+    opening_brackets = len(kept) - len(kept.lstrip("["))
+    return kept[:opening_brackets] + "..."

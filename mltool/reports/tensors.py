@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from mltool.arrays.boxes import Shape
+from mltool.arrays.dtypes import DType
 from mltool.arrays.printing import value_text
 from mltool.arrays.tensor import Tensor, element_count, familiar_name
 from mltool.model.graph import Constant
@@ -41,9 +42,10 @@ def folded_listing(groups: Sequence[Folded[Constant]], firsts: Iterable[Inspecti
 
     def row(inspection: Inspection) -> Row:
         name, members = by_first[inspection.constant]
-        last = f"x {len(members):,}" if len(members) > 1 else inspection.debug_string
-        title = Span(name, "strong") if len(members) > 1 else _listed_name(inspection.constant)
-        return Row([title, *_facts(inspection)[1:], Span(last, "faint")])
+        own_name, *facts = _facts(inspection)
+        if len(members) > 1:
+            return Row([Span(name, "strong"), *facts, Span(f"x {len(members):,}", "faint")])
+        return Row([own_name, *facts, Span(inspection.debug_string, "faint")])
 
     return Table((*_FACTS, Column("values", "values")), map(row, firsts), len(groups), MOST_ROWS)
 
@@ -54,7 +56,8 @@ def details(inspections: Iterable[Inspection], count: int) -> Table:
 
 
 def totals(tensors: Sequence[Tensor]) -> Line:
-    elements, size = sum(tensor.elements for tensor in tensors), sum(tensor.dense_bytes for tensor in tensors)
+    elements = sum(tensor.elements for tensor in tensors)
+    size = sum(tensor.dense_bytes for tensor in tensors)
     return aside(
         Span(f"{counted(len(tensors), 'constant')}, {counted(elements, 'element')}, {byte_size(size)}", "strong")
     )
@@ -62,8 +65,9 @@ def totals(tensors: Sequence[Tensor]) -> Line:
 
 def _listed_name(constant: Constant) -> Span:
     """A variable may be stored under a key that says little, such as `layers/dense/vars/0`. A pipe gets that key."""
-    name = familiar_name(constant) if constant.node.graph.holds_variables else constant.name
-    return Span(name, "strong", constant.name)
+    if constant.node.graph.holds_variables:
+        return Span(familiar_name(constant), "strong", constant.name)
+    return Span(constant.name, "strong")
 
 
 def _facts(inspection: Inspection) -> list[Cell]:
@@ -78,7 +82,8 @@ def _facts(inspection: Inspection) -> list[Cell]:
 
 
 def _statistics_row(inspection: Inspection) -> Row:
-    shown, found = inspection.shown, inspection.statistics
+    shown = inspection.shown
+    found = inspection.statistics
     cells = [_listed_name(inspection.constant), *_for_statistics(shown.dtype, shown.shape, shown.dense_bytes)]
     if found is None:
         return Row([*cells, *[number_cell(None)] * len(STATISTICS)])
@@ -95,24 +100,45 @@ def _for_statistics(dtype: str, shape: Shape, size: int) -> tuple[Cell, ...]:
 
 @lru_cache(maxsize=1024)
 def _counts(nan: int, inf: int, zeros: int) -> tuple[Cell, ...]:
-    not_finite = (number_cell(count, "bad" if count else "", digits=3) for count in (nan, inf))
-    return *not_finite, number_cell(zeros, digits=3)
+    return _fault_count(nan), _fault_count(inf), number_cell(zeros, digits=3)
+
+
+def _fault_count(count: int) -> Span:
+    if count:
+        return number_cell(count, "bad", digits=3)
+    return number_cell(count, digits=3)
 
 
 def _detail_row(inspection: Inspection) -> Row:
-    facts, shown = _facts(inspection), inspection.shown
-    facts[0] = Span(inspection.constant.name, "strong")  # Its other names follow.
-    facts[3] = Span(counted(shown.elements, "element"), piped=str(shown.elements))
+    shown = inspection.shown
+    facts: list[Cell] = [
+        Span(inspection.constant.name, "strong"),  # Its other names follow.
+        Span(shown.dtype, "accent"),
+        shape_text(shown.shape),
+        Span(counted(shown.elements, "element"), piped=str(shown.elements)),
+        bytes_cell(shown.dense_bytes),
+    ]
     return Row(facts, [inspection.debug_string, *_notes(inspection)], list(_drawing(inspection)))
 
 
+def _extreme_text(value: object, dtype: DType) -> str:
+    if value is None:
+        return "?"
+    return value_text(value, dtype)
+
+
 def _notes(inspection: Inspection) -> Iterator[Cell]:
-    constant, node = inspection.constant, inspection.constant.node
+    constant = inspection.constant
+    node = constant.node
     if found := inspection.statistics:
-        ends = [value_text(end, inspection.shown.dtype) if end is not None else "?" for end in (found.min, found.max)]
-        spread = [number_cell(value, digits=7).text for value in (found.mean, found.std)]
-        yield "min {}, max {}, mean {}, std {}".format(*ends, *spread)
-        yield Span(f"nan {found.nan}, inf {found.inf}, zeros {found.zeros}", "bad" if found.nan or found.inf else "")
+        least, most = (_extreme_text(value, inspection.shown.dtype) for value in (found.min, found.max))
+        mean, std = (number_cell(value, digits=7).text for value in (found.mean, found.std))
+        yield f"min {least}, max {most}, mean {mean}, std {std}"
+        counts = f"nan {found.nan}, inf {found.inf}, zeros {found.zeros}"
+        if found.nan or found.inf:
+            yield Span(counts, "bad")
+        else:
+            yield counts
     if inspection.quantization:
         yield Span(scales_text(inspection.quantization), "faint")
     if constant.aliases:
@@ -127,5 +153,7 @@ def _drawing(inspection: Inspection) -> Iterator[Line]:
     if inspection.histogram or inspection.heat_map:
         from mltool.reports.plots import heat_map_lines, histogram_lines
 
-        yield from histogram_lines(inspection.histogram, 2) if inspection.histogram else ()
-        yield from heat_map_lines(inspection.heat_map, "magnitude", 2) if inspection.heat_map else ()
+        if inspection.histogram:
+            yield from histogram_lines(inspection.histogram, 2)
+        if inspection.heat_map:
+            yield from heat_map_lines(inspection.heat_map, "magnitude", 2)

@@ -31,7 +31,19 @@ def plain_text(value: object, most: int | None = FEW_VALUES) -> str:
         return "[" + ", ".join(items) + "]"
     if value is None:
         return "null"
-    return value_text(value, dtypes.FLOAT32 if isinstance(value, Float32) else dtypes.FLOAT64)
+    if isinstance(value, Float32):
+        return value_text(value, dtypes.FLOAT32)
+    return value_text(value, dtypes.FLOAT64)
+
+
+def cut_short(text: str, longest: int) -> str:
+    if len(text) <= longest:
+        return text
+    return f"{text[:longest]}..."
+
+
+def differ_verb(count: int) -> str:
+    return "differs" if count == 1 else "differ"
 
 
 def few_values(tensor: Tensor) -> str | None:
@@ -45,14 +57,16 @@ def few_values(tensor: Tensor) -> str | None:
 
 
 def tensor_text(tensor: Tensor) -> str:
-    values = few_values(tensor)
-    return f"{tensor.dtype}({values})" if values else f"{tensor.dtype}{shape_text(tensor.shape)}"
+    if values := few_values(tensor):
+        return f"{tensor.dtype}({values})"
+    return f"{tensor.dtype}{shape_text(tensor.shape)}"
 
 
 def settings_text(settings: Mapping[str, Attribute], *, whole: bool = False) -> str:
+    most = None if whole else FEW_VALUES
     texts = []
     for name, value in settings.items():
-        text = plain_text(value, None if whole else FEW_VALUES)
+        text = plain_text(value, most)
         if isinstance(value, str) and not whole and len(text) > _LONGEST_STRING:
             text = f'{text[:_LONGEST_STRING]}..."'
         texts.append(f"{name}={text}")
@@ -63,7 +77,8 @@ def telling_attributes(node: Node) -> dict[str, Attribute]:
     """For one line: without defaults, the framework's own notes, and what the type of the output says."""
     if node.kind != "op":
         return {}
-    defaults, dtype = node.graph.defaults_of(node), Value(node, 0).dtype
+    defaults = node.graph.defaults_of(node)
+    dtype = Value(node, 0).dtype
     return {
         name: value
         for name, value in node.attributes.items()
@@ -74,7 +89,11 @@ def telling_attributes(node: Node) -> dict[str, Attribute]:
 def type_text(value: Value) -> str:
     """As much as is known; perhaps nothing."""
     _, dtype, shape, _ = value.declaration
-    return " ".join(filter(None, (dtype, None if shape is None else shape_text(shape))))
+    if shape is None:
+        return dtype or ""
+    if not dtype:
+        return shape_text(shape)
+    return f"{dtype} {shape_text(shape)}"
 
 
 def scales_text(scales: Scales) -> str:
@@ -84,8 +103,11 @@ def scales_text(scales: Scales) -> str:
         shape = () if tensor.elements == 1 else (tensor.elements,)
         return tensor.derived(tensor.dtype, shape, tensor.storage).debug_string(3)
 
-    blocks = f" in blocks of {scales.block_size}" if scales.block_size else ""
-    where = "" if scales.axis is None else f"{blocks} along axis {scales.axis}"
+    where = ""
+    if scales.axis is not None:
+        if scales.block_size:
+            where = f" in blocks of {scales.block_size}"
+        where += f" along axis {scales.axis}"
     if isinstance(scales, Quantization) and scales.layout:
         where = f" by {scales.layout} to {scales.codes.dtype} {shape_text(scales.codes.shape)},{where}".rstrip(",")
     elif isinstance(scales, Quantization) and scales.palette:
