@@ -15,7 +15,8 @@ from mltool.model.model import Model
 
 
 def align(expected: Model, actual: Model) -> Pairing:
-    left, right = Skeleton(expected), Skeleton(actual)
+    left = Skeleton(expected)
+    right = Skeleton(actual)
     pairing = Pairing(left, right, Fingerprints(constants_in(left), constants_in(right)))
     _pair_ends(pairing, left.inputs, right.inputs)
     _pair_ends(pairing, left.outputs, right.outputs)
@@ -49,8 +50,9 @@ def _pair_ends(pairing: Pairing, left: Sequence[Vertex], right: Sequence[Vertex]
         for one, other in zip(ones, others, strict=False):
             pairing.pair(one, other)
     ones, others = ([vertex for vertex in side if vertex not in pairing.partners] for side in (left, right))
-    for one, other in zip(ones, others, strict=True) if len(ones) == len(others) else ():
-        pairing.pair(one, other)
+    if len(ones) == len(others):
+        for one, other in zip(ones, others, strict=True):
+            pairing.pair(one, other)
 
 
 def _grow(pairing: Pairing) -> None:
@@ -62,8 +64,10 @@ def _grow(pairing: Pairing) -> None:
     # Twins that nothing tells apart, from the last: its producers then follow by their positions.
     twins = grouped(*unpaired(), lambda vertex: (vertex.before, vertex.after))
     for ones, others in sorted(twins, key=lambda group: -group[0][-1].number):
-        free = (vertex for vertex in others if vertex not in pairing.partners)
-        grower.seed((one, other) for one in ones if one not in pairing.partners and (other := next(free, None)))
+        # Both are lazy, since growth from each seed may pair some of the rest.
+        free_ones = (vertex for vertex in ones if vertex not in pairing.partners)
+        free_others = (vertex for vertex in others if vertex not in pairing.partners)
+        grower.seed(zip(free_ones, free_others, strict=False))
     left, right = ([vertex for vertex in side if any(vertex.constants())] for side in unpaired())
     grower.seed(unique_pairs(left, right, key=lambda vertex: vertex.weighted))
     grower.seed(unique_pairs(*unpaired(), key=lambda vertex: (vertex.name, vertex.shaped)))

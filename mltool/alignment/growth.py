@@ -15,12 +15,18 @@ from mltool.model.graph import Constant
 
 _MOST_COMBINATIONS = 64
 _MOST_USERS = 32  # Of one vertex, that are looked at for a score.
+# The parts of a score. An equal label, equal shapes and equal weights add 1 each.
+_FOR_EDGES = 6  # If all agree.
+_FOR_A_HASH = 3  # For each of `before` and `after`.
+_FOR_THE_NAME = 0.25
 _WAITING = 100  # More than any score.
+_AGREES, _UNDECIDED, _DISAGREES = 1, 0, -1  # The vote of an edge.
 _WIDEST_GAP = 40  # Of vertices that one side has in the place of the other's.
 
 
 def beside(one: Vertex, other: Vertex, skipped: dict[Vertex, Vertex]) -> Iterator[tuple[Vertex, Vertex]]:
     """Vertices with one op that lie in the same place next to these two, and are not among `skipped`."""
+    # A place is whether the edge leads to a user, the input that it feeds, and the output that it leaves.
     places: dict[tuple[bool, Key, Slot], tuple[list[Vertex], list[Vertex]]] = defaultdict(lambda: ([], []))
     for side, vertex in enumerate((one, other)):
         for key, producer, _ in vertex.edges():
@@ -34,7 +40,9 @@ def beside(one: Vertex, other: Vertex, skipped: dict[Vertex, Vertex]) -> Iterato
 
 
 def _combinations(left: Sequence[Vertex], right: Sequence[Vertex]) -> Iterator[tuple[Vertex, Vertex]]:
-    for ones, others in grouped(left, right, lambda _: None) if left and right else ():
+    if not left or not right:
+        return
+    for ones, others in grouped(left, right, lambda _: None):  # By op alone.
         if len(ones) * len(others) <= _MOST_COMBINATIONS:
             yield from itertools.product(ones, others)
         else:
@@ -57,7 +65,8 @@ class Grower:
     """Keeps the candidates in a heap. One is scored anew whenever a neighbour of it is paired."""
 
     def __init__(self, pairing: Pairing) -> None:
-        self._pairing, self._partners = pairing, pairing.partners
+        self._pairing = pairing
+        self._partners = pairing.partners
         self._heap: list[tuple[float, int, int]] = []
         self._before_gaps: list[tuple[Vertex, Vertex]] = []
         self._twins = _twins_in(pairing.expected.vertices) | _twins_in(pairing.actual.vertices)
@@ -84,7 +93,8 @@ class Grower:
 
     def _unpaired_after(self, start: Vertex) -> dict[Vertex, int]:
         """Each with its distance."""
-        distances, reached = {start: 0}, [start]
+        distances = {start: 0}
+        reached = [start]
         for vertex in reached:
             for user, _, _ in vertex.users[:_MOST_USERS]:
                 if user not in distances and user not in self._partners and len(reached) < _WIDEST_GAP:
@@ -105,7 +115,8 @@ class Grower:
             one, other = self._pairing.expected.vertices[left], self._pairing.actual.vertices[right]
             if one in self._partners or other in self._partners:
                 continue
-            if (score := self._score(one, other)) < -rank:
+            score = self._score(one, other)
+            if score < -rank:  # It has fallen since it was pushed, so another may be better.
                 heapq.heappush(self._heap, (-score, left, right))
             else:
                 self._pairing.pair(one, other)
@@ -115,32 +126,49 @@ class Grower:
         """The share of their edges that agree counts most, so that a vertex waits for its neighbours."""
         of_users = list(self._users_agree(one, other))
         agreements = [*self._inputs_agree(one, other), *of_users]
-        score = 6 * sum(agreements) / max(1, len(agreements))
-        if 1 not in of_users and (one in self._twins or other in self._twins):
+        score = _FOR_EDGES * sum(agreements) / max(1, len(agreements))
+        if _AGREES not in of_users and (one in self._twins or other in self._twins):
             score -= _WAITING  # Only its users tell a vertex from its twins.
-        score += 3 * (one.before == other.before) + 3 * (one.after == other.after)
+        score += _FOR_A_HASH * ((one.before == other.before) + (one.after == other.after))
         score += (one.label == other.label) + (one.shaped == other.shaped) + (one.weighted == other.weighted)
-        return score + 0.25 * (one.name == other.name)
+        if one.name == other.name:
+            score += _FOR_THE_NAME
+        return score
 
     def _inputs_agree(self, one: Vertex, other: Vertex) -> Iterator[int]:
-        """1 for yes, -1 for no, and 0 where it is too early to tell."""
+        """A vote for each input. Other values, or a producer without a partner yet, say nothing against a pair."""
+        partners = self._partners
+        fingerprints = self._pairing.fingerprints
         for key, source in itertools.islice(one.inputs.items(), _MOST_USERS):
-            its = other.inputs.get(key)
+            counterpart = other.inputs.get(key)
             if isinstance(source, Constant):
-                yield (
-                    -1
-                    if not isinstance(its, Constant)
-                    else self._pairing.fingerprints[source] == self._pairing.fingerprints[its]
-                )
-            elif self._pairing.is_the_same_wire(source, its):
-                yield 1
+                if not isinstance(counterpart, Constant):
+                    yield _DISAGREES
+                elif fingerprints[source] == fingerprints[counterpart]:
+                    yield _AGREES
+                else:
+                    yield _UNDECIDED
+            elif self._pairing.is_the_same_wire(source, counterpart):
+                yield _AGREES
+            elif source.vertex in partners and isinstance(counterpart, Source) and counterpart.vertex in partners:
+                yield _DISAGREES
             else:
-                yield -(source.vertex in self._partners and isinstance(its, Source) and its.vertex in self._partners)
+                yield _UNDECIDED
         theirs = {producer for _, producer in other.unordered[:_MOST_USERS]}
         for _, producer in one.unordered[:_MOST_USERS]:
-            yield 1 if self._partners.get(producer) in theirs else -(producer in self._partners)
+            if producer not in partners:
+                yield _UNDECIDED
+            elif partners[producer] in theirs:
+                yield _AGREES
+            else:
+                yield _DISAGREES
 
     def _users_agree(self, one: Vertex, other: Vertex) -> Iterator[int]:
         theirs = {(user, key) for user, key, _ in other.users[:_MOST_USERS]}
         for user, key, _ in one.users[:_MOST_USERS]:
-            yield 1 if (self._partners.get(user), key) in theirs else -(user in self._partners)
+            if user not in self._partners:
+                yield _UNDECIDED
+            elif (self._partners[user], key) in theirs:
+                yield _AGREES
+            else:
+                yield _DISAGREES

@@ -24,10 +24,8 @@ def add_hashes(pairing: Pairing) -> None:
             vertex.shaped = hash((vertex.label, *((key, each.shape) for key, each in constants)))
             values = ((key, pairing.fingerprints[each]) for key, each in constants)
             vertex.weighted = vertex.before = vertex.after = hash((vertex.label, anchors.get(vertex, -1), *values))
-        acyclic, cyclic = (
-            side.vertices[: len(side.vertices) - side.cyclic],
-            side.vertices[len(side.vertices) - side.cyclic :],
-        )
+        first_cyclic = len(side.vertices) - side.cyclic
+        acyclic, cyclic = side.vertices[:first_cyclic], side.vertices[first_cyclic:]
         for vertex in acyclic:
             vertex.before = _before(vertex)
         _settle_cycles(cyclic)
@@ -66,7 +64,12 @@ def unique_pairs(
 ) -> list[tuple[Vertex, Vertex]]:
     """Those whose op and key each side has exactly once."""
     ones, others = _sole_by_key(left, key), _sole_by_key(right, key)
-    return [(one, other) for own, one in ones.items() if one and (other := others.get(own))]
+    pairs = []
+    for own, one in ones.items():
+        other = others.get(own)
+        if one and other:
+            pairs.append((one, other))
+    return pairs
 
 
 def _sole_by_key(vertices: Iterable[Vertex], key: Callable[[Vertex], Hashable]) -> dict[Hashable, Vertex | None]:
@@ -74,5 +77,8 @@ def _sole_by_key(vertices: Iterable[Vertex], key: Callable[[Vertex], Hashable]) 
     found: dict[Hashable, Vertex | None] = {}
     for vertex in vertices:
         own = vertex.op, key(vertex)
-        found[own] = None if own in found else vertex
+        if own in found:
+            found[own] = None
+        else:
+            found[own] = vertex
     return found

@@ -12,7 +12,7 @@ from mltool.model.attributes import Attribute
 from mltool.model.graph import Constant
 from mltool.tensors.digest import as_bytes, values_digest
 
-SAMPLE = 64
+SAMPLE = 64  # The first elements of a constant. The rest is read only if another of its model starts the same.
 
 
 def comparable(value: Attribute) -> Hashable:
@@ -44,8 +44,11 @@ class Fingerprints:
             is_shared = any(len(side) > 1 for side in sides)
             for constant in (constant for side in sides for constant in side):
                 is_small = constant.elements <= SAMPLE
-                key = self._key(constant, whole=True) if is_shared and not is_small else sample
-                self._numbers[constant] = number = numbers.setdefault(key, len(numbers))
+                key = sample
+                if is_shared and not is_small:
+                    key = self._key(constant, whole=True)
+                number = numbers.setdefault(key, len(numbers))
+                self._numbers[constant] = number
                 if is_small or is_shared:
                     self.is_exact.add(number)
 

@@ -9,18 +9,25 @@ from mltool.alignment.skeleton import Skeleton, Source, Vertex
 from mltool.model.graph import Constant
 
 # Of two readings with as many changes, the one with changed constants is the likelier, and lost nodes the least likely.
-_CONSTANT, _WIRE, _SETTINGS, _UNPAIRED = 0.9, 1.0, 1.0, 1.1
+_CONSTANT = 0.9
+_WIRE = 1.0
+_SETTINGS = 1.0
+_UNPAIRED = 1.1
+_WIRE_TO_UNPAIRED = _WIRE / 10  # It is told with that node, and not as a change of its own.
 
 
 class Pairing:
     """Each vertex has at most one partner, which lies in the other model and has the same op."""
 
     def __init__(self, expected: Skeleton, actual: Skeleton, fingerprints: Fingerprints) -> None:
-        self.expected, self.actual, self.fingerprints = expected, actual, fingerprints
+        self.expected = expected
+        self.actual = actual
+        self.fingerprints = fingerprints
         self.partners: dict[Vertex, Vertex] = {}  # Of both sides.
 
     def pair(self, one: Vertex, other: Vertex) -> None:
-        self.partners[one], self.partners[other] = other, one
+        self.partners[one] = other
+        self.partners[other] = one
 
     def part(self, vertex: Vertex) -> None:
         if partner := self.partners.pop(vertex, None):
@@ -46,14 +53,20 @@ class Pairing:
         partner = self.partners.get(vertex)
         if partner is None:
             return _UNPAIRED
-        total = _SETTINGS * (vertex.label != partner.label)
+        total = 0.0
+        if vertex.label != partner.label:
+            total += _SETTINGS
         for key in vertex.inputs.keys() | partner.inputs.keys():
             one, other = vertex.inputs.get(key), partner.inputs.get(key)
             if isinstance(one, Constant) and isinstance(other, Constant):
-                total += _CONSTANT * (self.fingerprints[one] != self.fingerprints[other])
-            elif not self.is_the_same_wire(one, other):
-                is_told_by_nodes = self.leads_to_the_unpaired(one) or self.leads_to_the_unpaired(other)
-                total += _WIRE / 10 if is_told_by_nodes else _WIRE
+                if self.fingerprints[one] != self.fingerprints[other]:
+                    total += _CONSTANT
+            elif self.is_the_same_wire(one, other):
+                continue
+            elif self.leads_to_the_unpaired(one) or self.leads_to_the_unpaired(other):
+                total += _WIRE_TO_UNPAIRED
+            else:
+                total += _WIRE
         if vertex.unordered or partner.unordered:
             own = {self.partners.get(producer, producer) for _, producer in vertex.unordered}
             total += _WIRE * len(own ^ {producer for _, producer in partner.unordered})

@@ -12,6 +12,8 @@ from mltool.alignment.skeleton import Vertex
 
 _PASSES = 4
 _MOST_NEIGHBOURS = 32
+_MOST_INPUTS = 64 * _MOST_NEIGHBOURS  # The cost of a vertex with more takes too long to work out for each try.
+_LEAST_GAIN = 0.01  # Less is the rounding of a sum of costs.
 _MOST_TRIES = 20_000  # Graphs that need more have little in common.
 
 
@@ -54,7 +56,7 @@ def _exchange_if_cheaper(pairing: Pairing, one: Vertex, other: Vertex) -> bool:
     affected = {
         each for vertex in involved for each in (vertex, *(user for user, _, _ in vertex.users[:_MOST_NEIGHBOURS]))
     }
-    if any(len(each.inputs) > 64 * _MOST_NEIGHBOURS for each in affected):
+    if any(len(each.inputs) > _MOST_INPUTS for each in affected):
         return False
     before = sum(map(pairing.cost, affected))
     pairing.part(one)
@@ -62,8 +64,9 @@ def _exchange_if_cheaper(pairing: Pairing, one: Vertex, other: Vertex) -> bool:
     pairing.pair(one, other)
     if ones_partner and others_partner:
         pairing.pair(others_partner, ones_partner)
-    if sum(map(pairing.cost, affected)) < before - 0.01:
+    if sum(map(pairing.cost, affected)) < before - _LEAST_GAIN:
         return True
+    # It did not pay, so the old pairs come back.
     for vertex in involved:
         pairing.part(vertex)
     for vertex, partner in ((one, ones_partner), (other, others_partner)):
@@ -114,7 +117,7 @@ def _weights_of(pairing: Pairing, vertex: Vertex) -> set[int]:
 def part_across_scopes(pairing: Pairing) -> None:
     """A node that moved into another subgraph is another node."""
     for one, other in list(pairing.pairs()):
-        if (one.scope or other.scope) and (
-            not one.scope or not other.scope or pairing.partners.get(one.scope) is not other.scope
-        ):
+        if one.scope is None and other.scope is None:
+            continue
+        if one.scope is None or other.scope is None or pairing.partners.get(one.scope) is not other.scope:
             pairing.part(one)

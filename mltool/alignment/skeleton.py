@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
@@ -69,7 +69,8 @@ class Skeleton:
     """`vertices` has producers before consumers. Its last `cyclic` ones lie in a cycle, or after one."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.identity = model, model.semantics.identity()
+        self.model = model
+        self.identity = model.semantics.identity()
         self.graphs = [graph for graph in model.graphs if not isinstance(graph, Weights)]
         self._of_node: dict[Node, Vertex] = {}
         self._of_graph = {
@@ -91,14 +92,16 @@ class Skeleton:
         self.vertices, self.cyclic = _in_flow_order(vertices)
 
     def _add_nodes(self, graph: Graph) -> None:
-        scope, identity = self._of_graph.get(graph), self.identity
-        ends = dict.fromkeys(value.node for value in graph.inputs) if scope else dict.fromkeys(identity.inputs(graph))
-        for node in ends:
-            role: Role = "argument" if scope else "input"
-            vertex = self._of_node[node] = Vertex(role, f"<{role}>", node.name, node, scope)
-            if not scope:
-                vertex.declared = identity.input_declaration(node, len(self.inputs))
-                self.inputs.append(vertex)
+        identity = self.identity
+        scope = self._of_graph.get(graph)
+        if scope:
+            for node in dict.fromkeys(value.node for value in graph.inputs):
+                self._of_node[node] = Vertex("argument", "<argument>", node.name, node, scope)
+        else:
+            for node in dict.fromkeys(identity.inputs(graph)):
+                declared = identity.input_declaration(node, len(self.inputs))
+                self._of_node[node] = Vertex("input", "<input>", node.name, node, declared=declared)
+                self.inputs.append(self._of_node[node])
         for node in graph.nodes:
             if node not in self._of_node and not self._is_a_plain_constant(node) and not identity.only_fetches(node):
                 self._of_node[node] = Vertex("op", identity.op_without_names(node), node.name, node, scope)
@@ -120,8 +123,11 @@ class Skeleton:
     def _connect(self, vertex: Vertex) -> None:
         node = vertex.node
         assert node is not None
-        slots = node.graph.input_slots_of(node) if node.stored else None
-        values = node.graph.inputs_of(node) if node.stored else []  # `node.inputs` would keep them.
+        slots = None
+        values: Sequence[Value | None] = ()
+        if node.stored:
+            slots = node.graph.input_slots_of(node)
+            values = node.graph.inputs_of(node)  # `node.inputs` would keep them.
         # Inputs that have names have no order in the file. Keywords were given a fixed one by their reader.
         if slots and not node.graph.roles_of(node).are_keywords:
             values = [value for name in sorted(slots) for value in slots[name]]
@@ -133,7 +139,8 @@ class Skeleton:
             for index, graph in enumerate(graphs):
                 # The main graph is no vertex. A node that calls it keeps the attribute.
                 if graph in self._of_graph:
-                    vertex.inputs[f"{attribute}[{index}]" if index else attribute] = Source(self._of_graph[graph], 0)
+                    key = f"{attribute}[{index}]" if index else attribute
+                    vertex.inputs[key] = Source(self._of_graph[graph], 0)
         vertex.unordered = tuple((CONTROL, self._vertex(each)) for each in dict.fromkeys(node.control_inputs))
         settings = self.identity.settings(node)
         for attribute, graphs in held.items():
@@ -143,25 +150,25 @@ class Skeleton:
 
     def _add_outputs(self) -> None:
         ends = {Value(vertex.node, 0): vertex for vertex in self.inputs if vertex.node}
-        for declared, value in self.identity.outputs(self.graphs[0]) if self.graphs else ():
-            ends[value] = self._add_output(declared, value)
+        if self.graphs:
+            for declared, value in self.identity.outputs(self.graphs[0]):
+                ends[value] = self._add_output(declared, value)
         for signature in self.model.signatures:
+            setting = SIGNATURE + signature.name
+            graph = signature.graph
             for side, values in (("inputs", signature.inputs), ("outputs", signature.outputs)):
                 for key, declared in values.items():
                     name = f"{signature.name}.{side}.{key}"
-                    value = signature.graph.value_named(declared.name) or Value(
-                        signature.graph.undefined(declared.name), 0
-                    )
-                    if value in ends and SIGNATURE + signature.name not in ends[value].settings:
-                        ends[value].settings = {**ends[value].settings, SIGNATURE + signature.name: name}
+                    value = graph.value_named(declared.name) or Value(graph.undefined(declared.name), 0)
+                    if value in ends and setting not in ends[value].settings:
+                        ends[value].settings = {**ends[value].settings, setting: name}
                     else:
                         self._add_output(declared._replace(name=name), value)
 
     def _add_output(self, declared: Declaration, value: Value) -> Vertex:
-        self.outputs.append(
-            Vertex("output", "<output>", declared.name, declared=declared, inputs={0: self._source(value)})
-        )
-        return self.outputs[-1]
+        vertex = Vertex("output", "<output>", declared.name, declared=declared, inputs={0: self._source(value)})
+        self.outputs.append(vertex)
+        return vertex
 
     def _connect_graph(self, graph: Graph, vertex: Vertex) -> None:
         vertex.inputs = {at: self._source(value) for at, value in enumerate(graph.outputs)}
@@ -182,6 +189,7 @@ def _add_users(vertices: list[Vertex]) -> None:
 
 
 def _in_flow_order(vertices: list[Vertex]) -> tuple[list[Vertex], int]:
+    """A topological sort. The vertices that a cycle holds up come last, and their number is given too."""
     waiting = {vertex: sum(1 for _ in vertex.edges()) for vertex in vertices}
     ready = [vertex for vertex in reversed(vertices) if not waiting[vertex]]
     ordered = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -20,11 +20,12 @@ from mltool.compare.options import Options
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
 from mltool.compare.planning import map_rule
-from mltool.compare.results import Pair
+from mltool.compare.results import Pair, Status
 from mltool.compare.verdicts import Judge
 from mltool.compare.verifier import Verifier
 from mltool.errors import ModelError
 from mltool.formulas.expr import Stored
+from mltool.model.attributes import Attribute
 from mltool.model.graph import Constant
 from mltool.model.identity import Identity
 from mltool.model.weights_graph import Weights
@@ -34,58 +35,66 @@ from mltool.weights.inventory import Inventory
 
 
 def constant_change(pair: Pair, label: str, readers: Sequence[Vertex] = ()) -> Found:
-    before, after = ((name,) if name is not None else () for name in (pair.expected, pair.actual))
-    return Found(
-        Change("constant", before, after, None, None, None, f"constant: {label}", pair=pair), readers[:1], readers[1:]
+    change = Change(
+        "constant", _names(pair.expected), _names(pair.actual), None, None, None, f"constant: {label}", pair=pair
     )
+    return Found(change, readers[:1], readers[1:])
+
+
+def _names(name: str | None) -> tuple[str, ...]:
+    if name is None:
+        return ()
+    return (name,)
 
 
 class ConstantsOfGraphs:
-    """`same` counts the constants of EXPECTED that `changes` has found unchanged so far."""
+    """`same` and `tolerated` hold the constants of EXPECTED that `changes` has passed so far."""
 
     def __init__(self, pairing: Pairing, options: Options, excluded: set[Constant]) -> None:
-        self._pairing, self._options, self._excluded = pairing, options, excluded
+        self._pairing = pairing
+        self._options = options
+        self._excluded = excluded
         self.errors: list[ModelError] = list(pairing.fingerprints.errors)
         self.same: set[Constant] = set()
         self.tolerated: set[Constant] = set()
 
     def changes(self) -> Iterator[Found]:
+        # For each pair of constants: the label that a change would get, and the two vertices that read them.
         places: dict[tuple[Constant, Constant], tuple[str, Sequence[Vertex]]] = {}
         for one, other in self._pairing.pairs():
             for key, constant in one.constants():
-                if isinstance(its := other.inputs.get(key), Constant):
-                    places.setdefault((constant, its), (_place(one, key), (one, other)))
+                counterpart = other.inputs.get(key)
+                if isinstance(counterpart, Constant):
+                    places.setdefault((constant, counterpart), (_place(one, key), (one, other)))
         lone: list[tuple[Constant | None, Constant | None]] = []
-        for pair in (*self._variables(), *self._unread()):
-            if pair[0] and pair[1]:
-                places.setdefault((pair[0], pair[1]), ("different", ()))
+        for ours, theirs in (*self._variables(), *self._unread()):
+            if ours and theirs:
+                places.setdefault((ours, theirs), ("different", ()))
             else:
-                lone.append(pair)
+                lone.append((ours, theirs))
         progress.listener().expect(sum(constant.storage.stored_bytes for constant, _ in places))
         will_read(self._pairing.expected.model, (before for before, _ in places))
         will_read(self._pairing.actual.model, (after for _, after in places))
         for (before, after), (label, readers) in places.items():
             if not self._excluded & {before, after}:
                 yield from self._compared(before, after, label, readers)
-        for lost, gained in (pair for pair in lone if self._excluded.isdisjoint(pair)):
-            yield _lone(lost, gained)
+        for lost, gained in lone:
+            if lost not in self._excluded and gained not in self._excluded:
+                yield _lone(lost, gained)
 
     def _variables(self) -> Iterator[tuple[Constant | None, Constant | None]]:
         """Those of a checkpoint beside the graphs, which find them by name."""
-        ours, theirs = (
-            {each.name: each for each in side.model.constants if isinstance(each.node.graph, Weights)}
-            for side in (self._pairing.expected, self._pairing.actual)
-        )
-        return ((ours.get(name), theirs.get(name)) for name in ours | theirs)
+        return _paired_by_name(_variables_in(self._pairing.expected), _variables_in(self._pairing.actual))
 
     def _unread(self) -> Iterator[tuple[Constant | None, Constant | None]]:
         """One whose values the other model has anywhere is only a copy of that, unless a caller may fetch it."""
-        left, right, fingerprints = self._pairing.expected, self._pairing.actual, self._pairing.fingerprints
+        left, right = self._pairing.expected, self._pairing.actual
         if not left.outputs and not right.outputs:
-            ours_by_name, theirs_by_name = ({each.name: each for each in _unread_in(side)} for side in (left, right))
-            yield from ((ours_by_name.get(name), theirs_by_name.get(name)) for name in ours_by_name | theirs_by_name)
+            yield from _paired_by_name(_unread_in(left), _unread_in(right))
             return
-        theirs, ours = ({fingerprints[each]: each for each in constants_in(side)} for side in (right, left))
+        fingerprints = self._pairing.fingerprints
+        ours = {fingerprints[each]: each for each in constants_in(left)}
+        theirs = {fingerprints[each]: each for each in constants_in(right)}
         lost: list[Constant] = []
         gained: dict[Constant, None] = {}
         for constant in _unread_in(left):
@@ -113,17 +122,22 @@ class ConstantsOfGraphs:
                 if not scales:
                     self.same.add(before)
                 yield from scales
-            elif (pair := self._judged(before, after)).ok:
-                (self.same if pair.status == "equal" else self.tolerated).add(before)
-            else:
+                return
+            pair = self._judged(before, after)
+            if not pair.ok:
                 yield constant_change(pair, label, readers)
+            elif pair.status == "equal":
+                self.same.add(before)
+            else:
+                self.tolerated.add(before)
         except ModelError as error:
             self.errors.append(error)
 
     def _are_identical(self, before: Constant, after: Constant) -> bool:
         if (before.dtype, before.shape) != (after.dtype, after.shape):
             return False
-        fingerprints, nan_equal = self._pairing.fingerprints, self._options.tolerance.nan_equal
+        fingerprints = self._pairing.fingerprints
+        nan_equal = self._options.tolerance.nan_equal
         if not isinstance(before.node.graph, Weights) and nan_equal:
             if fingerprints[before] != fingerprints[after]:
                 return False
@@ -148,18 +162,33 @@ class ConstantsOfGraphs:
         for constant, inventory in ((before, plan.expected), (after, plan.actual)):
             if constant not in inventory.weight_of:
                 raise constant.error("its values are in a file that is missing")
-        weight, target = plan.expected.weight_of[before], plan.actual.weight_of[after]
-        mapped = [claim for claim in plan.claims_on(target) if claim.placed_by == "map"]
-        form = Form(weight.stored, weight, is_laid_out=True)
-        pair = self._judge.lines(mapped[0] if mapped else self._planner.accept(form, target, "place"))[0].pair
+        weight = plan.expected.weight_of[before]
+        target = plan.actual.weight_of[after]
+        claim = next((each for each in plan.claims_on(target) if each.placed_by == "map"), None)
+        if claim is None:
+            claim = self._planner.accept(Form(weight.stored, weight, is_laid_out=True), target, "place")
+        pair = self._judge.lines(claim)[0].pair
         transforms = tuple(each for each in pair.transforms if each != "renamed")
         if pair.status == "converted" and not transforms:
-            pair = replace(pair, status="close" if pair.max_abs else "equal", ok=True)
+            status: Status = "close" if pair.max_abs else "equal"
+            pair = replace(pair, status=status, ok=True)
         return replace(pair, transforms=transforms)
 
 
 def _place(reader: Vertex, key: Key) -> str:
     return f"{op_word(reader)} {key}"
+
+
+def _paired_by_name(
+    left: Iterable[Constant], right: Iterable[Constant]
+) -> Iterator[tuple[Constant | None, Constant | None]]:
+    ours = {each.name: each for each in left}
+    theirs = {each.name: each for each in right}
+    return ((ours.get(name), theirs.get(name)) for name in ours | theirs)
+
+
+def _variables_in(skeleton: Skeleton) -> list[Constant]:
+    return [each for each in skeleton.model.constants if isinstance(each.node.graph, Weights)]
 
 
 def _unread_in(skeleton: Skeleton) -> list[Constant]:
@@ -170,34 +199,28 @@ def _unread_in(skeleton: Skeleton) -> list[Constant]:
 def _lone(lost: Constant | None, gained: Constant | None) -> Found:
     constant = lost or gained
     assert constant is not None
-    reason = None if isinstance(constant.node.graph, Weights) else "nothing reads it"
-    pair = Pair(
-        lost.name if lost else None,
-        gained.name if gained else None,
-        "missing" if lost else "extra",
-        False,
-        constant.elements,
-        reason,
-    )
+    reason = None
+    if not isinstance(constant.node.graph, Weights):
+        reason = "nothing reads it"
+    if lost:
+        pair = Pair(constant.name, None, "missing", False, constant.elements, reason)
+    else:
+        pair = Pair(None, constant.name, "extra", False, constant.elements, reason)
     return constant_change(pair, pair.status)
 
 
 def _scale_changes(identity: Identity, before: Constant, after: Constant) -> Iterator[Found]:
     """Where a format keeps them with the tensor, rather than as inputs of an op."""
-    ours, theirs = (
-        {} if isinstance(constant.node.graph, Weights) else identity.unlisted(constant.node)
-        for constant in (before, after)
-    )
-    for name in sorted(ours.keys() | theirs.keys()):
-        if comparable(ours.get(name)) != comparable(theirs.get(name)):
-            key, values = name, (ours.get(name), theirs.get(name))
-            change = Change(
-                "quantization",
-                (before.name,),
-                (after.name,),
-                key,
-                plain(values[0]),
-                plain(values[1]),
-                f"quantization: Const {key}",
-            )
-            yield Found(change, values=values)
+    ours, theirs = _scales_of(identity, before), _scales_of(identity, after)
+    for key in sorted(ours.keys() | theirs.keys()):
+        old, new = ours.get(key), theirs.get(key)
+        if comparable(old) != comparable(new):
+            label = f"quantization: Const {key}"
+            change = Change("quantization", (before.name,), (after.name,), key, plain(old), plain(new), label)
+            yield Found(change, values=(old, new))
+
+
+def _scales_of(identity: Identity, constant: Constant) -> Mapping[str, Attribute]:
+    if isinstance(constant.node.graph, Weights):
+        return {}
+    return identity.unlisted(constant.node)

@@ -63,9 +63,8 @@ def survey(expected: Model, actual: Model, options: Options) -> Survey:
     else:
         result.found, incidental = metadata_changes(expected, actual)
         if incidental:
-            result.notes.append(
-                f"{listed(incidental, 3)} {'differ, and do' if incidental[1:] else 'differs, and does'} not count"
-            )
+            verb = "differs, and does" if len(incidental) == 1 else "differ, and do"
+            result.notes.append(f"{listed(incidental, 3)} {verb} not count")
     _require_known(result, [glob for glob in options.exclude if glob not in globs])
     result.found = [each for each in result.found if not _is_excluded(str(each.change.key), options.exclude)]
     if has_graphs and expected.format == actual.format:
@@ -101,7 +100,11 @@ def _across_formats(result: Survey) -> None:
     if "gguf" not in (expected.format, actual.format):
         return
     is_forwards = actual.format == "gguf"
-    for setting in shared_settings(*((expected, actual) if is_forwards else (actual, expected))):
+    if is_forwards:
+        settings = shared_settings(checkpoint=expected, gguf=actual)
+    else:
+        settings = shared_settings(checkpoint=actual, gguf=expected)
+    for setting in settings:
         if setting.agrees:
             result.same_settings += 1
         elif is_forwards:
@@ -121,7 +124,8 @@ def _of_graphs(result: Survey, excluded: set[Constant]) -> None:
     ]
     lost = [model.lost_weights for model in (result.expected, result.actual) if model.lost_weights]
     result.errors += lost or constants.errors
-    result.same_constants, result.tolerated_constants = len(constants.same), len(constants.tolerated)
+    result.same_constants = len(constants.same)
+    result.tolerated_constants = len(constants.tolerated)
 
 
 def _of_weights(result: Survey, options: Options) -> None:
@@ -136,7 +140,8 @@ def _of_weights(result: Survey, options: Options) -> None:
     result.found += (constant_change(pair, pair.cause or pair.status) for pair in pairs if not pair.ok)
     result.same_constants = sum(pair.status == "equal" for pair in pairs)
     result.tolerated_constants = sum(pair.ok and pair.status in ("close", "converted") for pair in pairs)
-    if doubts := sum(pair.ok and bool(pair.doubt) for pair in pairs):
+    doubts = sum(pair.ok and bool(pair.doubt) for pair in pairs)
+    if doubts:
         result.warnings.append(
             f"{counted(doubts, 'constant passes', 'constants pass')} with a doubt, which diff-const names"
         )
@@ -157,7 +162,8 @@ def _in_order(found: list[Found]) -> list[Found]:
     def rank(each: Found) -> tuple[bool, int, int, int]:
         kind, label = each.change.kind, each.change.label
         repeats = counts[label] > MOST_LONE and kind not in ("metadata", "signature")
-        return repeats, -counts[label] if repeats else 0, get_args(Kind).index(kind), first_seen[label]
+        most_first = -counts[label] if repeats else 0
+        return repeats, most_first, get_args(Kind).index(kind), first_seen[label]
 
     ordered = sorted(found, key=rank)
     groups = {label: at for at, label in enumerate(dict.fromkeys(each.change.label for each in ordered), 1)}

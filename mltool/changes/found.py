@@ -32,7 +32,9 @@ def plain(value: object) -> object:
     """As lists, dicts, numbers and text. An enum is its name, unless the file has a plain integer for it."""
     if isinstance(value, Tensor):
         first = value.first_values(_MOST_VALUES)
-        values = None if first is None else python_values(first, value.dtype)
+        values = None
+        if first is not None:
+            values = python_values(first, value.dtype)
         return {"dtype": str(value.dtype), "shape": list(value.shape), "values": values}
     if isinstance(value, TypeCode):
         return value.spellings[-1]
@@ -40,4 +42,6 @@ def plain(value: object) -> object:
         return str(value)
     if isinstance(value, Sequence):
         return [plain(item) for item in value]
-    return float(value) if isinstance(value, float) else value
+    if isinstance(value, float):
+        return float(value)  # It may be of a subclass, such as `Float32`.
+    return value

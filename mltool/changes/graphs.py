@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from mltool.alignment.likeness import comparable
@@ -15,7 +16,9 @@ from mltool.model.identity import SCALES
 
 
 def op_word(vertex: Vertex) -> str:
-    return vertex.node.op if vertex.node and vertex.node.op else vertex.op.strip("<>")
+    if vertex.node and vertex.node.op:
+        return vertex.node.op
+    return vertex.op.strip("<>")
 
 
 def changes_of_pairs(pairing: Pairing) -> Iterator[Found]:
@@ -80,16 +83,22 @@ def _bridges_wrongly(pairing: Pairing, lone: Source | Constant | None, kept: Sou
 
 
 def _label(source: Source | Constant | None) -> str | None:
-    if isinstance(source, Source):
-        return f"{source.vertex.name}:{source.slot}" if source.slot else source.vertex.name
-    return source.name if source else None
+    if source is None:
+        return None
+    if isinstance(source, Constant):
+        return source.name
+    if source.slot:
+        return f"{source.vertex.name}:{source.slot}"
+    return source.vertex.name
 
 
 def _wire(one: Vertex, other: Vertex, key: Key, before: str | None, after: str | None) -> Found:
     if one.role == "output":
         return signature_change(one, other, "producer", before, after)
     holds_a_graph = isinstance(key, str) and one.role == "op" and key != CONTROL
-    return _found("attribute" if holds_a_graph else "wire", one, other, key, before, after)
+    if holds_a_graph:
+        return _found("attribute", one, other, key, before, after)
+    return _found("wire", one, other, key, before, after)
 
 
 def _control_edges(pairing: Pairing, one: Vertex, other: Vertex) -> Iterator[Found]:
@@ -100,5 +109,5 @@ def _control_edges(pairing: Pairing, one: Vertex, other: Vertex) -> Iterator[Fou
     )
     lost = [producer.name for producer in ours if partners[producer] not in theirs]
     gained = [producer.name for producer in theirs if partners[producer] not in ours]
-    for at in range(max(len(lost), len(gained))):
-        yield _wire(one, other, CONTROL, *(names[at] if at < len(names) else None for names in (lost, gained)))
+    for before, after in itertools.zip_longest(lost, gained):
+        yield _wire(one, other, CONTROL, before, after)

@@ -26,7 +26,8 @@ def is_array(value: object) -> bool:
 def are_equal(one: object, other: object) -> bool:
     if isinstance(one, Sequence) and isinstance(other, Sequence) and is_array(one) and is_array(other):
         return len(one) == len(other) and next(differing_indices(one, other), None) is None
-    return one == other or (one != one and other != other)
+    are_both_nan = one != one and other != other
+    return one == other or are_both_nan
 
 
 def differing_indices(one: Sequence[object], other: Sequence[object]) -> Iterator[int]:
@@ -36,17 +37,31 @@ def differing_indices(one: Sequence[object], other: Sequence[object]) -> Iterato
         for at, (ours, theirs) in enumerate(zip(one, other, strict=False))
         if ours != theirs and not are_equal(ours, theirs)
     )
-    return itertools.chain(shared, range(*sorted((len(one), len(other)))))
+    shorter, longer = sorted((len(one), len(other)))
+    return itertools.chain(shared, range(shorter, longer))
 
 
 def metadata_change(key: str, before: MetadataValue | None, after: MetadataValue | None) -> Found:
-    index, shown = None, [before, after]
+    """Of two arrays, the change holds only the first elements that differ."""
+    index = None
+    old, new = before, after
     if isinstance(before, Sequence) and isinstance(after, Sequence) and is_array(before) and is_array(after):
         index = next(differing_indices(before, after))
-        shown = [side[index] if index < len(side) else None for side in (before, after)]
-    shown = [each[:_LONGEST_WHOLE] if isinstance(each, Sequence) and is_array(each) else each for each in shown]
-    change = Change("metadata", (), (), key, plain(shown[0]), plain(shown[1]), f"metadata: {key}", index=index)
+        old, new = _element(before, index), _element(after, index)
+    change = Change("metadata", (), (), key, _plain_start(old), _plain_start(new), f"metadata: {key}", index=index)
     return Found(change, values=(before, after))
+
+
+def _element(array: Sequence[MetadataValue], index: int) -> MetadataValue | None:
+    if index < len(array):
+        return array[index]
+    return None
+
+
+def _plain_start(value: object) -> object:
+    if isinstance(value, Sequence) and is_array(value):
+        return plain(value[:_LONGEST_WHOLE])
+    return plain(value)
 
 
 def metadata_changes(expected: Model, actual: Model, *, of_folders: bool = True) -> tuple[list[Found], list[str]]:
@@ -58,8 +73,11 @@ def metadata_changes(expected: Model, actual: Model, *, of_folders: bool = True)
     counted: list[Found] = []
     incidental: list[str] = []
     ops = expected.op_counts().keys() | actual.op_counts().keys()
-    identity, has_signatures = expected.semantics.identity(), expected.signatures or actual.signatures
-    for key in (key for key in ours | theirs if not (has_signatures and _OF_A_SIGNATURE.match(key))):
+    identity = expected.semantics.identity()
+    has_signatures = expected.signatures or actual.signatures
+    for key in ours | theirs:
+        if has_signatures and _OF_A_SIGNATURE.match(key):
+            continue
         if key in ours and key in theirs and are_equal(ours[key], theirs[key]):
             continue
         if identity.is_incidental_key(key, ops) or key.endswith(_OF_TRANSFORMERS):

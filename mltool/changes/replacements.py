@@ -37,8 +37,9 @@ def replacements(pairing: Pairing) -> Iterator[Found]:
     sets = _Sets()
     for side in sides:
         for vertex in side:
-            for producer in (producer for _, producer, _ in vertex.edges() if producer in side):
-                sets.join(producer, vertex)
+            for _, producer, _ in vertex.edges():
+                if producer in side:
+                    sets.join(producer, vertex)
     _join_those_in_one_place(pairing, sets, *sides)
     members: dict[Vertex, tuple[list[Vertex], list[Vertex]]] = defaultdict(lambda: ([], []))
     for at, side in enumerate(sides):
@@ -50,7 +51,9 @@ def replacements(pairing: Pairing) -> Iterator[Found]:
 def _join_those_in_one_place(pairing: Pairing, sets: _Sets, went: dict[Vertex, None], came: dict[Vertex, None]) -> None:
     for vertex in went:
         for user, key, _ in vertex.users:
-            source = pairing.partners[user].inputs.get(key) if user in pairing.partners else None
+            if user not in pairing.partners:
+                continue
+            source = pairing.partners[user].inputs.get(key)
             if isinstance(source, Source) and source.vertex in came:
                 sets.join(vertex, source.vertex)
     # What no kept node reads, as at the end of a graph, has its place by what it reads.
@@ -58,7 +61,10 @@ def _join_those_in_one_place(pairing: Pairing, sets: _Sets, went: dict[Vertex, N
     ends = {producer: vertex for vertex in went if sets.root(vertex) not in read for _, producer, _ in vertex.edges()}
     for vertex in [each for each in came if sets.root(each) not in read]:
         for _, producer, _ in vertex.edges():
-            if producer in pairing.partners and (other := ends.get(pairing.partners[producer])):
+            if producer not in pairing.partners:
+                continue
+            other = ends.get(pairing.partners[producer])
+            if other:
                 sets.join(other, vertex)
 
 

@@ -18,6 +18,8 @@ def _of_rope(key: str) -> str:
 
 
 _FLOAT32_ROUNDING = 2.0**-23
+_LARGEST_FLOAT = 1e300  # JSON's integers have no bound, and one far past this overflows as a float.
+_LARGEST_HEAD = 2**32  # A GGUF file states the size of a head as a uint32.
 _EPSILONS = "rms_norm_eps layer_norm_eps layer_norm_epsilon norm_epsilon norm_eps"
 # By the GGUF key after the architecture: the keys of config.json, of which the first that is there counts.
 _KEYS = {
@@ -98,7 +100,7 @@ class Setting(NamedTuple):
     def agrees(self) -> bool:
         ours, theirs = self.in_checkpoint, self.in_gguf
         if isinstance(ours, int | float) and isinstance(theirs, float):
-            return abs(ours) < 1e300 and math.isclose(ours, theirs, rel_tol=_FLOAT32_ROUNDING)
+            return abs(ours) < _LARGEST_FLOAT and math.isclose(ours, theirs, rel_tol=_FLOAT32_ROUNDING)
         return ours == theirs
 
 
@@ -107,13 +109,17 @@ def shared_settings(checkpoint: Model, gguf: Model) -> Iterator[Setting]:
     architecture = str(gguf.metadata.get("general.architecture"))
     made_up = _MADE_UP.get(architecture, "").split()
     rope_word, rope = _first_stated(checkpoint, f"{_of_rope('rope_type')} rope_scaling.type")
-    for key in (key for key in _KEYS if key not in made_up):
-        word, ours = _first_stated(checkpoint, _KEYS[key])
+    for key, words in _KEYS.items():
+        if key in made_up:
+            continue
+        word, ours = _first_stated(checkpoint, words)
         theirs = gguf.metadata.get(f"{architecture}.{key}")
         if not isinstance(ours, int | float):
             continue
-        if key == "block_count" and isinstance(more := gguf.metadata.get(f"{architecture}.nextn_predict_layers"), int):
-            ours += more
+        if key == "block_count":
+            extra_layers = gguf.metadata.get(f"{architecture}.nextn_predict_layers")
+            if isinstance(extra_layers, int):
+                ours += extra_layers  # The file counts them among its blocks.
         is_needed = ours != _NEUTRAL.get(key, ours) and (key != "rope.scaling.factor" or rope in _STATED_ROPES)
         # A list, with a number for each layer, is not compared.
         if isinstance(theirs, int | float) or (theirs is None and is_needed):
@@ -127,7 +133,8 @@ def shared_settings(checkpoint: Model, gguf: Model) -> Iterator[Setting]:
 
 def _first_stated(checkpoint: Model, words: str) -> tuple[str, MetadataValue | None]:
     for word in words.split():
-        if (value := configured(checkpoint, word)) is not None:
+        value = configured(checkpoint, word)
+        if value is not None:
             return word, value
     return "", None
 
@@ -135,7 +142,8 @@ def _first_stated(checkpoint: Model, words: str) -> tuple[str, MetadataValue | N
 def _of_rotated_dimensions(checkpoint: Model, gguf: Model, key: str) -> Iterator[Setting]:
     """The folder states a share of each head, and the file a number."""
     word, share = _first_stated(checkpoint, f"{_of_rope('partial_rotary_factor')} partial_rotary_factor rotary_pct")
-    head, width = configured(checkpoint, "head_dim"), configured(checkpoint, *_KEYS["embedding_length"].split())
+    head = configured(checkpoint, "head_dim")
+    width = configured(checkpoint, *_KEYS["embedding_length"].split())
     heads = configured(checkpoint, *_KEYS["attention.head_count"].split())
     if head is None and isinstance(width, int) and isinstance(heads, int) and heads:
         head = width // heads
@@ -143,7 +151,7 @@ def _of_rotated_dimensions(checkpoint: Model, gguf: Model, key: str) -> Iterator
         isinstance(share, int | float)
         and 0 <= share <= 1
         and isinstance(head, int)
-        and head < 2**32
+        and head < _LARGEST_HEAD
         and key in gguf.metadata
     ):
         yield Setting(f"config.{word}", key, int(share * head), gguf.metadata[key])
@@ -151,15 +159,19 @@ def _of_rotated_dimensions(checkpoint: Model, gguf: Model, key: str) -> Iterator
 
 def _of_the_tokenizer(checkpoint: Model, gguf: Model) -> Iterator[Setting]:
     """The converter takes the tokenizer's word before that of config.json."""
-    stated, tokens = tokenizer_settings(checkpoint), gguf.metadata.get("tokenizer.ggml.tokens")
+    stated = tokenizer_settings(checkpoint)
+    tokens = gguf.metadata.get("tokenizer.ggml.tokens")
     for word in ("bos", "eos"):
         key = f"tokenizer.ggml.{word}_token_id"
-        number, text = gguf.metadata.get(key), stated.get(f"{word}_token")
+        number = gguf.metadata.get(key)
+        text = stated.get(f"{word}_token")
         ours = configured(checkpoint, f"{word}_token_id")
         if not isinstance(tokens, Sequence) or (number is None and word == "bos"):
             continue
         if text is not None and (number is not None or text in tokens):
-            token = tokens[number] if isinstance(number, int) and 0 <= number < len(tokens) else None
+            token = None
+            if isinstance(number, int) and 0 <= number < len(tokens):
+                token = tokens[number]
             yield Setting(f"tokenizer_config.{word}_token", key, text, token)
         elif not stated and isinstance(ours, int) and (number is not None or 0 <= ours < len(tokens)):
             yield Setting(f"config.{word}_token_id", key, ours, number)

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from mltool.alignment.pairing import Pairing
-from mltool.alignment.skeleton import Vertex
+from mltool.alignment.skeleton import Skeleton, Vertex
 from mltool.changes.found import Found, names_of, plain
 from mltool.changes.results import Change
+from mltool.model.attributes import Attribute
 
 
 def signature_changes(pairing: Pairing) -> Iterator[Found]:
     expected, actual = pairing.expected, pairing.actual
     yield from _of_ends(pairing, expected.inputs, actual.inputs)
     yield from _of_ends(pairing, expected.outputs, actual.outputs)
-    ours, theirs = (
-        side.identity.unlisted_of_graph(side.graphs[0]) if side.graphs else {} for side in (expected, actual)
-    )
-    for name in (name for name in {**ours, **theirs} if ours.get(name) != theirs.get(name)):
-        values = ours.get(name), theirs.get(name)
-        yield Found(
-            Change(
-                "signature", (name,), (name,), "dtype", plain(values[0]), plain(values[1]), "signature: value dtype"
-            ),
-            values=values,
-        )
+    ours, theirs = _unlisted_of_main(expected), _unlisted_of_main(actual)
+    for name in {**ours, **theirs}:
+        old, new = ours.get(name), theirs.get(name)
+        if old != new:
+            change = Change("signature", (name,), (name,), "dtype", plain(old), plain(new), "signature: value dtype")
+            yield Found(change, values=(old, new))
     if not expected.outputs and not actual.outputs:
         # A file that declares no outputs is run by the names of its last nodes.
         for one, other in pairing.pairs():
@@ -33,9 +29,18 @@ def signature_changes(pairing: Pairing) -> Iterator[Found]:
                 yield signature_change(one, other, "name", one.name, other.name)
 
 
+def _unlisted_of_main(side: Skeleton) -> Mapping[str, Attribute]:
+    if not side.graphs:
+        return {}
+    return side.identity.unlisted_of_graph(side.graphs[0])
+
+
 def signature_change(one: Vertex | None, other: Vertex | None, key: str, before: object, after: object) -> Found:
-    ones, others = ([vertex] if vertex else [] for vertex in (one, other))
-    role = "input" if (ones or others)[0].role == "input" else "output"
+    ones = [one] if one else []
+    others = [other] if other else []
+    vertex = one or other
+    assert vertex is not None
+    role = "input" if vertex.role == "input" else "output"
     change = Change(
         "signature", names_of(ones), names_of(others), key, plain(before), plain(after), f"signature: {role} {key}"
     )
