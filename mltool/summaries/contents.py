@@ -59,7 +59,8 @@ class Contents:
     """The entries of one model. What cannot be read is collected in `errors`, and does not stop the rest."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._identity = model, model.semantics.identity()
+        self._model = model
+        self._identity = model.semantics.identity()
         self.errors: list[ModelError] = []
 
     def nodes(self) -> Iterator[NodeEntry]:
@@ -71,12 +72,17 @@ class Contents:
                 if not (node.kind == "constant" and isinstance(value, Tensor))
             }
             if not node.stored:
-                dtype, shape = node.outputs[0].dtype, without_names(node.outputs[0].shape)
-                attributes = {"dtype": str(dtype or "?"), "shape": "?" if shape is None else self._text(shape)}
-            outputs = [] if node.kind == "constant" else [self._output(value) for value in node.outputs]
+                attributes = self._type_attributes(node.outputs[0])
+            outputs = []
+            if node.kind != "constant":
+                outputs = [self._output(value) for value in node.outputs]
             yield NodeEntry(
                 node.graph.name, node.name, node.op, inputs, node.device, attributes, outputs, self._unlisted(node)
             )
+
+    def _type_attributes(self, value: Value) -> dict[str, str]:
+        """An input that the file only declares has its type in the place of attributes."""
+        return {"dtype": str(value.dtype or "?"), "shape": self._text(without_names(value.shape))}
 
     def _unlisted(self, node: Node) -> dict[str, str]:
         try:
@@ -101,7 +107,9 @@ class Contents:
 
     def _output(self, value: Value) -> str:
         name, dtype, shape, _ = value.declaration
-        words = [name, dtype, None if shape is None else shape_text(shape)]
+        words = [name, dtype]
+        if shape is not None:
+            words.append(shape_text(shape))
         try:
             if scales := value.quantization():
                 parts = (self._numbers(part) for part in scales.parameters)
@@ -111,7 +119,9 @@ class Contents:
         return " ".join(filter(None, words))
 
     def _numbers(self, tensor: Tensor) -> str:
-        return tensor.debug_string().strip("[]") if tensor.elements == 1 else self._text(tensor)
+        if tensor.elements == 1:
+            return tensor.debug_string().strip("[]")
+        return self._text(tensor)
 
     def metadata(self) -> dict[str, str]:
         """A long array is its length and a digest."""
@@ -122,8 +132,13 @@ class Contents:
             return self._text(value)
         if len(value) <= _LONGEST_LIST:
             return "[" + ", ".join(map(self._stated, value)) + "]"
-        items = (f"{self._stated(item) if isinstance(item, StoredList) else item!r},".encode() for item in value)
-        return str(undecoded(items, f"{len(value)} elements"))
+        return str(undecoded(self._to_digest(value), f"{len(value)} elements"))
+
+    def _to_digest(self, items: Sequence[Any]) -> Iterator[bytes]:
+        for item in items:
+            if isinstance(item, StoredList):
+                item = self._stated(item)
+            yield f"{item!r},".encode()
 
     def constants(self) -> Iterator[ConstantEntry]:
         progress.listener().expect(sum(tensor.storage.stored_bytes for tensor in self._model.constants))
@@ -147,11 +162,11 @@ class Contents:
             return "[" + ", ".join(map(self._text, value)) + "]"
         if isinstance(value, Unrecorded):
             return str(value)
-        return (
-            "?"
-            if value is None
-            else value_text(value, dtypes.FLOAT32 if isinstance(value, Float32) else dtypes.FLOAT64)
-        )
+        if value is None:
+            return "?"
+        if isinstance(value, Float32):
+            return value_text(value, dtypes.FLOAT32)
+        return value_text(value, dtypes.FLOAT64)
 
 
 def _in_stable_order(nodes: list[Node]) -> list[Node]:

@@ -50,7 +50,9 @@ def _exactly(model: Model, name: str) -> list[Node | str]:
     found: list[Node | str] = [*model.nodes_named(name), *model.producers_of(name)]
     if not found:
         found += [constant.node for constant in model.constants_named(name)]
-    return [name, *found] if name in model.metadata else found
+    if name in model.metadata:
+        found.insert(0, name)
+    return found
 
 
 def _by_glob(model: Model, glob: str) -> list[Node | str]:

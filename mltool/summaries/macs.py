@@ -15,20 +15,30 @@ def multiply_accumulates(node: Node, op: Linear) -> int | None:
         return 0
     if op.kind == "recurrent":
         return _of_recurrence(node, op)
+    if op.sublayers and op.kind == "convolution":
+        return _of_separable(node, op)
     if op.sublayers:
-        return _of_separable(node, op) if op.kind == "convolution" else None
-    # Each element of a transposed convolution's input meets a slice of the kernel. Otherwise each of the output does.
-    walked, shared_axis = (node.input(op.data), "I") if op.kind == "transposed" else (Value(node, 0), "O")
+        return None
+    # Each element of `walked` meets a slice of the kernel: the axes whose letters are in `summed`.
+    if op.kind == "transposed":
+        walked = node.input(op.data)
+        summed = "OS"
+    elif op.kind == "matrix":
+        walked = Value(node, 0)
+        summed = "I"  # Here the S axes are a batch, which the output has already.
+    else:
+        walked = Value(node, 0)
+        summed = "IS"
     shape = _known_shape(walked)
     if shape is None:
         return None
     for position, layout in op.kernels.items():
         kernel = _known_shape(node.input(position))
-        letters = None if kernel is None else letters_of(layout, len(kernel))
-        if kernel is None or letters is None:
+        if kernel is None:
             continue
-        # In a matrix product the S axes are a batch, which the output has already.
-        summed = "I" if op.kind == "matrix" else "IOS".replace(shared_axis, "")
+        letters = letters_of(layout, len(kernel))
+        if letters is None:
+            continue
         return math.prod(shape) * math.prod(size for size, axis in zip(kernel, letters, strict=True) if axis in summed)
     return None
 
@@ -39,7 +49,11 @@ def _of_separable(node: Node, op: Linear) -> int | None:
     kernels = [_known_shape(node.input(position)) for position in op.kernels]
     if not output or None in kernels:
         return None
-    channels = output[-1] if op.channels_last else math.prod(output[1:2])
+    channels = 1
+    if op.channels_last:
+        channels = output[-1]
+    elif len(output) > 1:
+        channels = output[1]
     pixels = math.prod(output) // max(channels, 1)
     return pixels * sum(math.prod(shape or ()) for shape in kernels)
 
@@ -57,10 +71,14 @@ def _known_shape(value: Value | None) -> Shape | None:
     if value is None:
         return None
     constant = value.node.constant
-    if constant and constant.dtype.kind == "int" and (quantization := constant.find_quantization()):
-        return quantization.codes.shape  # It may be packed.
+    if constant and constant.dtype.kind == "int":
+        quantization = constant.find_quantization()
+        if quantization:
+            return quantization.codes.shape  # It may be packed.
     declared = value.declaration
     if declared.initial_shape is not None or declared.shape is None:
         return declared.initial_shape
     sizes = tuple(size for size in declared.shape if isinstance(size, int))
-    return sizes if len(sizes) == len(declared.shape) else None
+    if len(sizes) < len(declared.shape):
+        return None
+    return sizes

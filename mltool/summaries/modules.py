@@ -57,7 +57,8 @@ def by_module(model: Model, depth: int | None = None) -> Breakdown:
     costs, uncounted, counted_macs = _costs(model)
     if depth is not None:
         return Breakdown(depth, _modules(costs, depth), uncounted, counted_macs)
-    depth, modules = 1, _modules(costs, 1)
+    depth = 1
+    modules = _modules(costs, depth)
     for deeper in range(2, min(max(map(len, costs), default=0), _DEEPEST) + 1):
         finer = _modules(costs, deeper)
         if len(finer) <= max(_MOST_MODULES, len(modules)) or len(modules) == 1:
@@ -66,7 +67,8 @@ def by_module(model: Model, depth: int | None = None) -> Breakdown:
 
 
 def count_parameters(model: Model) -> int:
-    return sum(cost.parameters for cost in _costs(model)[0].values())
+    costs, _, _ = _costs(model)
+    return sum(cost.parameters for cost in costs.values())
 
 
 def _costs(model: Model) -> tuple[dict[Scope, _Cost], list[Node], int]:
@@ -79,7 +81,7 @@ def _costs(model: Model) -> tuple[dict[Scope, _Cost], list[Node], int]:
     layers = filter(None, (constant.layer for constant in model.constants))
     weight_of_part = {name: layer.weight for layer in layers for name in layer.companions}
     scales.update(map(model.constant, weight_of_part))
-    read_matrix: dict[Node, Scope] = {}
+    read_matrix: dict[Node, Scope] = {}  # The nodes that read a matrix of parameters, each with that matrix's scope.
     for constant, quantization in quantizations.items():
         reaches = list(reaches_of(constant.node, semantics.hands_on))
         users = [reach.node for reach in reaches]
@@ -99,11 +101,12 @@ def _costs(model: Model) -> tuple[dict[Scope, _Cost], list[Node], int]:
         behaviour = semantics.behaviour(node)
         if _hides_products(semantics, node, node in read_matrix):
             macs = None
-        elif isinstance(behaviour, Linear):
-            # The file does not say how often a branch, a loop or a function runs.
-            macs = multiply_accumulates(node, behaviour) if node.graph is model.graphs[0] else None
-        else:
+        elif not isinstance(behaviour, Linear):
             continue
+        elif node.graph is model.graphs[0]:
+            macs = multiply_accumulates(node, behaviour)
+        else:
+            macs = None  # The file does not say how often a branch, a loop or a function runs.
         found.setdefault(semantics.scope(node) or read_matrix.get(node, ()), []).append(_Cost(macs=macs))
         if macs is None:
             uncounted.append(node)
@@ -138,7 +141,9 @@ def _only_quantizes(semantics: Semantics, reaches: Sequence[Reach]) -> bool:
 
 def _quantization(constant: Constant) -> Quantization | None:
     try:
-        return constant.find_quantization() if can_be_quantized(constant.dtype) or constant.layer else None
+        if can_be_quantized(constant.dtype) or constant.layer:
+            return constant.find_quantization()
+        return None
     except ModelError:
         return None  # Its bytes still count, and inspect-tensor tells of the fault.
 
@@ -148,21 +153,27 @@ def _parameters(constant: Constant, quantization: Quantization | None) -> int:
     if quantization:
         return quantization.codes.elements
     if constant.node.graph.holds_variables:
-        return constant.elements if constant.dtype.is_inexact or constant.elements > 1 else 0
-    return constant.elements if constant.dtype.is_inexact and constant.elements > 1 else 0
+        are_parameters = constant.dtype.is_inexact or constant.elements > 1
+    else:
+        are_parameters = constant.dtype.is_inexact and constant.elements > 1
+    return constant.elements if are_parameters else 0
 
 
 def _total(costs: Iterable[_Cost]) -> _Cost:
     parameters, sizes, macs = zip(*costs, strict=True)
-    return _Cost(sum(parameters), sum(sizes), None if None in macs else sum(macs))
+    if None in macs:
+        return _Cost(sum(parameters), sum(sizes), None)
+    return _Cost(sum(parameters), sum(sizes), sum(macs))
 
 
 def _modules(costs: Mapping[Scope, _Cost], depth: int) -> list[Module]:
     grouped: dict[str, list[_Cost]] = {}
     for scope, cost in costs.items():
         # A scope that holds only shapes and indices is no module worth a line.
-        is_module = cost.parameters or cost.macs
-        grouped.setdefault(".".join(scope[:depth]) if is_module else "", []).append(cost)
+        name = ""
+        if cost.parameters or cost.macs:
+            name = ".".join(scope[:depth])
+        grouped.setdefault(name, []).append(cost)
     names = sorted(grouped, key=lambda name: (not name, natural_key(name)))
     totals = {name: _total(grouped[name]) for name in names}
     groups = fold(names, str, lambda name: (totals[name].parameters, totals[name].macs))

@@ -15,6 +15,8 @@ _INHERITED = ("shapes", "dtypes", "need_check_feed")
 
 @dataclass(frozen=True)
 class ReaderChain:
+    """A root reader and all that decorate it. The shapes, dtypes and checks are the root's."""
+
     root: str
     end_points: Sequence[str]  # Sorted.
     shapes: tuple[tuple[int, ...] | None, ...] | None
@@ -37,8 +39,9 @@ def reader_chains(model: Model) -> list[ReaderChain]:
 
 
 def _chain(root: Reader, readers: dict[str, Reader], decorators: dict[str, list[str]]) -> ReaderChain:
-    chain, seen = [root], {root.name}
-    for wrapped in chain:
+    chain = [root]
+    seen = {root.name}
+    for wrapped in chain:  # It grows on the way, breadth first.
         for name in decorators[wrapped.name]:
             if name not in seen:
                 seen.add(name)

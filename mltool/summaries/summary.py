@@ -82,43 +82,49 @@ class Summary:
 
 def summarize(model: Model, modules: Sequence[Module] | None = None) -> Summary:
     sizes = [(tensor.dense_bytes, tensor) for tensor in model.constants]
-    by_dtype: dict[str, list[int]] = {}
+    by_dtype: dict[str, list[int]] = {}  # The fields of `Totals`, in a list that can be added to.
     for size, tensor in sizes:
         totals = by_dtype.setdefault(tensor.dtype, [0, 0, 0])
         totals[0] += 1
         totals[1] += tensor.elements
         totals[2] += size
     inputs, outputs = _ends(model)
-    quantized = quantized_layouts(model) if any(graph.quantized_layers for graph in model.graphs) else None
+    quantized = None
+    if any(graph.quantized_layers for graph in model.graphs):
+        quantized = quantized_layouts(model)
+    parameters = None
+    if quantized and not quantized.faults:
+        parameters = count_parameters(model)
+    dtypes = {str(dtype): Totals(*totals) for dtype, totals in by_dtype.items()}
     return Summary(
-        model.path,
-        model.format,
-        model.producer,
-        {graph.name: len(graph.columns.ops) - graph.columns.ops.count(None) for graph in model.graphs},
-        [_port(value) for value in inputs],
-        [_port(value) for value in outputs],
-        _most_first(model.op_counts()),
-        len(sizes),
-        sum(tensor.elements for tensor in model.constants),
-        sum(size for size, _ in sizes),
-        {str(dtype): Totals(*totals) for dtype, totals in sorted(by_dtype.items(), key=lambda item: -item[1][2])},
-        [tensor for _, tensor in heapq.nlargest(_LARGEST, sizes, key=lambda item: item[0])],
-        {key: model.metadata[key] for key in model.stated.main_keys},
-        _signatures(model, inputs, outputs),
-        modules,
-        quantized,
-        count_parameters(model) if quantized and not quantized.faults else None,
+        path=model.path,
+        format=model.format,
+        producer=model.producer,
+        graphs={graph.name: len(graph.columns.ops) - graph.columns.ops.count(None) for graph in model.graphs},
+        inputs=[_port(value) for value in inputs],
+        outputs=[_port(value) for value in outputs],
+        ops=_most_first(model.op_counts()),
+        constants=len(sizes),
+        elements=sum(tensor.elements for tensor in model.constants),
+        bytes=sum(size for size, _ in sizes),
+        dtypes=dict(sorted(dtypes.items(), key=lambda item: -item[1].bytes)),
+        largest=[tensor for _, tensor in heapq.nlargest(_LARGEST, sizes, key=lambda item: item[0])],
+        settings={key: model.metadata[key] for key in model.stated.main_keys},
+        signatures=_signatures(model, inputs, outputs),
+        modules=modules,
+        quantized=quantized,
+        parameters=parameters,
     )
 
 
 def ops_in_use(model: Model) -> dict[str, int]:
     """The ops that the signatures run. A SavedModel has as many again, which save and restore it."""
-    ends = [
-        value.node
+    values = (
+        signature.graph.value_named(output.name)
         for signature in model.signatures
         for output in signature.outputs.values()
-        if (value := signature.graph.value_named(output.name))
-    ]
+    )
+    ends = [value.node for value in values if value]
     needed, graphs = reachable_graphs(ends)
     nodes = needed.union(*(graph.nodes for graph in graphs))
     return _most_first(Counter(node.op for node in nodes if node.stored))
@@ -143,7 +149,14 @@ def _ends(model: Model) -> tuple[Sequence[Value], Sequence[Value]]:
 
 def _port(value: Value) -> Port:
     name, dtype, shape, _ = value.declaration
-    return Port(name, dtype and str(dtype), without_names(shape))
+    return Port(name, _plain_name(dtype), without_names(shape))
+
+
+def _plain_name(dtype: str | None) -> str | None:
+    """A `DType` is a `str` with more to it, and a summary holds plain data."""
+    if dtype is None:
+        return None
+    return str(dtype)
 
 
 def _signatures(model: Model, inputs: Sequence[Value], outputs: Sequence[Value]) -> dict[str, Interface]:
@@ -158,4 +171,4 @@ def _signatures(model: Model, inputs: Sequence[Value], outputs: Sequence[Value])
 
 
 def _named(declarations: Iterable[tuple[str, Declaration]]) -> list[NamedPort]:
-    return [NamedPort(key, each.name, each.dtype and str(each.dtype), each.shape) for key, each in declarations]
+    return [NamedPort(key, each.name, _plain_name(each.dtype), each.shape) for key, each in declarations]

@@ -1,4 +1,8 @@
-"""Helpers for the tests of converters and graph passes."""
+"""Helpers for the tests of converters and graph passes.
+
+The `assert_` functions fail with the reports that the commands print. `NodeWith` and its parts build a `Pattern` in
+Python, the `make_` functions build small inputs, and `recorder` keeps values from the code under test.
+"""
 
 from __future__ import annotations
 

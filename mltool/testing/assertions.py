@@ -33,13 +33,27 @@ def assert_matches(source: api.Source, pattern: str | Pattern, count: int | None
         matches = list(find(query.pattern, model))
         if len(matches) == count or (matches and count is None):
             return matches
-        wanted = "a match" if count is None else counted(count, "match", "matches") if count else "no match"
-        shown = " ".join(pattern.split()) if isinstance(pattern, str) else f"a node that {pattern.describe()}"
-        found = [match_table(matches)] if matches else no_match(query, diagnose(query, model), show_all=False)
-        raise _failure(
-            [Line([f"expected {wanted} for {shown}, but found {len(matches):,}"], wraps=False), *found],
-            "mltool.match gives all",
-        )
+        heading = f"expected {_wanted(count)} for {_pattern_text(pattern)}, but found {len(matches):,}"
+        blocks: list[Block] = [Line([heading], wraps=False)]
+        if matches:
+            blocks.append(match_table(matches))
+        else:
+            blocks += no_match(query, diagnose(query, model), show_all=False)
+        raise _failure(blocks, "mltool.match gives all")
+
+
+def _wanted(count: int | None) -> str:
+    if count is None:
+        return "a match"
+    if count == 0:
+        return "no match"
+    return counted(count, "match", "matches")
+
+
+def _pattern_text(pattern: str | Pattern) -> str:
+    if isinstance(pattern, str):
+        return " ".join(pattern.split())
+    return f"a node that {pattern.describe()}"
 
 
 def assert_no_match(source: api.Source, pattern: str | Pattern) -> None:

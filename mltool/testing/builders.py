@@ -36,9 +36,12 @@ def make_tensor(values: object, shape: Sequence[int], dtype: object = None) -> T
     if given.elements != count:
         raise OptionError(f"the shape {list(shape)} has {count} elements, but {given.elements} values were given")
     flat = given.numpy().reshape(-1)
-    wanted = (
-        _named(dtype) if dtype is not None else given.dtype if hasattr(values, "dtype") else _usual(given.dtype, flat)
-    )
+    if dtype is not None:
+        wanted = _named(dtype)
+    elif hasattr(values, "dtype"):
+        wanted = given.dtype
+    else:
+        wanted = _usual(given.dtype, flat)
     return Tensor("", wanted, tuple(map(int, shape)), InMemory(_converted(flat, given.dtype, wanted)))
 
 
@@ -52,7 +55,9 @@ def _named(dtype: Any) -> DType:
 def _usual(dtype: DType, values: Array) -> DType:
     if dtype is dtypes.INT64 and all(end in _INT32 for end in (int(values.min()), int(values.max()))):
         return dtypes.INT32
-    return dtypes.FLOAT32 if dtype is dtypes.FLOAT64 else dtype
+    if dtype is dtypes.FLOAT64:
+        return dtypes.FLOAT32
+    return dtype
 
 
 def _converted(values: Array, given: DType, wanted: DType) -> Array:
@@ -63,9 +68,10 @@ def _converted(values: Array, given: DType, wanted: DType) -> Array:
         raise OptionError(f"{given} values cannot be stored as {wanted}")
     with np.errstate(all="ignore"):
         result = values.astype(given.widened).astype(wanted.numpy)
-        kept = (
-            np.isfinite(result) == np.isfinite(values) if wanted.is_inexact else result.astype(wanted.widened) == values
-        )
+        if wanted.is_inexact:
+            kept = np.isfinite(result) == np.isfinite(values)
+        else:
+            kept = result.astype(wanted.widened) == values
     if not kept.all():
         raise OptionError(f"{values[~kept][0]} does not fit in {wanted}")
     return result
@@ -73,7 +79,9 @@ def _converted(values: Array, given: DType, wanted: DType) -> Array:
 
 def make_node_def(name: str, op: str, inputs: Iterable[str] = (), attrs: Mapping[str, object] | None = None) -> Any:
     """A NodeDef. An attribute is a bool, int, float, string, numpy dtype, tensor or array, or a list of one kind."""
-    return node_def(name, op, [inputs] if isinstance(inputs, str) else list(inputs), attrs or {})
+    if isinstance(inputs, str):
+        inputs = [inputs]
+    return node_def(name, op, list(inputs), attrs or {})
 
 
 def make_graph_def(nodes: Iterable[Any]) -> Any:

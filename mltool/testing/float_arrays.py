@@ -9,6 +9,8 @@ from mltool.errors import OptionError
 from mltool.support.lazy import Array, np
 
 _DEFAULT_ULPS = 4
+_LARGEST_ERROR = 1e300  # Stands in for an infinite one, since a tolerance must be finite.
+_SHOWN_VALUES = 8
 
 
 class ArrayFloatNear:
@@ -26,7 +28,8 @@ class ArrayFloatNear:
             raise OptionError(f"max_abs_error must be 0 or more, not {max_abs_error}")
         self._values = _as_float32(values)
         ulps = 0 if nan_sensitive or max_abs_error else _DEFAULT_ULPS
-        self._tolerance = Tolerance(min(float(_as_float32(max_abs_error)[0]), 1e300), 0, ulps, nan_sensitive)
+        atol = min(float(_as_float32(max_abs_error)[0]), _LARGEST_ERROR)
+        self._tolerance = Tolerance(atol, 0, ulps, nan_sensitive)
 
     def __eq__(self, other: object) -> bool:
         return not self._explain(other)
@@ -34,11 +37,13 @@ class ArrayFloatNear:
     __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
-        first = debug_string(self._values[:8].tolist(), dtypes.FLOAT32, self._values.shape)
+        first = debug_string(self._values[:_SHOWN_VALUES].tolist(), dtypes.FLOAT32, self._values.shape)
         return f"ArrayFloatNear({first}, {self._limit()})"
 
     def _limit(self) -> str:
-        return f"within {self._tolerance.ulps} ULPs" if self._tolerance.ulps else f"within {self._tolerance.atol:.7g}"
+        if self._tolerance.ulps:
+            return f"within {self._tolerance.ulps} ULPs"
+        return f"within {self._tolerance.atol:.7g}"
 
     def _explain(self, other: object) -> str:
         try:
@@ -57,8 +62,10 @@ class ArrayFloatNear:
 
 
 def _as_float32(values: object) -> Array:
-    array = np.asarray(values.numpy() if hasattr(values, "numpy") else values)
-    if array.dtype.kind in "OSUTc":
+    if hasattr(values, "numpy"):
+        values = values.numpy()
+    array = np.asarray(values)
+    if array.dtype.kind in "OSUTc":  # Objects, three kinds of string, and complex numbers.
         raise TypeError("ArrayFloatNear compares real numbers")
     with np.errstate(over="ignore"):
         return array.astype(np.float32).reshape(-1)

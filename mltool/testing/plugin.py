@@ -25,7 +25,9 @@ def recorded_values() -> Iterator[ValueRecorder]:
 
 
 def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str] | None:
-    for ours, other in ((right, left), (left, right)) if op == "==" else ():
+    if op != "==":
+        return None
+    for ours, other in ((right, left), (left, right)):
         if _is_instance(ours, "mltool.testing.float_arrays", "ArrayFloatNear"):
             return [f"values == {ours!r}", ours._explain(other)]  # type: ignore[attr-defined]
         if _is_instance(ours, "mltool.patterns.logic", "Pattern") and any(

@@ -39,13 +39,21 @@ class ValueRecorder:
 
     def get(self, label: str) -> Any:
         """The value, or "" if there is none or the recorder is off."""
+        value: Any = ""
         with self._lock:
-            value = self._values.get(label, "") if self._enabled else ""
-        return value if isinstance(value, str) else value.copy()
+            if self._enabled:
+                value = self._values.get(label, "")
+        if isinstance(value, str):
+            return value
+        return value.copy()
 
     def clear(self, pattern: str = "") -> None:
         """Drop the labels that the RE2 pattern matches in full, or all."""
-        matches = full_matcher(pattern) if pattern else lambda _: True
+        if not pattern:
+            with self._lock:
+                self._values = {}
+            return
+        matches = full_matcher(pattern)
         with self._lock:
             self._values = {label: value for label, value in self._values.items() if not matches(label)}
 
