@@ -16,7 +16,13 @@ _WEIGHTS = re.compile(
 )
 
 
-def notes_on_folder(origin: Origin, format: str) -> list[str]:
+def notes_on(origin: Origin, format: str) -> list[str]:
+    if origin.is_whole_folder:
+        return _notes_on_folder(origin, format)
+    return _notes_on_file(origin)
+
+
+def _notes_on_folder(origin: Origin, format: str) -> list[str]:
     """For a folder that the user named, once its model has been read."""
     folder = origin.folder
     unread = [name for name in folder.names() if not name.startswith(".") and not folder.uses(name)]
@@ -36,7 +42,7 @@ def notes_on_folder(origin: Origin, format: str) -> list[str]:
     return notes
 
 
-def notes_on_file(origin: Origin) -> list[str]:
+def _notes_on_file(origin: Origin) -> list[str]:
     """For a file that the user named, and that looks like the model of its folder."""
     loaded = transformers_folders.loaded_file(origin.folder)
     if loaded in (None, origin.name):

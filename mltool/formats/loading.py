@@ -81,11 +81,7 @@ def _with_its_folder(model: Model, origin: Origin, format: Format) -> Model:
     from mltool.formats import left_out
     from mltool.formats.configs import with_config
 
-    if origin.is_whole_folder:
-        notes = left_out.notes_on_folder(origin, model.format)
-    else:
-        # The user named a file that stands for its folder.
-        notes = left_out.notes_on_file(origin)
+    notes = left_out.notes_on(origin, model.format)
     return with_config(_with_notes(model, notes), origin)
 
 
