@@ -148,6 +148,12 @@ def test_a_norm_is_folded_with_its_own_epsilon(tmp_path, epsilon, status):
     assert run("diff-const", KERAS / "small.keras", tmp_path / "folded.npz", "--allow-converted").status == status
 
 
+def test_an_epsilon_may_be_an_integer(tmp_path):
+    np.savez(tmp_path / "folded.npz", **folded(1))
+    source = edited("small.keras", tmp_path / "a", lambda layers: layers["norm"]["config"].update(epsilon=1))
+    assert run("diff-const", source, tmp_path / "folded.npz", "--allow-converted").status == 0
+
+
 def test_a_norm_is_not_folded_past_an_activation(tmp_path):
     np.savez(tmp_path / "folded.npz", **folded(0.01))
     source = edited("small.keras", tmp_path / "a", lambda layers: layers["stem"]["config"].update(activation="relu"))

@@ -79,10 +79,7 @@ class KerasSemantics(Semantics):
             return Plain()
         match layer.class_name:
             case "BatchNormalization" | "SyncBatchNormalization":
-                epsilon = layer.config.get("epsilon")
-                if not isinstance(epsilon, float):
-                    epsilon = _USUAL_EPSILON
-                return BatchNorm(epsilon, _parts(roles))
+                return BatchNorm(_epsilon(layer), _parts(roles))
             case "Normalization" if not layer.config.get("invert"):
                 return BatchNorm(0.0, _parts(roles))
             case "LayerScale" if len(roles) == 2:
@@ -153,6 +150,15 @@ def _layer_of(node: Node) -> Layer | None:
     while layer and layer.class_name in _WRAPPERS:
         layer = layer.wrapped("layer")
     return layer
+
+
+def _epsilon(norm: Layer) -> float:
+    match norm.config.get("epsilon"):
+        case float(epsilon):
+            return epsilon
+        case int(epsilon) if epsilon.bit_length() < 64:  # JSON has integers that no float can hold.
+            return float(epsilon)
+    return _USUAL_EPSILON
 
 
 def _has_activation(layer: Layer) -> bool:
