@@ -127,6 +127,13 @@ def test_values_of_other_kinds():
     }
 
 
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_a_numpy_scalar_as_a_key_is_spelt_as_its_value(protocol):
+    model = loaded({np.int64(7): np.ones(2), np.str_("cat"): np.ones(3), "ids": {np.int32(4): "dog"}}, protocol)
+    assert [each.name for each in model.constants] == ["7", "cat"]
+    assert model.metadata == {"ids.4": "dog"}
+
+
 def test_two_paths_with_one_spelling_are_both_listed():
     model = loaded({"a.b": np.zeros(2), "a": {"b": np.ones(2)}})
     assert [each.numpy()[0] for each in model.constants] == [0, 1]

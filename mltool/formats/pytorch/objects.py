@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from mltool.formats.pytorch import numpy_arrays
 from mltool.formats.pytorch.byte_strings import source_of
 from mltool.formats.pytorch.inert import DICT, Call, Name, StoredBytes, StoredText, fields_of, is_mapping
 from mltool.support.wording import decode
@@ -153,11 +154,25 @@ def _entries_of(call: Call) -> list[Child]:
     """Of two equal keys the last counts, as in Python."""
     entries = {}
     for position, (key, value) in enumerate(call.entries):
+        if isinstance(key, Call):
+            key = _without_numpy(key)
         text = _key_text(key)
         if text is None:
             text = f"#{position}"
         entries[type(key), text] = value
     return [(text, value) for (_, text), value in entries.items()]
+
+
+def _without_numpy(key: Call) -> Any:
+    """A numpy scalar as the number or string that it equals. Any other key stays as it is."""
+    scalar = numpy_arrays.pickled_array(key)
+    if scalar is None or scalar.shape is not None:
+        return key
+    if scalar.dtype:
+        return numpy_arrays.scalar_value(scalar, scalar.dtype)
+    if strings := numpy_arrays.strings_of(scalar):
+        return strings[0]
+    return key
 
 
 def _key_text(key: Any) -> str | None:
