@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from mltool.alignment.hashes import grouped
 from mltool.alignment.pairing import Pairing
-from mltool.alignment.skeleton import Key, Source, Vertex
+from mltool.alignment.skeleton import Key, Vertex, Wire
 from mltool.model.declarations import Slot
 from mltool.model.graph import Constant
 
@@ -150,7 +150,7 @@ class Grower:
                     yield _UNDECIDED
             elif self._pairing.is_the_same_wire(source, counterpart):
                 yield _AGREES
-            elif source.vertex in partners and isinstance(counterpart, Source) and counterpart.vertex in partners:
+            elif source.vertex in partners and isinstance(counterpart, Wire) and counterpart.vertex in partners:
                 yield _DISAGREES
             else:
                 yield _UNDECIDED

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mltool.alignment.likeness import Fingerprints
-from mltool.alignment.skeleton import Skeleton, Source, Vertex
+from mltool.alignment.skeleton import Skeleton, Vertex, Wire
 from mltool.model.graph import Constant
 
 # Of two readings with as many changes, the one with changed constants is the likelier, and lost nodes the least likely.
@@ -40,13 +40,13 @@ class Pairing:
         """In the order of EXPECTED's flow."""
         return ((vertex, self.partners[vertex]) for vertex in self.expected.vertices if vertex in self.partners)
 
-    def is_the_same_wire(self, one: Source | Constant | None, other: Source | Constant | None) -> bool:
-        if not isinstance(one, Source) or not isinstance(other, Source):
+    def is_the_same_wire(self, one: Wire | Constant | None, other: Wire | Constant | None) -> bool:
+        if not isinstance(one, Wire) or not isinstance(other, Wire):
             return False
         return one.slot == other.slot and self.partners.get(one.vertex) is other.vertex
 
-    def leads_to_the_unpaired(self, source: Source | Constant | None) -> bool:
-        return isinstance(source, Source) and source.vertex not in self.partners
+    def leads_to_the_unpaired(self, source: Wire | Constant | None) -> bool:
+        return isinstance(source, Wire) and source.vertex not in self.partners
 
     def cost(self, vertex: Vertex) -> float:
         """About the number of changes that are told of it."""

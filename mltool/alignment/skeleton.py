@@ -24,7 +24,7 @@ HOLDS = "holds"  # From a subgraph to a node of it that nothing reads.
 _NO_SETTINGS: Mapping[str, Attribute] = MappingProxyType({})  # Shared, since most vertices have none.
 
 
-class Source(NamedTuple):
+class Wire(NamedTuple):
     """An output of a vertex."""
 
     vertex: Vertex
@@ -42,7 +42,7 @@ class Vertex:
     scope: Vertex | None = None  # The subgraph that it lies in.
     declared: Declaration | None = None  # Of an input or output of the model.
     settings: Mapping[str, Attribute] = field(default_factory=lambda: _NO_SETTINGS)
-    inputs: dict[Key, Source | Constant] = field(default_factory=dict)
+    inputs: dict[Key, Wire | Constant] = field(default_factory=dict)
     unordered: tuple[tuple[str, Vertex], ...] = ()  # CONTROL and HOLDS edges.
     users: list[tuple[Vertex, Key, Slot]] = field(default_factory=list)
     number: int = 0  # Producers come first.
@@ -56,7 +56,7 @@ class Vertex:
     def edges(self) -> Iterator[tuple[Key, Vertex, Slot]]:
         """From its producers."""
         for key, source in self.inputs.items():
-            if isinstance(source, Source):
+            if isinstance(source, Wire):
                 yield key, source.vertex, source.slot
         for key, producer in self.unordered:
             yield key, producer, 0
@@ -115,10 +115,10 @@ class Skeleton:
             self._of_node[node] = Vertex("op", f"<undefined {node.name}>", node.name, node)
         return self._of_node[node]
 
-    def _source(self, value: Value) -> Source | Constant:
+    def _source(self, value: Value) -> Wire | Constant:
         if value.node.constant and value.node not in self._of_node and not value.slot:
             return value.node.constant
-        return Source(self._vertex(value.node), value.slot or 0)
+        return Wire(self._vertex(value.node), value.slot or 0)
 
     def _connect(self, vertex: Vertex) -> None:
         node = vertex.node
@@ -140,7 +140,7 @@ class Skeleton:
                 # The main graph is no vertex. A node that calls it keeps the attribute.
                 if graph in self._of_graph:
                     key = f"{attribute}[{index}]" if index else attribute
-                    vertex.inputs[key] = Source(self._of_graph[graph], 0)
+                    vertex.inputs[key] = Wire(self._of_graph[graph], 0)
         vertex.unordered = tuple((CONTROL, self._vertex(each)) for each in dict.fromkeys(node.control_inputs))
         settings = self.identity.settings(node)
         for attribute, graphs in held.items():

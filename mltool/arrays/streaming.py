@@ -26,7 +26,7 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 
-class Span(NamedTuple):
+class ElementSpan(NamedTuple):
     """The elements [start, stop). A span of one element may stand for `repeat` equal ones."""
 
     start: int
@@ -34,23 +34,23 @@ class Span(NamedTuple):
     repeat: int = 1
 
 
-def spans(elements: int, repeats_from: int | None = None, *most_at_once: Callable[[int], int]) -> Iterator[Span]:
+def spans(elements: int, repeats_from: int | None = None, *most_at_once: Callable[[int], int]) -> Iterator[ElementSpan]:
     """Chunks that cover a tensor. One with no elements gets an empty chunk, so that its faults still show.
 
     Each of `most_at_once` may shorten the chunk that starts at an index.
     """
     if not elements:
-        yield Span(0, 0)
+        yield ElementSpan(0, 0)
     varied = elements
     if repeats_from is not None:
         varied = min(elements, repeats_from)
     start = 0
     while start < varied:
         stop = start + min(CHUNK, varied - start, *(most(start) for most in most_at_once))
-        yield Span(start, stop)
+        yield ElementSpan(start, stop)
         start = stop
     if varied < elements:
-        yield Span(varied, varied + 1, elements - varied)
+        yield ElementSpan(varied, varied + 1, elements - varied)
 
 
 def check_expansion(elements: int, stored_bytes: int) -> None:

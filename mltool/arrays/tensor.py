@@ -146,7 +146,7 @@ class Tensor:
             raise self.error(self.storage.fault)
         self._located(lambda: streaming.check_expansion(count, self.storage.stored_bytes))
 
-    def spans(self) -> Iterator[streaming.Span]:
+    def spans(self) -> Iterator[streaming.ElementSpan]:
         repeats_from = self.repeats_from()
         if repeats_from is None:
             self.require_expandable()
@@ -175,12 +175,12 @@ class Tensor:
         stored.stored_bytes = self.storage.stored_bytes  # Progress counts a compressed member as it is in the file.
         return self.derived(self.dtype, transposition.stored_shape, stored)
 
-    def scan(self, work: Callable[[Array, streaming.Span], Result]) -> Iterator[Result]:
+    def scan(self, work: Callable[[Array, streaming.ElementSpan], Result]) -> Iterator[Result]:
         """Apply `work` to every widened chunk, on all cores. A repeated value comes once, with its count."""
         listener = progress.listener()
         bits = self.as_bits()
 
-        def visit(values: Array, span: streaming.Span) -> Result:
+        def visit(values: Array, span: streaming.ElementSpan) -> Result:
             self.report_progress(span, listener)
             with np.errstate(all="ignore"):
                 return work(widened(values, self.dtype), span)
@@ -199,7 +199,7 @@ class Tensor:
             yield values
             self.report_progress(span)
 
-    def read_spans(self, spans: Iterable[streaming.Span]) -> Iterator[tuple[Array, streaming.Span]]:
+    def read_spans(self, spans: Iterable[streaming.ElementSpan]) -> Iterator[tuple[Array, streaming.ElementSpan]]:
         """The values of spans that cover the tensor, in order. A scattered tensor is cut at places of its own."""
         transposition = self.storage.transposition
         if transposition is None or not self.is_scattered:
@@ -208,12 +208,12 @@ class Tensor:
         start = 0
         try:
             for values in chunks_by_bands(self.storage, transposition.shape):
-                yield values, streaming.Span(start, start + len(values))
+                yield values, streaming.ElementSpan(start, start + len(values))
                 start += len(values)
         except ModelError as error:
             raise error.at(self.path, self.name) from None
 
-    def report_progress(self, span: streaming.Span, listener: progress.Listener | None = None) -> None:
+    def report_progress(self, span: streaming.ElementSpan, listener: progress.Listener | None = None) -> None:
         """Worker threads are given the listener, since they do not share the caller's context."""
         share = (span.stop - span.start) * span.repeat / (self.elements or 1)
         (listener or progress.listener()).advance(round(self.storage.stored_bytes * share))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mltool.alignment.likeness import comparable
 from mltool.alignment.pairing import Pairing
-from mltool.alignment.skeleton import CONTROL, SIGNATURE, Key, Source, Vertex
+from mltool.alignment.skeleton import CONTROL, SIGNATURE, Key, Vertex, Wire
 from mltool.changes.found import Found, plain
 from mltool.changes.results import Change, Kind
 from mltool.changes.signatures import signature_change
@@ -61,7 +61,7 @@ def _is_a_default_of_unknown_shape(name: str, *vertices: Vertex) -> bool:
     return not all(isinstance(vertex.settings.get(name), int | float | str | tuple) for vertex in vertices)
 
 
-def _is_rewired(pairing: Pairing, before: Source | Constant | None, after: Source | Constant | None) -> bool:
+def _is_rewired(pairing: Pairing, before: Wire | Constant | None, after: Wire | Constant | None) -> bool:
     """A wire from a node that went or came is told with that node."""
     if isinstance(before, Constant) and isinstance(after, Constant):
         return False
@@ -70,9 +70,9 @@ def _is_rewired(pairing: Pairing, before: Source | Constant | None, after: Sourc
     return not pairing.is_the_same_wire(before, after)
 
 
-def _bridges_wrongly(pairing: Pairing, lone: Source | Constant | None, kept: Source | Constant | None) -> bool:
+def _bridges_wrongly(pairing: Pairing, lone: Wire | Constant | None, kept: Wire | Constant | None) -> bool:
     """One side has a node more in a wire, and the other side's wire does not start where that node reads."""
-    if not isinstance(lone, Source) or not isinstance(kept, Source) or kept.vertex not in pairing.partners:
+    if not isinstance(lone, Wire) or not isinstance(kept, Wire) or kept.vertex not in pairing.partners:
         return False
     if lone.vertex.op == kept.vertex.op:
         return False  # Two nodes that compute the same were made one.
@@ -82,7 +82,7 @@ def _bridges_wrongly(pairing: Pairing, lone: Source | Constant | None, kept: Sou
     return not any(pairing.is_the_same_wire(source, kept) for source in read)
 
 
-def _label(source: Source | Constant | None) -> str | None:
+def _label(source: Wire | Constant | None) -> str | None:
     if source is None:
         return None
     if isinstance(source, Constant):

@@ -11,16 +11,12 @@ from mltool.changes.found import Found, plain
 from mltool.changes.results import Change
 from mltool.formats.tokenizer_files import folder_settings
 from mltool.model.attributes import Symbol
-from mltool.model.metadata import MetadataValue
+from mltool.model.metadata import MetadataValue, is_array
 from mltool.model.model import Model
 
 _OF_A_SIGNATURE = re.compile(r"signature_defs?\..*\.(in|out)puts\.")  # The graphs tell these, without inner names.
 _OF_TRANSFORMERS = (".transformers_version", "._name_or_path", "._from_model_config", ".is_local")
 _LONGEST_WHOLE = 64  # Of an array that only one side has.
-
-
-def is_array(value: object) -> bool:
-    return isinstance(value, Sequence) and not isinstance(value, str)
 
 
 def are_equal(one: object, other: object) -> bool:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from mltool.alignment.pairing import Pairing
-from mltool.alignment.skeleton import Source, Vertex
+from mltool.alignment.skeleton import Vertex, Wire
 from mltool.changes.found import Found, names_of
 from mltool.changes.graphs import op_word
 from mltool.changes.results import Change
@@ -54,7 +54,7 @@ def _join_those_in_one_place(pairing: Pairing, sets: _Sets, went: dict[Vertex, N
             if user not in pairing.partners:
                 continue
             source = pairing.partners[user].inputs.get(key)
-            if isinstance(source, Source) and source.vertex in came:
+            if isinstance(source, Wire) and source.vertex in came:
                 sets.join(vertex, source.vertex)
     # What no kept node reads, as at the end of a graph, has its place by what it reads.
     read = {sets.root(each) for each in (*went, *came) if any(user in pairing.partners for user, _, _ in each.users)}

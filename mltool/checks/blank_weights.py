@@ -13,7 +13,7 @@ from mltool.model.graph import Constant
 from mltool.support.wording import shape_text
 from mltool.weights import names
 from mltool.weights.inventory import Inventory
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 # Tensors with these words in their names are often all zero, at least before training.
 _NO_KERNEL = re.compile(
@@ -63,7 +63,7 @@ def _is_a_kernel(tensor: Constant, inventory: Inventory) -> bool:
     return not _NO_KERNEL.search(names.last_word(name))
 
 
-def _is_a_first_state(use: Use, inventory: Inventory) -> bool:
+def _is_a_first_state(use: WeightUse, inventory: Inventory) -> bool:
     """A linear op takes it where it takes its data, and multiplies it with a weight."""
     if use.linear is None or use.position != use.linear.data:
         return False

@@ -10,7 +10,7 @@ import math
 import sys
 from collections.abc import Iterator
 
-from mltool.arrays.streaming import Span
+from mltool.arrays.streaming import ElementSpan
 from mltool.checks.elements import count_where, first_where
 from mltool.checks.findings import Finding, about_constant
 from mltool.model.graph import Constant
@@ -86,7 +86,7 @@ def _is_near(values: Array, mask: float) -> Array:
 def _size_of_the_rest(tensor: Constant) -> float | None:
     """The power of two that most living values are under. None if there are too few to tell."""
 
-    def histogram(chunk: Array, span: Span) -> Array:
+    def histogram(chunk: Array, span: ElementSpan) -> Array:
         sizes = np.abs(chunk)
         exponents = np.frexp(sizes[np.isfinite(sizes) & (sizes >= 2.0**_DEAD)])[1]
         return np.bincount(exponents - _DEAD, minlength=_EXPONENTS) * float(span.repeat)

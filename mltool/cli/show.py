@@ -11,10 +11,10 @@ from mltool.cli.json_values import attribute_json, metadata_json, require_printa
 from mltool.cli.output import Output
 from mltool.errors import ModelError
 from mltool.model.graph import Node, Value
-from mltool.model.metadata import MetadataValue
+from mltool.model.metadata import MetadataValue, is_array
 from mltool.model.model import Model
 from mltool.reports.blocks import Block
-from mltool.reports.metadata import is_array, key_in_full, metadata_table
+from mltool.reports.metadata import key_in_full, metadata_table
 from mltool.reports.nodes import is_graph_output, node_table, nodes_on_screen, output_roles, users_of
 from mltool.summaries.lookup import Selection, all_names, select
 

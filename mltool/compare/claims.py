@@ -12,7 +12,7 @@ from mltool.model.semantics import Linear, Part, Scope
 from mltool.weights.evaluation import Place
 from mltool.weights.inventory import Weight
 from mltool.weights.names import last_word
-from mltool.weights.uses import Axes, Use, agreed
+from mltool.weights.uses import Axes, WeightUse, agreed
 
 # What says that a form belongs to its target. With `choice`, names left several targets, and the values chose.
 Evidence: TypeAlias = Literal["map", "name", "context", "sibling", "place", "choice", "value", "copy"]
@@ -43,18 +43,18 @@ class Form:
     others: tuple[Weight, ...] = ()  # The other weights that it accounts for.
     note: str = ""  # What was done, in a user's words.
     places: frozenset[Place] | None = None  # The uses in EXPECTED's graph that it stands for. None is all.
-    suits: Callable[[Weight], bool] = any_target  # Whether the ops around a target allow it.
-    is_required: bool = False  # A target that it suits must hold it, and not the weight as it is.
+    allows_target: Callable[[Weight], bool] = any_target  # Whether the ops around a target allow it.
+    is_required: bool = False  # A target that it allows must hold it, and not the weight as it is.
     bias: Form | None = None  # Of a kernel with something folded in: what the layer's bias must then be.
     output_axes: tuple[int, ...] = ()  # Those along which something was folded in.
     norm: GuessedNorm | None = None
     doubt: str | None = None  # Why it is not certain even if every element agrees.
     alternatives: Sequence[Form] = ()  # The same but for a number that no file states.
-    role: str | None = None  # Which of a layer's tensors it is, such as "query". `suits` checks that of the target.
+    role: str | None = None  # Which of a layer's tensors it is, such as "query". `allows_target` tests the target's.
     reordering: str = ""  # What the target's op called for, beyond a transpose.
     is_laid_out: bool = False  # The formula ends in the target's own layout, so no transpose is left to choose.
     may_drop: bool = False  # It need not hold all of its lead.
-    stated_uses: Sequence[Use] | None = None
+    stated_uses: Sequence[WeightUse] | None = None
     stated_axes: Axes | None = None
     stated_part: Part | None = None
     stated_labels: Sequence[str] | None = None
@@ -69,14 +69,14 @@ class Form:
         return self.expr is self.lead.stored
 
     @property
-    def uses(self) -> Sequence[Use]:
+    def uses(self) -> Sequence[WeightUse]:
         """Where EXPECTED's graph reads the result."""
         if self.stated_uses is None:
             return self.lead.uses
         return self.stated_uses
 
     @property
-    def kernel_uses(self) -> list[Use]:
+    def kernel_uses(self) -> list[WeightUse]:
         return [use for use in self.uses if use.linear]
 
     @cached_property

@@ -16,8 +16,8 @@ from mltool.compare.options import Options, Order
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner
 from mltool.compare.planning import planned
-from mltool.compare.results import STATUSES, Diff, Pair
-from mltool.compare.verdicts import Judge, Line
+from mltool.compare.results import ORIENTED_BY_VALUE, PLACED_BY_VALUE, STATUSES, Diff, Pair
+from mltool.compare.verdicts import Judge, Verdict
 from mltool.errors import MltoolError
 from mltool.model.model import Model
 from mltool.support import progress
@@ -36,7 +36,7 @@ class Outcome:
     For a copy that was settled in bulk there are only its pairs: no lines, and a plan without weights.
     """
 
-    lines: Sequence[Line]
+    lines: Sequence[Verdict]
     errors: Sequence[MltoolError]
     plan: Plan
     options: Options
@@ -133,14 +133,14 @@ def _audited(planner: Planner, options: Options) -> Findings:
     return Findings(doubts={claim: doubt for claim, doubt in findings.doubts.items() if claim.placed_by != "name"})
 
 
-def _claim_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Line]:
+def _claim_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Verdict]:
     plan = planner.plan
     will_read(plan.expected.model, (each.constant for each, _ in _sides_shown(plan, selection)))
     will_read(plan.actual.model, (target.constant for _, target in _sides_shown(plan, selection)))
     for claim in plan.claims:
         shown = [weight for weight in claim.form.weights if selection.shows(weight, claim.target)]
         if shown:
-            with plan.reading(claim.form.lead):
+            with plan.recording_errors(claim.form.lead):
                 yield from (line for line in judge.lines(claim) if line.expected in shown)
 
 
@@ -149,7 +149,7 @@ def _sides_shown(plan: Plan, selection: _Selection) -> Iterator[tuple[Weight, We
     return (pair for pair in sides if selection.shows(*pair))
 
 
-def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Line]:
+def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Verdict]:
     plan = planner.plan
     maybe_missing = [
         weight for weight in plan.expected.weights if not plan.is_stored_whole(weight) and selection.shows(weight)
@@ -163,7 +163,7 @@ def _leftover_lines(planner: Planner, judge: Judge, selection: _Selection) -> It
 
     losses = Losses(planner)
     for weight in (*maybe_missing, *extras):
-        with plan.reading(weight), progress.unreported():
+        with plan.recording_errors(weight), progress.unreported():
             other = plan.expected if weight.inventory is plan.actual else plan.actual
             if not plan.claims_on(weight) and (factors := as_factors(weight, other.model)):
                 found = factors
@@ -190,7 +190,7 @@ def _errors_shown(plan: Plan, selection: _Selection) -> list[MltoolError]:
     return list({str(error): error for weight, error in plan.errors.items() if is_shown(weight)}.values())
 
 
-def _nothing_compared(plan: Plan, lines: Sequence[Line]) -> list[MltoolError]:
+def _nothing_compared(plan: Plan, lines: Sequence[Verdict]) -> list[MltoolError]:
     """Without this error, a run that compared no weight at all would pass."""
     expected, actual = plan.expected.model, plan.actual.model
     paired = [line.expected for line in lines if line.claim and line.expected]
@@ -211,7 +211,7 @@ def _nothing_compared(plan: Plan, lines: Sequence[Line]) -> list[MltoolError]:
     return []
 
 
-def _sort(lines: list[Line], plan: Plan, order: Order) -> None:
+def _sort(lines: list[Verdict], plan: Plan, order: Order) -> None:
     """The stored order settles ties in the others."""
     places = {weight: at for at, weight in enumerate((*plan.expected.weights, *plan.actual.weights, None))}
     lines.sort(key=lambda line: (places[line.expected], places[line.actual]))
@@ -225,7 +225,7 @@ def _name_order(pair: Pair) -> Any:
     return natural_key(pair.alias or pair.expected or pair.actual or "")
 
 
-def _worst_first(line: Line) -> tuple[bool, int, float, bool]:
+def _worst_first(line: Verdict) -> tuple[bool, int, float, bool]:
     pair = line.pair
     group = STATUSES.index(pair.status)
     if pair.ok and not pair.paired_by:
@@ -246,7 +246,7 @@ def _warnings(outcome: Outcome) -> list[str]:
     ]
     if with_nan and outcome.options.tolerance.nan_equal:
         warnings.append(f"both sides hold NaN in {listed(with_nan, 3)}; --no-nan-equal makes that a difference")
-    by_value = {line.claim for line in outcome.lines if (line.pair.doubt or "").endswith("by value alone")}
+    by_value = {line.claim for line in outcome.lines if line.pair.doubt in (PLACED_BY_VALUE, ORIENTED_BY_VALUE)}
     if by_value:
         count = counted(len(by_value), "weight was", "weights were")
         warnings.append(f"{count} placed or oriented by value alone, so a swap among those would not be seen")

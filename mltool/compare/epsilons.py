@@ -36,7 +36,7 @@ def _explained_norms(planner: Planner) -> set[Scope]:
     found = set()
     for claim in planner.plan.claims:
         if claim.form.norm:
-            with planner.plan.reading(claim.form.lead):
+            with planner.plan.recording_errors(claim.form.lead):
                 if planner.verifier.holds(claim.form, claim.target):
                     found.add(claim.form.norm.scope)
     return found

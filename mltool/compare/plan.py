@@ -15,7 +15,7 @@ from mltool.weights.evaluation import Place
 from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.names import without_suffix
 from mltool.weights.norms import Epsilons, NamedNorms, possible_epsilons
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 
 class Plan:
@@ -92,7 +92,7 @@ class Plan:
             each for each in self.actual.weights if each.holds_reals and each.elements and self.unclaimed_uses(each)
         ]
 
-    def is_kept(self, weight: Weight) -> bool:
+    def is_fully_claimed(self, weight: Weight) -> bool:
         """Whether a claim stands for all of its uses."""
         return any(claim.form.places is None for claim in self.claims_on(weight))
 
@@ -102,11 +102,11 @@ class Plan:
 
     def unserved(self, weight: Weight) -> list[Node]:
         """The nodes that need a weight, and for which no claim stands."""
-        if self.is_kept(weight):
+        if self.is_fully_claimed(weight):
             return []
         return [node for use in weight.uses for node in self.left_out_at(use)]
 
-    def left_out_at(self, use: Use) -> list[Node]:
+    def left_out_at(self, use: WeightUse) -> list[Node]:
         """The nodes that need this use, and for which no claim stands.
 
         If `x * scale` feeds two kernels and the scale was folded into only one, the other is left out.
@@ -128,7 +128,7 @@ class Plan:
             return False
         if form.places is None:
             return all(not self.claims_on(weight) or self.unserved(weight) for weight in form.weights)
-        if self.is_kept(form.lead) or any(claim.form is form for claim in self.claims_on(form.lead)):
+        if self.is_fully_claimed(form.lead) or any(claim.form is form for claim in self.claims_on(form.lead)):
             return False
         if not all(self._served[place] for place in form.places):
             return True
@@ -145,7 +145,7 @@ class Plan:
         return max(0, len(target.uses) - taken)
 
     @contextmanager
-    def reading(self, weight: Weight) -> Iterator[None]:
+    def recording_errors(self, weight: Weight) -> Iterator[None]:
         """Records a read error against the weight and leaves the block, so that the others are still compared."""
         try:
             yield

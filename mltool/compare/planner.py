@@ -61,7 +61,7 @@ class Planner:
 
     def are_alike(self, first: Claim, second: Claim) -> bool:
         """Whether the first form fits the second's target too. Then it does no harm if they were swapped."""
-        with self.plan.reading(first.form.lead):
+        with self.plan.recording_errors(first.form.lead):
             return self.verifier.holds(first.form, second.target)
         return False
 
@@ -96,7 +96,7 @@ class Planner:
         return claim
 
     def offer(self, form: Form, target: Weight, evidence: Evidence) -> bool:
-        with self.plan.reading(form.lead):
+        with self.plan.recording_errors(form.lead):
             chosen = self._holding(form, target)
             if chosen:
                 self._accept_with_bias(chosen, target, evidence)
@@ -131,7 +131,7 @@ class Planner:
             if claim in self.plan.claims:
                 self.plan.remove(claim)
                 chosen = self._required(claim.form, claim.target) or claim.form
-                with self.plan.reading(claim.form.lead):
+                with self.plan.recording_errors(claim.form.lead):
                     chosen = self._closest(list(self._options(chosen, claim.target)), claim.target) or chosen
                 self._accept_with_bias(chosen, claim.target, claim.placed_by)
 
@@ -140,14 +140,14 @@ class Planner:
         if form.is_required:
             return None
         others = self._derived_by_weight.get(form.lead, ())
-        required = [each for each in others if each.is_required and each.suits(target)]
+        required = [each for each in others if each.is_required and each.allows_target(target)]
         return max(required, key=lambda each: bool(self.verifier.arrangements(each, target)), default=None)
 
     def fits(self, form: Form, target: Weight) -> bool:
         """Whether the target could hold it, going by ops and shapes. No value is compared."""
         if self._required(form, target):
             return False
-        return form.suits(target) and bool(self.verifier.arrangements(form, target))
+        return form.allows_target(target) and bool(self.verifier.arrangements(form, target))
 
     def _options(self, form: Form, target: Weight) -> Iterator[Form]:
         """The form and its folds, as far as they fit the target."""

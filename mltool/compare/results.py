@@ -8,6 +8,9 @@ from typing import Any, Literal, TypeAlias
 
 Status: TypeAlias = Literal["different", "missing", "extra", "converted", "close", "equal"]
 STATUSES: tuple[Status, ...] = ("different", "missing", "extra", "converted", "close", "equal")  # Worst first.
+# The doubts that are also counted in a warning.
+PLACED_BY_VALUE = "placed by value alone"
+ORIENTED_BY_VALUE = "oriented by value alone"
 
 
 @dataclass(frozen=True)

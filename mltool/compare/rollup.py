@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mltool.arrays.tensor import familiar_name
-from mltool.compare.verdicts import Line
+from mltool.compare.verdicts import Verdict
 from mltool.support.numbering import natural_key
 from mltool.weights.inventory import Weight
 
@@ -22,7 +22,7 @@ _FEWEST_TO_COMPARE = 4
 _FAR_MORE = 10
 
 
-def error_of(line: Line) -> float:
+def error_of(line: Verdict) -> float:
     """Infinite where the two could not be compared."""
     if line.pair.rel_l2 is None or math.isnan(line.pair.rel_l2):
         return math.inf
@@ -35,7 +35,7 @@ class Stack:
 
     prefix: str
     layers: set[int] = field(default_factory=set)
-    moved: dict[int, dict[str, Line]] = field(default_factory=dict)  # By layer, then by role.
+    moved: dict[int, dict[str, Verdict]] = field(default_factory=dict)  # By layer, then by role.
     roles: dict[str, set[int]] = field(default_factory=dict)  # The layers that have each.
     rebuilt: set[int] = field(default_factory=set)  # The layers that have lost or gained a tensor.
 
@@ -47,7 +47,7 @@ class Stack:
     def moved_roles(self) -> list[str]:
         return sorted({role for roles in self.moved.values() for role in roles}, key=natural_key)
 
-    def standing_out(self) -> Iterator[tuple[Line, str]]:
+    def standing_out(self) -> Iterator[tuple[Verdict, str]]:
         """The lines that changed unlike the others of their layer or role, each with the reason."""
         most = max(map(len, self.moved.values()), default=0)
         by_role: dict[str, list[float]] = defaultdict(list)
@@ -72,14 +72,14 @@ class Rollup:
     """`outside` has the lines that moved and are in no stack."""
 
     stacks: list[Stack]
-    outside: list[Line]
+    outside: list[Verdict]
 
 
 def _place_of(weight: Weight) -> re.Match[str] | None:
     return _LAYER.fullmatch(familiar_name(weight.constant)[-1000:])
 
 
-def rolled_up(lines: Sequence[Line]) -> Rollup:
+def rolled_up(lines: Sequence[Verdict]) -> Rollup:
     """Where some tensors are different, one that was only rounded counts as unchanged."""
     paired = [line for line in lines if line.claim and line.expected]
     counts_rounding = not any(line.pair.status == "different" for line in paired)

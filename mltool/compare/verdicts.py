@@ -15,7 +15,7 @@ from mltool.compare.elements.comparison import Comparison
 from mltool.compare.elements.ranges import is_uniform
 from mltool.compare.options import Options
 from mltool.compare.planner import Planner
-from mltool.compare.results import FirstMismatch, Pair, Status
+from mltool.compare.results import ORIENTED_BY_VALUE, FirstMismatch, Pair, Status
 from mltool.compare.verifier import Arranged, Verified
 from mltool.formulas.expr import dtype_of
 from mltool.formulas.moves import Reshaped, Transposed
@@ -28,12 +28,11 @@ if TYPE_CHECKING:
     from mltool.compare.leftovers.kinds import Leftover
 
 _PAIRED_BY = {"map": "name", "name": "name", "value": "value", "copy": "value"}  # All else is context.
-ORIENTED_BY_VALUE = "oriented by value alone"
 _DISPUTED = "the weights of its kind contradict each other about their layout"
 _BACKWARDS = "it is only within the rounding of EXPECTED, which is the quantized one"
 
 
-class Line(NamedTuple):
+class Verdict(NamedTuple):
     """A pair, and what a report needs beyond it."""
 
     pair: Pair
@@ -65,7 +64,7 @@ class Judge:
 
         return Diagnostician(self._planner)
 
-    def lines(self, claim: Claim) -> list[Line]:
+    def lines(self, claim: Claim) -> list[Verdict]:
         """One for each weight of EXPECTED that went into it."""
         verified = self._planner.verifier.verify(claim, self._orienter)
         shared = self._pair(claim, verified)
@@ -80,7 +79,7 @@ class Judge:
                 transforms = self._renamed(weight, claim.target) + others
                 pair = replace(shared, expected=weight.name, alias=_alias(weight), transforms=transforms)
             fails_by_doubt = not pair.ok and self._is_allowed(pair.status)
-            lines.append(Line(pair, weight, claim.target, claim, comparison, fails_by_doubt=fails_by_doubt))
+            lines.append(Verdict(pair, weight, claim.target, claim, comparison, fails_by_doubt=fails_by_doubt))
         return lines
 
     def _is_allowed(self, status: Status) -> bool:
@@ -159,7 +158,7 @@ class Judge:
             return ORIENTED_BY_VALUE
         return None
 
-    def leftover(self, weight: Weight, found: Leftover) -> Line:
+    def leftover(self, weight: Weight, found: Leftover) -> Verdict:
         options = self._options
         doubt = None
         if options.allow_converted and not options.common:
@@ -170,9 +169,9 @@ class Judge:
             pair = Pair(
                 weight.name, None, "missing", ok, weight.elements, found.reason, doubt=doubt, alias=_alias(weight)
             )
-            return Line(pair, weight, None, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
+            return Verdict(pair, weight, None, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
         pair = Pair(None, weight.name, "extra", ok, weight.elements, found.reason, doubt=doubt)
-        return Line(pair, None, weight, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
+        return Verdict(pair, None, weight, is_harmless=found.is_harmless, fails_by_doubt=fails_by_doubt)
 
 
 def _objection(claim: Claim) -> Objection | None:

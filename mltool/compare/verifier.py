@@ -153,7 +153,7 @@ class Verifier:
             return Comparison(rounding, self.tolerance, Measures(), same_scales=False)
         if target.stored.quantization and target.stored.dtype.bits >= 32 and has_product_scale(target):
             # An int32 bias, whose scale is the input's times the kernel's. It may be coarse enough to give all zeros.
-            rounding = replace(rounding, any_step=True)
+            rounding = replace(rounding, has_imposed_step=True)
         if self._is_weighted:
             rounding = replace(rounding, is_weighted=True)
         comparison = compare(rounding, self.tolerance)

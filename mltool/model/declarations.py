@@ -31,7 +31,7 @@ class Roles(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reader:
+class PipelineStage:
     """One stage of an input pipeline, with what it declares about the items that it gives."""
 
     name: str

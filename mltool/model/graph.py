@@ -12,7 +12,7 @@ from mltool.arrays.quantization import Quantization, Scales
 from mltool.arrays.tensor import Tensor
 from mltool.errors import ModelError
 from mltool.model.attributes import Attribute
-from mltool.model.declarations import Declaration, PartialShape, Reader, Roles, Slot
+from mltool.model.declarations import Declaration, PartialShape, PipelineStage, Roles, Slot
 from mltool.model.quantized_layers import Objection, QuantizedLayer
 
 # An undefined node stands for a name that is used, but that nothing produces or declares.
@@ -350,7 +350,7 @@ class Graph(ABC):
         """Names that the format requires to be unique, and that are not."""
         return ()
 
-    def readers(self) -> Iterable[Reader]:
+    def readers(self) -> Iterable[PipelineStage]:
         return ()
 
     def has_the_nodes_of(self, other: Graph) -> bool:

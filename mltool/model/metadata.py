@@ -103,3 +103,7 @@ class Signature:
         for side, values in (("inputs", self.inputs), ("outputs", self.outputs)):
             for key, value in values.items():
                 metadata.add(f"{word}.{self.name}.{side}.{key}", value.name)
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)

@@ -12,7 +12,7 @@ from mltool.errors import OptionError
 from mltool.patterns.fields import CONSTANT_FIELDS, NODE_FIELDS, Field, attribute_test
 from mltool.patterns.literals import Anything, Exactly, ListOf, Near, OneOf, Ordered, Regex, Wanted
 from mltool.patterns.logic import Both, Pattern
-from mltool.patterns.syntax import Source
+from mltool.patterns.syntax import PatternText
 
 _NUMBERS = {"inf": math.inf, "nan": math.nan}
 _SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
@@ -63,7 +63,7 @@ def number_in(node: ast.expr) -> Any:
 class LiteralParser:
     """Reads the values and comparisons of one pattern's text. Each error points to the part at fault."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PatternText) -> None:
         self.source = source
 
     def value(self, node: ast.expr, depth: int = 0) -> Wanted:

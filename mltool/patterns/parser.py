@@ -17,7 +17,7 @@ from mltool.patterns.input_lists import ValueList
 from mltool.patterns.literal_parser import LiteralParser, called, field_test, is_ellipsis, is_field, number_in, operands
 from mltool.patterns.logic import Both, Capture, Either, Not, Omitted, Out, Pattern
 from mltool.patterns.node_tests import AssignedDevice, ConstantValue, HasKind, IsOutput, Name, Op, op_pattern
-from mltool.patterns.syntax import Source
+from mltool.patterns.syntax import PatternText
 from mltool.patterns.walks import Feeds, Through, Upstream
 
 _Part = TypeVar("_Part", bound=Condition)
@@ -66,7 +66,7 @@ class Query:
     """A pattern and, if it was parsed, its text."""
 
     pattern: Pattern
-    source: Source | None = None
+    source: PatternText | None = None
 
 
 def compile_pattern(pattern: str | Pattern) -> Query:
@@ -74,14 +74,14 @@ def compile_pattern(pattern: str | Pattern) -> Query:
         return Query(pattern)
     if not isinstance(pattern, str):
         raise TypeError(f"a pattern is text or a pattern object, not a {type(pattern).__name__}")
-    source = Source(pattern)
+    source = PatternText(pattern)
     return Query(_Parser(source).pattern(source.expression()), source)
 
 
 class _Parser:
     """Builds one pattern, in the order of its text. With `in_const`, the fields of a constant can be named too."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PatternText) -> None:
         self._source = source
         self._literals = LiteralParser(source)
         self._bound: frozenset[str] = frozenset()  # The names bound on every way to this point.

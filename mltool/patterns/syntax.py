@@ -26,7 +26,7 @@ _FIRST_LINE = 2  # Python's number for the pattern's first line, which follows t
 _CUT = "..."
 
 
-class Source:
+class PatternText:
     """The text of a pattern. A place in it is a span of characters."""
 
     def __init__(self, text: str) -> None:

@@ -11,9 +11,10 @@ from mltool.alignment.skeleton import Vertex
 from mltool.arrays.tensor import Tensor
 from mltool.changes.found import Found
 from mltool.changes.graphs import op_word
-from mltool.changes.metadata import are_equal, differing_indices, is_array
+from mltool.changes.metadata import are_equal, differing_indices
 from mltool.changes.results import Change
 from mltool.compare.results import Pair
+from mltool.model.metadata import is_array
 from mltool.reports.values import cut_short, differ_verb, plain_text
 from mltool.support.wording import counted, shape_text
 

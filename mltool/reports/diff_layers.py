@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from mltool.compare.rollup import Rollup, Stack, error_of
-from mltool.compare.verdicts import Line as Finding
+from mltool.compare.verdicts import Verdict
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, number_cell
 from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
 from mltool.support.wording import counted
@@ -79,7 +79,7 @@ def _drawn(stack: Stack) -> Iterator[Block]:
 
 
 def _numbers(stack: Stack, layers: Sequence[int], roles: Sequence[str]) -> Table:
-    def cell(line: Finding | None) -> Span:
+    def cell(line: Verdict | None) -> Span:
         if not line:
             return Span(_UNCHANGED, "faint")
         return number_cell(line.pair.rel_l2, digits=2)

@@ -8,7 +8,7 @@ from mltool.arrays.printing import value_text
 from mltool.arrays.tensor import familiar_name
 from mltool.compare.elements.comparison import error_map
 from mltool.compare.results import Pair
-from mltool.compare.verdicts import Line as Finding
+from mltool.compare.verdicts import Verdict
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Style, number_cell
 from mltool.reports.values import differ_verb
 from mltool.support.wording import listed, shape_text
@@ -20,14 +20,14 @@ _LONGEST_VALUE = 80
 _LONGEST_FORMULA = 160
 
 
-def name_cell(line: Finding) -> Span:
+def name_cell(line: Verdict) -> Span:
     weight = line.expected or line.actual
     assert weight is not None
     style: Style = "" if line.pair.ok else "strong"
     return Span(familiar_name(weight.constant), style, weight.name)
 
 
-def row_of(line: Finding, plot: bool, show_all: bool) -> Row:
+def row_of(line: Verdict, plot: bool, show_all: bool) -> Row:
     pair, expected, actual = line[:3]
     if expected is None or actual is None:
         return _leftover_row(line)
@@ -44,7 +44,7 @@ def row_of(line: Finding, plot: bool, show_all: bool) -> Row:
     return Row(cells, notes, drawing)
 
 
-def _leftover_row(line: Finding) -> Row:
+def _leftover_row(line: Verdict) -> Row:
     weight = line.expected or line.actual
     assert weight is not None
     blank = Span("", piped="-")
@@ -67,7 +67,7 @@ def _stored_as(weight: Weight) -> str:
     return f"{weight.stored.dtype}, axis {quantization.axis}"
 
 
-def _notes(line: Finding, expected: Weight, actual: Weight) -> Iterator[Cell]:
+def _notes(line: Verdict, expected: Weight, actual: Weight) -> Iterator[Cell]:
     pair = line.pair
     if pair.status == "different":
         if pair.reason:

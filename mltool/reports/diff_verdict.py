@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from mltool.compare.coverage import counts_as_parameters, covered_elements
 from mltool.compare.diff import Outcome
 from mltool.compare.results import Pair
-from mltool.compare.verdicts import Line as Finding
+from mltool.compare.verdicts import Verdict
 from mltool.reports.blocks import Cell, Line, Span, aside
 from mltool.support.wording import counted, shell_word, short_count
 from mltool.weights.inventory import Weight
@@ -40,7 +40,7 @@ def advice(outcome: Outcome) -> Iterator[Line]:
         yield aside(" ".join(f"--exclude {shell_word(each)}" for each in patterns), indent=2, wraps=False)
 
 
-def _looks_reversed(outcome: Outcome, failing: Sequence[Finding]) -> bool:
+def _looks_reversed(outcome: Outcome, failing: Sequence[Verdict]) -> bool:
     """A graph came first, and the weights file after it has more than the graph explains."""
     is_graph_first = outcome.plan.expected.has_a_graph and not outcome.plan.actual.has_a_graph
     return is_graph_first and any(line.pair.status == "extra" and not line.is_harmless for line in failing)
@@ -71,7 +71,7 @@ def _is_spread(pair: Pair) -> bool:
     return not pair.cause and (pair.mismatches or 0) >= least_share * pair.elements
 
 
-def _gone_modules(outcome: Outcome, failing: Sequence[Finding]) -> list[str]:
+def _gone_modules(outcome: Outcome, failing: Sequence[Verdict]) -> list[str]:
     """For each missing weight, the largest module around it of which nothing is left."""
     plan = outcome.plan
     gone = [
@@ -104,7 +104,7 @@ def _pattern_for(weight: Weight, in_use: set[str]) -> str:
     return name
 
 
-def _comparison_of(line: Finding) -> Hashable:
+def _comparison_of(line: Verdict) -> Hashable:
     """The lines of one claim count once."""
     return line.claim or (line.expected, line.actual)
 

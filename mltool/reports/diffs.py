@@ -9,7 +9,7 @@ from mltool.arrays.dtypes import DType
 from mltool.compare.diff import Outcome
 from mltool.compare.results import Pair, Status
 from mltool.compare.rollup import error_of, rolled_up
-from mltool.compare.verdicts import Line as Finding
+from mltool.compare.verdicts import Verdict
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, count_cell, number_cell
 from mltool.reports.diff_layers import layer_report
 from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
@@ -67,7 +67,7 @@ def diff_report(
 
 
 def _tables_by_status(
-    lines: Sequence[Finding], listed: Sequence[Finding], *, show_all: bool, plot: bool, below_a_grid: bool
+    lines: Sequence[Verdict], listed: Sequence[Verdict], *, show_all: bool, plot: bool, below_a_grid: bool
 ) -> Iterator[Table]:
     plottable = [line for line in listed if plot and line.comparison and line.pair.max_abs]
     if not show_all:
@@ -96,7 +96,7 @@ def _op_counts(outcome: Outcome) -> Table:
     return Table(_OP_COLUMNS, rows, len(changes), _MOST_OP_CHANGES, title, tags=["ops"], piped_order=(0, 1, 3))
 
 
-def _are_many_layers_different(lines: Sequence[Finding]) -> bool:
+def _are_many_layers_different(lines: Sequence[Verdict]) -> bool:
     different = [line for line in _leaders(lines) if line.pair.status == "different"]
     if len(different) < _FEWEST_FOR_A_GRID:
         return False
@@ -106,16 +106,16 @@ def _are_many_layers_different(lines: Sequence[Finding]) -> bool:
     return are_mostly_in_layers and len(stacks) <= _MOST_GRIDS and all(len(each.layers) > 1 for each in stacks)
 
 
-def _is_told_by_the_grid(line: Finding) -> bool:
+def _is_told_by_the_grid(line: Verdict) -> bool:
     """It has moved, and there is no diagnosis to add."""
     if not line.claim or (line.pair.status == "converted" and not line.pair.ok):
         return False
     return line.pair.ok or not (line.pair.cause or line.pair.rel_l2 is None)
 
 
-def _by_type(lines: Sequence[Finding]) -> Table | None:
+def _by_type(lines: Sequence[Verdict]) -> Table | None:
     """For a file with GGUF's block types, which mixes several."""
-    by_dtype: dict[DType, list[Finding]] = defaultdict(list)
+    by_dtype: dict[DType, list[Verdict]] = defaultdict(list)
     for line in _leaders(lines):
         if line.actual and line.pair.rel_l2 is not None:
             by_dtype[line.actual.constant.dtype].append(line)
@@ -131,12 +131,12 @@ def _by_type(lines: Sequence[Finding]) -> Table | None:
     return Table(_TYPE_COLUMNS, rows, tags=["type"])
 
 
-def _stands_for_its_claim(line: Finding) -> bool:
+def _stands_for_its_claim(line: Verdict) -> bool:
     """All that went into one tensor shares one comparison."""
     return line.claim is None or line.expected is line.claim.form.lead
 
 
-def _leaders(lines: Sequence[Finding]) -> list[Finding]:
+def _leaders(lines: Sequence[Verdict]) -> list[Verdict]:
     """One line for each claim: that of its lead, unless the selection leaves that out."""
     led = {line.claim for line in lines if _stands_for_its_claim(line)}
     found = []
@@ -148,8 +148,8 @@ def _leaders(lines: Sequence[Finding]) -> list[Finding]:
 
 
 def _worth_listing(
-    lines: Sequence[Finding], renamings: dict[tuple[str, str], list[Finding]], for_screen: bool
-) -> list[Finding]:
+    lines: Sequence[Verdict], renamings: dict[tuple[str, str], list[Verdict]], for_screen: bool
+) -> list[Verdict]:
     told = {id(line) for members in renamings.values() for line in members if line.pair.transforms == ("renamed",)}
     failing = [line for line in lines if not line.pair.ok and id(line) not in told and not line.fails_by_doubt]
     if any(line.pair.status == "converted" for line in failing):
@@ -163,9 +163,9 @@ def _worth_listing(
     return failing + passing
 
 
-def _renamings(lines: Sequence[Finding]) -> dict[tuple[str, str], list[Finding]]:
+def _renamings(lines: Sequence[Verdict]) -> dict[tuple[str, str], list[Verdict]]:
     """By the prefix that was replaced, and the one that replaced it."""
-    groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Verdict]] = defaultdict(list)
     for line in lines:
         before, after = line.pair.expected or "", line.pair.actual or ""
         if line.pair.status == "converted" and before != after:
@@ -183,8 +183,8 @@ def _shared_end(before: str, after: str) -> str:
     return next((end for end in ends if end == after or after.endswith((f".{end}", f"/{end}"))), "")
 
 
-def _doubts(lines: Sequence[Finding]) -> Iterator[Table]:
-    by_doubt: dict[str, list[Finding]] = defaultdict(list)
+def _doubts(lines: Sequence[Verdict]) -> Iterator[Table]:
+    by_doubt: dict[str, list[Verdict]] = defaultdict(list)
     for line in _leaders([line for line in lines if line.pair.doubt]):
         by_doubt[line.pair.doubt or ""].append(line)
     alone = [members[0] for members in by_doubt.values() if len(members) == 1]

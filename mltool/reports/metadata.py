@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mltool.model.metadata import MetadataValue
+from mltool.model.metadata import MetadataValue, is_array
 from mltool.reports.blocks import Block, Column, Line, Row, Span, Table
 from mltool.reports.values import FEW_VALUES, plain_text
 from mltool.support.wording import counted
 
 _COLUMNS = (Column("", "name"), Column("", "values"))
-
-
-def is_array(value: MetadataValue) -> bool:
-    return isinstance(value, Sequence) and not isinstance(value, str)
 
 
 def metadata_table(

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from mltool.model.declarations import Reader
+from mltool.model.declarations import PipelineStage
 from mltool.reports.blocks import Block, Cell, Line, Span, Style, Tree
 from mltool.summaries.reader_chains import ReaderChain
 from mltool.support.wording import counted, shape_text
 
 
 def chain_report(chain: ReaderChain) -> Iterator[Block]:
-    decorators: dict[str, list[Reader]] = defaultdict(list)
+    decorators: dict[str, list[PipelineStage]] = defaultdict(list)
     for reader in chain.readers:
         for wrapped in reader.decorates:
             decorators[wrapped].append(reader)
     branches: list[tuple[int, Sequence[Cell]]] = []
-    pending: list[tuple[int, Reader, str]] = [(0, chain.readers[0], "")]
+    pending: list[tuple[int, PipelineStage, str]] = [(0, chain.readers[0], "")]
     drawn = set()
     while pending:
         depth, reader, inherited = pending.pop()
@@ -42,7 +42,7 @@ def chain_report(chain: ReaderChain) -> Iterator[Block]:
     yield Tree(branches)
 
 
-def _items(reader: Reader) -> str:
+def _items(reader: PipelineStage) -> str:
     """What a reader gives. Any of its lists may be shorter than the others, or absent."""
     shapes = reader.shapes or ()
     dtypes = reader.dtypes or ()

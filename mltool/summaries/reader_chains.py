@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mltool.model.declarations import Reader
+from mltool.model.declarations import PipelineStage
 from mltool.model.model import Model
 
 _INHERITED = ("shapes", "dtypes", "need_check_feed")
@@ -22,7 +22,7 @@ class ReaderChain:
     shapes: tuple[tuple[int, ...] | None, ...] | None
     dtypes: tuple[str, ...] | None
     need_check_feed: tuple[bool, ...] | None
-    readers: Sequence[Reader]  # The root first. Each has inherited what it does not declare.
+    readers: Sequence[PipelineStage]  # The root first. Each has inherited what it does not declare.
 
 
 def reader_chains(model: Model) -> list[ReaderChain]:
@@ -38,7 +38,7 @@ def reader_chains(model: Model) -> list[ReaderChain]:
     return chains
 
 
-def _chain(root: Reader, readers: dict[str, Reader], decorators: dict[str, list[str]]) -> ReaderChain:
+def _chain(root: PipelineStage, readers: dict[str, PipelineStage], decorators: dict[str, list[str]]) -> ReaderChain:
     chain = [root]
     seen = {root.name}
     for wrapped in chain:  # It grows on the way, breadth first.

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 from mltool.arrays.boxes import Shape
-from mltool.arrays.streaming import Span
+from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.support.lazy import Array, np
 from mltool.tensors.statistics import Statistics, statistics
@@ -47,7 +47,7 @@ def histogram(tensor: Tensor, known: Statistics | None = None) -> Histogram | No
     elif not width:
         width, bins = 1, 1
 
-    def count(chunk: Array, span: Span) -> Array:
+    def count(chunk: Array, span: ElementSpan) -> Array:
         values = chunk.astype(np.float64)
         values = values[np.isfinite(values)]
         # The bins are the places from 1 on. The first and the last place are for the outliers.
@@ -106,7 +106,7 @@ def _divided_up(count: int, divisor: int) -> int:
 def heat_map(tensor: Tensor) -> HeatMap:
     result = HeatMap(tensor.shape)
 
-    def cells(chunk: Array, span: Span) -> Array:
+    def cells(chunk: Array, span: ElementSpan) -> Array:
         magnitudes = np.abs(chunk.astype(np.float64))
         return result.cells_of(np.arange(span.start, span.stop), magnitudes, span.repeat)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mltool.arrays import dtypes
 from mltool.arrays.floats import SAFE_SQUARES, norm
 from mltool.arrays.storage import Mapped
-from mltool.arrays.streaming import Span
+from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.support.lazy import Array, np
 
@@ -89,7 +89,7 @@ def real_parts(tensor: Tensor) -> list[Tensor]:
     return [tensor.derived(dtype, tensor.shape, Mapped(tensor.storage, part)) for part in (np.real, np.imag)]
 
 
-def _finite(values: Array, span: Span) -> tuple[Array, Extremes]:
+def _finite(values: Array, span: ElementSpan) -> tuple[Array, Extremes]:
     if not len(values):
         return values, Extremes(None, None, 0, 0)
     low, high = values.min().item(), values.max().item()
@@ -104,7 +104,7 @@ def _finite(values: Array, span: Span) -> tuple[Array, Extremes]:
     return finite, Extremes(low, high, nan * span.repeat, inf * span.repeat)
 
 
-def _of_chunk(chunk: Array, span: Span) -> Statistics:
+def _of_chunk(chunk: Array, span: ElementSpan) -> Statistics:
     values, ends = _finite(chunk, span)
     count = len(values)
     mean = std = None

@@ -30,7 +30,7 @@ from mltool.model.semantics import (
 from mltool.weights import names
 from mltool.weights.evaluation import Evaluator
 from mltool.weights.flow import Flow, Reading
-from mltool.weights.uses import Axes, LayerOp, Use, agreed
+from mltool.weights.uses import Axes, LayerOp, WeightUse, agreed
 
 _MOST_LABELS_FOR_A_SCOPE = 8
 _SCALE_ROLES = ("_scale", "_zero_point", "scales", "zero_points", "_zp", "_quant")
@@ -71,22 +71,22 @@ class Weight:
         return sum(size > 1 for size in self.shape)
 
     @cached_property
-    def all_uses(self) -> Sequence[Use]:
+    def all_uses(self) -> Sequence[WeightUse]:
         flow = self.inventory.flow
         readings = flow.readings.get(self.constant.node, ())
         return [self._use(flow, each) for each in readings if not flow.semantics.hides_its_uses(each.node)]
 
-    def _use(self, flow: Flow, reading: Reading) -> Use:
+    def _use(self, flow: Flow, reading: Reading) -> WeightUse:
         order: Shape | None = tuple(range(len(self.shape)))
         for step in map(flow.behaviour, reading.via):
             order = _passed(order, step)
         behaviour = flow.behaviour(reading.node)
         if isinstance(behaviour, Linear):
             behaviour = behaviour.sublayers.get(reading.position, behaviour)
-        return Use(*reading, behaviour, order, reading.node in flow.constant_valued)
+        return WeightUse(*reading, behaviour, order, reading.node in flow.constant_valued)
 
     @cached_property
-    def uses(self) -> Sequence[Use]:
+    def uses(self) -> Sequence[WeightUse]:
         """Without those that take it as a size or a setting."""
         return [use for use in self.all_uses if not use.is_setting]
 
@@ -125,7 +125,7 @@ class Weight:
         return next(filter(None, map(scope_of, reversed(last_labels))), ())
 
     @cached_property
-    def kernel_uses(self) -> list[Use]:
+    def kernel_uses(self) -> list[WeightUse]:
         return [use for use in self.uses if use.linear]
 
     @cached_property
@@ -159,7 +159,7 @@ class Weight:
                 found += filter(None, map(flow.linear_behind, others))
         return found
 
-    def _own_bias_uses(self) -> list[Use]:
+    def _own_bias_uses(self) -> list[WeightUse]:
         """A matrix that is added to a product is a mask or a table, unless its name or the op says otherwise."""
         is_named = names.part_in_name(self.own_names[0]) == "bias"
         return [use for use in self.uses if is_named or not isinstance(use.behaviour, Arithmetic)]
@@ -194,7 +194,7 @@ class Weight:
         return all(_takes_a_scale(use) for use in self.all_uses)
 
     @property
-    def part_of(self) -> Hashable | None:
+    def quantization_kind(self) -> Hashable | None:
         """The kind of quantization, if it is a scale or the like of a layer in a weights file."""
         codes = self.inventory.codes_of_part.get(self.name)
         if codes is None:
@@ -250,11 +250,11 @@ def _passed(order: Shape | None, step: Behaviour | None) -> Shape | None:
     return order
 
 
-def _takes_a_scale(use: Use) -> bool:
+def _takes_a_scale(use: WeightUse) -> bool:
     return (use.node.roles[use.position] or "").lower().endswith(_SCALE_ROLES)
 
 
-def _picks_rows(use: Use) -> bool:
+def _picks_rows(use: WeightUse) -> bool:
     if isinstance(use.behaviour, Plain):
         return use.position in use.behaviour.tables
     return bool(use.linear and use.linear.kind == "lookup")

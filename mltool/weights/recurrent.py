@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mltool.model.semantics import Behaviour, Linear
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 KERNELS = ("weight_ih", "weight_hh")  # In PyTorch's words: for the input, and for the state.
 BIAS = "bias"
@@ -34,7 +34,7 @@ def cell_inputs(op: Behaviour | None) -> dict[int, CellInput]:
     return found
 
 
-def read_as(uses: Iterable[Use]) -> list[CellInput]:
+def read_as(uses: Iterable[WeightUse]) -> list[CellInput]:
     """What recurrent ops take a weight for."""
     found = (cell_inputs(use.behaviour).get(use.position) for use in uses)
     return list(dict.fromkeys(filter(None, found)))

@@ -15,7 +15,7 @@ from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Passthro
 from mltool.support.lazy import np
 from mltool.weights.evaluation import Evaluated, Place
 from mltool.weights.inventory import Inventory, Weight
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 _MOST_STEPS = 6
 _MOST_CHANNELS = 1 << 20
@@ -234,7 +234,7 @@ def _changes_nothing(step: Step) -> bool:
     return math.isclose(term.expr.array().item(), neutral)
 
 
-def steps_after(inventory: Inventory, kernel: Use, *, past_scales: bool = False) -> list[Step]:
+def steps_after(inventory: Inventory, kernel: WeightUse, *, past_scales: bool = False) -> list[Step]:
     """As long as nothing else reads the result. `past_scales` goes on past a factor that is computed at run time."""
     if kernel.linear and kernel.linear.activated:
         return []
@@ -259,7 +259,7 @@ def steps_after(inventory: Inventory, kernel: Use, *, past_scales: bool = False)
     return [step for step in steps if not _changes_nothing(step)]
 
 
-def steps_before(inventory: Inventory, kernel: Use) -> list[Step]:
+def steps_before(inventory: Inventory, kernel: WeightUse) -> list[Step]:
     """The nearest first."""
     flow = inventory.flow
     channels = _Channels(inventory, kernel.node)

@@ -32,7 +32,7 @@ class Sublayer(NamedTuple):
 LayerOp: TypeAlias = Node | Sublayer
 
 
-class Use(NamedTuple):
+class WeightUse(NamedTuple):
     """A node that computes with a constant, which may reach it through casts, transposes and the like."""
 
     node: Node

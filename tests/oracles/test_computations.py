@@ -50,6 +50,7 @@ ONNX_CASES = [
     "Resize m [3,4]",
     "Clip a -0.5 0.25",
     "GatherND a [[1],[0],[1]]",
+    "Abs v; BatchNormalization m v v v _ epsilon=0.5",
     "LayerNormalization a v v",
     "LayerNormalization a m axis=1 epsilon=0.5",
     *(f"{op} [1,2,3] [2]; Cast _ to=1" for op in ("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")),

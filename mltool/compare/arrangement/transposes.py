@@ -12,7 +12,7 @@ from mltool.compare.arrangement.layouts import Layout, distinct, possible_layout
 from mltool.compare.claims import Claim, Form
 from mltool.weights.inventory import Weight
 from mltool.weights.names import last_word
-from mltool.weights.uses import Use, spelt_out
+from mltool.weights.uses import WeightUse, spelt_out
 
 # A rule gives the layouts that it allows, or None if it has nothing to say. An empty list makes the pair fail.
 Rule = Callable[[Form, Weight, list[Layout]], list[Layout] | None]
@@ -35,7 +35,7 @@ class Choice(NamedTuple):
     is_ambiguous: bool = False  # Nothing tells which it is, so the values will.
 
 
-def _usage(uses: Sequence[Use], weight: Weight) -> Hashable:
+def _usage(uses: Sequence[WeightUse], weight: Weight) -> Hashable:
     """How a tensor is used. One with no consumer is used as its name says."""
     if not uses:
         return last_word(weight.own_names[0])

@@ -14,7 +14,7 @@ from mltool.model.graph import Node
 from mltool.model.semantics import Arithmetic, Linear
 from mltool.weights.flow import Flow
 from mltool.weights.steps import Step, steps_after, steps_before
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 
 def audit_lost_numbers(plan: Plan, claims: Sequence[Claim], findings: Findings) -> None:
@@ -42,7 +42,7 @@ def audit_lost_numbers(plan: Plan, claims: Sequence[Claim], findings: Findings) 
                 break
 
 
-def _foldable(uses: Sequence[Use]) -> list[Use]:
+def _foldable(uses: Sequence[WeightUse]) -> list[WeightUse]:
     """The uses in linear ops into which a number can be folded."""
     return [use for use in uses if use.linear and use.linear.kind not in ("lookup", "recurrent") and not use.is_inner]
 
@@ -58,7 +58,7 @@ def _is_alike(step: Step, other: Step) -> bool:
     return other.terms[0].expr.elements == 1 and other.only_scales == step.only_scales
 
 
-def _may_hide_a_number(flow: Flow, kernel: Use) -> bool:
+def _may_hide_a_number(flow: Flow, kernel: WeightUse) -> bool:
     """Whether the op, or one next to it, may have taken a number in as an attribute."""
     neighbours = [each.node for each in flow.readings.get(kernel.node, ())]
     sums = [node for node in neighbours if flow.behaviour(node) == Arithmetic("+")]  # That adds its bias.

@@ -11,7 +11,7 @@ from mltool.compare.planner import Planner
 from mltool.model.semantics import scope_of
 from mltool.weights import names
 from mltool.weights.inventory import Weight
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 _NO_MATCH = Match(0, False)
 
@@ -131,7 +131,7 @@ def audit_shared_weights(planner: Planner, claims: Sequence[Claim], findings: Fi
                 findings.fault(claim, "swapped", reason)
 
 
-def _place_name(use: Use) -> Hashable:
+def _place_name(use: WeightUse) -> Hashable:
     """What a use is called in both models. The operands of + and * may be exchanged, so their part stands for them."""
     kernel_position = 0
     if use.linear:

@@ -16,7 +16,7 @@ def audit(planner: Planner) -> Findings:
     claims = [claim for claim in plan.claims if claim.placed_by != "name" or claim.target.is_read is not None]
     claims = [claim for claim in claims if claim.form.lead.is_parameter and claim.target.holds_reals]
     for claim in claims:
-        with plan.reading(claim.form.lead):
+        with plan.recording_errors(claim.form.lead):
             audit_uses(planner, claim, findings)
     claims = [claim for claim in claims if claim.placed_by != "map" and _is_readable(planner, claim)]
     neighbours.audit_labels(planner, claims, findings)

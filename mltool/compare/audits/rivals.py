@@ -14,13 +14,13 @@ from mltool.compare.audits.layer_numbers import possible_layers
 from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.planner import Planner
+from mltool.compare.results import PLACED_BY_VALUE
 from mltool.model.semantics import Scope, scope_of
 from mltool.support.numbering import natural_key
 from mltool.weights import names
 
 _Neighbours: TypeAlias = tuple[Claim, Claim]  # In the order of ACTUAL's flow.
 
-_BY_VALUE = "placed by value alone"
 _UNCONFIRMED = "nothing shows that it is read in its own place"
 _CALL_NUMBER = re.compile(r"_[0-9]+$")
 
@@ -35,7 +35,7 @@ def audit_the_unsettled(planner: Planner, claims: Sequence[Claim], findings: Fin
             for key in _groups_of(claim, findings):
                 groups[key].append(claim)
         elif claim.placed_by != "name":
-            findings.doubt(claim, _BY_VALUE)
+            findings.doubt(claim, PLACED_BY_VALUE)
     # If each comes after its neighbour as it should, no two of a group can have been exchanged.
     chains = [list(itertools.pairwise(precedence.in_flow_order(members))) for members in groups.values()]
     pairs = list(dict.fromkeys(itertools.chain(*chains)))
@@ -110,7 +110,7 @@ def _tell_apart(planner: Planner, first: Claim, second: Claim, is_regular: bool,
         if claim.placed_by == "name":
             findings.doubt(claim, _UNCONFIRMED)
         else:
-            findings.doubt(claim, _BY_VALUE)
+            findings.doubt(claim, PLACED_BY_VALUE)
 
 
 def _is_the_class_token_before(token: Claim, other: Claim) -> bool:

@@ -13,7 +13,7 @@ from mltool.model.semantics import TO_INTEGERS, Arithmetic
 from mltool.weights import names
 from mltool.weights.recurrent import read_as
 from mltool.weights.steps import axes_after_the_long_one
-from mltool.weights.uses import LayerOp, Use, agreed
+from mltool.weights.uses import LayerOp, WeightUse, agreed
 
 _VERBS = {"+": "adds", "-": "subtracts", "*": "multiplies by", "/": "divides by"}
 
@@ -92,7 +92,7 @@ def _in_another_part(plan: Plan, claim: Claim) -> str | None:
     return f"it is a {form.part}, but is read as a {found[0]}"
 
 
-def _operation(use: Use) -> str | None:
+def _operation(use: WeightUse) -> str | None:
     """The symbol in `x + w`, `x - w`, `x * w` or `x / w`. None for any other use, such as `w - x`."""
     if not isinstance(use.behaviour, Arithmetic) or use.is_inner:
         return None
@@ -131,7 +131,7 @@ def _lost_its_function(planner: Planner, claim: Claim) -> bool:
     return not planner.verifier.holds(results[0], claim.target)
 
 
-def _kind_of_use(use: Use) -> str | None:
+def _kind_of_use(use: WeightUse) -> str | None:
     if symbol := _operation(use):
         return symbol
     if use.linear and not use.is_inner:

@@ -159,7 +159,8 @@ def is_too_coarse(case: Case) -> Fault | None:
     quantization = quantization_of(comparison.actual)
     if quantization is None or quantization.codes.dtype.kind != "int" or comparison.same_scales:
         return None
-    if not compare(replace(comparison.rounding, any_step=True, arithmetic_only=False), comparison.tolerance).passes:
+    with_any_step = replace(comparison.rounding, has_imposed_step=True, arithmetic_only=False)
+    if not compare(with_any_step, comparison.tolerance).passes:
         return Fault(None, "it is more than half a step off")
     step = extremes(quantization.scale).absmax or 0.0
     return Fault("coarse", f"its step of {step:.3g} is far coarser than its values need")

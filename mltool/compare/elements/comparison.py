@@ -97,9 +97,10 @@ def _fails_only_as_a_whole(rounding: Rounding, measures: Measures) -> bool:
 def _keeps_next_to_nothing(rounding: Rounding, measures: Measures) -> bool:
     """A result that is all zeros, or has lost most of the tensor, is never excused as rounding.
 
-    The exception is `any_step`. An int32 bias has its input's scale times its kernel's, so it may rightly round to 0.
+    The exception is `has_imposed_step`. An int32 bias has its input's scale times its kernel's,
+    so it may rightly round to 0.
     """
-    if rounding.any_step or not measures.expected_norm or not (rounding.cast_type or rounding.is_quantized):
+    if rounding.has_imposed_step or not measures.expected_norm or not (rounding.cast_type or rounding.is_quantized):
         return False
     if not measures.actual_norm:
         return True
@@ -269,7 +270,7 @@ def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
     """The relative error of a corner of the two, or 0 if nothing there rules out that they agree."""
     axes = range(len(expected.shape))
     box = tuple(map(range, balanced_tile(expected.shape, [(axis,) for axis in axes], SAMPLE)))
-    lenient = Rounding(expected, actual, any_step=True, backwards=True)
+    lenient = Rounding(expected, actual, has_imposed_step=True, backwards=True)
     with np.errstate(all="ignore"):
         measures = measures_of(gaps_in(piece_at([expected, actual], box), lenient, tolerance)[2], None, 1)
     if not measures.mismatches:

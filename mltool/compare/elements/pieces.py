@@ -19,7 +19,7 @@ from mltool.arrays.boxes import (
     tiles,
 )
 from mltool.arrays.dtypes import DType
-from mltool.arrays.streaming import Span
+from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import widened
 from mltool.formulas.expr import Expr, Numbers, Stored
@@ -115,13 +115,13 @@ def _in_spans(tensors: Sequence[Tensor], work: Callable[[Piece], Result], as_sto
 
     sides = [(tensor.as_bits(), tensor.dtype) for tensor in tensors]
 
-    def numbers(bits: Tensor, dtype: DType, span: Span) -> Numbers:
+    def numbers(bits: Tensor, dtype: DType, span: ElementSpan) -> Numbers:
         values = bits.read(span.start, span.stop)
         if as_stored:
             return Numbers(values)
         return Numbers(widened(values, dtype))
 
-    def read(span: Span) -> Result:
+    def read(span: ElementSpan) -> Result:
         box = (range(span.start, span.stop),)
         return work(Piece([numbers(*side, span) for side in sides], (elements,), box, span.repeat))
 

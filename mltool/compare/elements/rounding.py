@@ -57,7 +57,8 @@ class Rounding:
 
     expected: Expr
     actual: Expr
-    any_step: bool = False  # ACTUAL's step may be coarse: an int32 bias, say, has its input's scale times its kernel's.
+    # ACTUAL's step may be coarse: an int32 bias, say, has its input's scale times its kernel's.
+    has_imposed_step: bool = False
     backwards: bool = False  # EXPECTED was quantized from ACTUAL.
     arithmetic_only: bool = False  # Casts and quantization explain nothing.
     is_weighted: bool = False  # Blocks were quantized with an importance matrix.
@@ -93,7 +94,7 @@ class Rounding:
         """Finds the range of EXPECTED in advance if the bounds need it. Otherwise each thread would make that pass."""
         if self._shares_all_scales:
             return
-        if (self.is_quantized and not self.any_step) or self._may_have_underflowed:
+        if (self.is_quantized and not self.has_imposed_step) or self._may_have_underflowed:
             range_of(self.expected)
 
     def __call__(self, e: Numbers, a: Numbers) -> Array:
@@ -104,7 +105,7 @@ class Rounding:
             bound = bound + self._arithmetic_error * e.terms
         if self._may_have_underflowed:
             underflow = _SCALED_UNDERFLOW
-            if not self.any_step:
+            if not self.has_imposed_step:
                 underflow = min(underflow, range_of(self.expected).largest / 1024)
             bound = bound + underflow
         if self.cast_type:
@@ -153,7 +154,7 @@ class Rounding:
     def _shares_all_scales(self) -> bool:
         """Then one layer was copied or repacked from the other, and nothing was rounded."""
         before, after = _layer_of(self.expected), _layer_of(self.actual)
-        if self.any_step or self.expected.is_computed or before is None or after is None:
+        if self.has_imposed_step or self.expected.is_computed or before is None or after is None:
             return False
         return have_equal_scales(before, after)
 
@@ -162,7 +163,7 @@ class Rounding:
         layer = _layer_of(side)
         if layer is None:
             return half
-        if self.any_step:  # Nothing is capped, so no pass is made to find the largest size.
+        if self.has_imposed_step:  # Nothing is capped, so no pass is made to find the largest size.
             return layer_error(layer, numbers._replace(unused_range=None), half, sizes, float(sizes.max(initial=0)))
         return layer_error(layer, numbers, half, sizes, range_of(self.expected).largest)
 
@@ -178,7 +179,7 @@ class Rounding:
     def _scale_rounding(self, sizes: Array, half_step: Array) -> Array | float:
         """NNCF chooses the codes first, and then rounds their scale to the type in which it is stored."""
         quantization = quantization_of(self.actual)
-        if quantization is None or quantization.codes.dtype.bits > 8 or quantization.layout or self.any_step:
+        if quantization is None or quantization.codes.dtype.bits > 8 or quantization.layout or self.has_imposed_step:
             return 0.0
         codes = quantization.codes.dtype
         scale = quantization.scale.base or quantization.scale
@@ -197,7 +198,7 @@ class Rounding:
         assert numbers.step is not None
         dtype = dtype_of(side)
         cap: float | Array = self.coarsest_half_step(dtype)
-        if dtype.kind == "float" and _layer_of(side) and not self.any_step:
+        if dtype.kind == "float" and _layer_of(side) and not self.has_imposed_step:
             cap = COARSEST_FLOAT8_HALF_STEP * range_of(self.expected).largest
         if dtype.kind == "float":  # The steps of a float type rightly grow with the value.
             cap = np.maximum(sizes * dtype.float_info.eps, cap)
@@ -223,7 +224,7 @@ class Rounding:
 
         A coarser step has thrown their precision away, which is a fault and no rounding.
         """
-        if self.any_step:
+        if self.has_imposed_step:
             return np.inf
         bits = dtype.bits
         if bits >= 32:

@@ -19,7 +19,7 @@ from mltool.model.graph import Node
 from mltool.model.semantics import Arithmetic, Linear
 from mltool.weights.flow import Flow
 from mltool.weights.inventory import Weight
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 _UNEXPLAINED = Leftover(True, "no variable, kernel or bias", "nothing in EXPECTED explains this new constant")
 _MOST_STEPS = 3
@@ -87,7 +87,7 @@ def _leads_to_a_softmax(flow: Flow, node: Node) -> bool:
     return False
 
 
-def _is_a_kernel(weight: Weight, use: Use) -> bool:
+def _is_a_kernel(weight: Weight, use: WeightUse) -> bool:
     """A linear op may also take sines, masks or frequencies in a kernel's place. Those are not learned."""
     assert use.linear
     if use.linear.kind == "lookup":

@@ -12,7 +12,7 @@ from mltool.model.semantics import Arithmetic, BatchNorm, Linear, Part, Plain
 from mltool.support.lazy import np
 from mltool.weights import names
 from mltool.weights.inventory import Weight
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 _OPTIMIZER_WORDS = {"optimizer", "OPTIMIZER_SLOT", "Adam", "Adam_1", "Momentum", "RMSProp", "ExponentialMovingAverage"}
 _OF_ACTIVATIONS = re.compile(r"\.(input|input_global|output|activation|k|v)_scale\Z")
@@ -116,7 +116,7 @@ def _by_its_uses(weight: Weight) -> Leftover | None:
     return None
 
 
-def _part_in(use: Use) -> Part | None:
+def _part_in(use: WeightUse) -> Part | None:
     """Like `use.part`, but also in a batch norm that works on a constant, as one that standardizes a kernel does."""
     if isinstance(use.behaviour, BatchNorm):
         return use.behaviour.parts.get(use.position)

@@ -70,7 +70,7 @@ class Losses:
 
     def partly_missing(self, weight: Weight) -> Leftover | None:
         """For a weight with claims, which may leave out some of its elements or some of its uses."""
-        if self._plan.is_kept(weight):
+        if self._plan.is_fully_claimed(weight):
             return self._lost_elements(weight)
         return self._lost_uses(weight)
 

@@ -20,7 +20,7 @@ from mltool.model.graph import Value
 from mltool.support.lazy import Array, np
 from mltool.weights.flow import Flow
 from mltool.weights.inventory import Inventory, Weight
-from mltool.weights.uses import Use, agreed
+from mltool.weights.uses import WeightUse, agreed
 
 _USUAL_BASE = 10000.0
 _BASE_KEYS = ("rope_theta", "rotary_emb_base", "rotary_base", "rotary_embedding_base")
@@ -145,7 +145,7 @@ def _positions(shape: Shape) -> Iterator[Expr]:
             yield _Worked(np.arange(size).reshape(size, *[1] * (len(shape) - axis - 1)))
 
 
-def _takes_sines(flow: Flow, use: Use) -> bool:
+def _takes_sines(flow: Flow, use: WeightUse) -> bool:
     """In `x * cos + rotate_half(x) * sin`, the sines multiply the copy in which half the channels are negated."""
     if use.node.roles[use.position] == "sin_cache":
         return True

@@ -60,7 +60,7 @@ def _possible_steps(name: str, checkpoint: Inventory) -> tuple[list[Sequence[Row
 
 def _best(planner: Planner, forms: Sequence[Form], target: Weight) -> Form:
     """The first form, unless one of the others holds."""
-    with planner.plan.reading(forms[0].lead):
+    with planner.plan.recording_errors(forms[0].lead):
         for form in forms[1:]:
             if planner.verifier.holds(form, target):
                 return form

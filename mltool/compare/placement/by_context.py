@@ -33,7 +33,7 @@ def place_by_context(planner: Planner, forms: Sequence[Form]) -> None:
     for target in plan.open_targets():
         labels = [label for label in target.labels if label != target.name or not names.is_numbered_anew(label)]
         for form, match in index.matches(target, labels).items():
-            if not parts_conflict(form, target) and form.suits(target):
+            if not parts_conflict(form, target) and form.allows_target(target):
                 by_score[match.score].append(_Candidate(form, target, match))
     for score in sorted(by_score, reverse=True):
         _settle(planner, sorted(by_score[score], key=lambda each: position[each.form]))
@@ -107,7 +107,7 @@ def place_by_hints(planner: Planner) -> None:
     sole = _sole(left)
     for each in sorted(left, key=lambda each: each.form.is_plain):
         if each in sole and _still_open(planner, [each]) and not plan.claims_on(each.target):
-            with plan.reading(each.target):
+            with plan.recording_errors(each.target):
                 if not _is_a_default_of_another_kind(each):
                     planner.insist(each.form, each.target, "context")
 

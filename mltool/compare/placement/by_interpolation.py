@@ -49,7 +49,7 @@ def place_interpolations(planner: Planner) -> None:
     left = list(filter(_is_added, plan.unclaimed(plan.actual)))
     for weight, target in itertools.islice(itertools.product(tables, left), _MOST_PAIRS):
         if not plan.claims_on(target):
-            with plan.reading(weight):
+            with plan.recording_errors(weight):
                 _offer(planner, weight, target)
 
 

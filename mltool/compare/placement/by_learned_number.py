@@ -19,7 +19,7 @@ def place_learned_numbers(planner: Planner) -> None:
     plan = planner.plan
     learned = [each for each in plan.unclaimed(plan.expected) if _is_learned(each)]
     for weight in learned[:_MOST_NUMBERS]:
-        with plan.reading(weight):
+        with plan.recording_errors(weight):
             if "logit_scale" in weight.own_names[0]:
                 _place_temperature(planner, weight)
             else:

@@ -76,7 +76,7 @@ def _sampled_positions(count: int) -> Array:
 def _sample(plan: Plan, weight: Weight, positions: Array) -> Array:
     """The values at these positions, centred and of length 1; zeros if they do not vary."""
     values = np.zeros(len(positions))
-    with plan.reading(weight), np.errstate(all="ignore"):
+    with plan.recording_errors(weight), np.errstate(all="ignore"):
         reals = dequantized(weight.constant, weight.stored.quantization)
         order = np.argsort(positions)
         reals.require_readable()

@@ -45,7 +45,7 @@ def place_repeats(planner: Planner) -> None:
     left = [each for each in plan.unclaimed(plan.actual) if each.is_distinctive and not each.kernel_uses]
     index = ValueIndex(plan, planner.verifier.tolerance, left, lambda _: None, plan.unclaimed_uses)
     for token in tokens:
-        with plan.reading(token):
+        with plan.recording_errors(token):
             for target in list(index.near(None, corners(token.stored))):
                 for repeated in _broadcasts(token.stored, target.shape):
                     if not plan.claims_on(target):
@@ -83,13 +83,13 @@ def place_lookups(planner: Planner) -> None:
     sizes = Counter(each.elements for each in left)
     corners_of = {}
     for target in (each for each in left if _is_usable(each) and each.uses):
-        with plan.reading(target):
+        with plan.recording_errors(target):
             corners_of[target] = corners(target.stored)
     if not corners_of:
         return
     targets, numbers = list(corners_of), np.array(list(corners_of.values()))
     for table in tables:
-        with plan.reading(table):
+        with plan.recording_errors(table):
             for target in (targets[at] for at in _may_come_from(table, numbers)):
                 if plan.claims_on(target) or not _may_be_rows_of(table, target, sizes):
                     continue

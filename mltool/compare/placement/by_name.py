@@ -55,7 +55,7 @@ class _Namer:
         if expected.name.endswith(_FROZEN) != actual.name.endswith(_FROZEN) and expected.elements != actual.elements:
             return True
         # The scales of two kinds of quantization share only their name. The weights that they give are compared.
-        if self._suspects_chance and expected.part_of and actual.part_of and expected.part_of != actual.part_of:
+        if self._suspects_chance and _are_of_two_quantizations(expected, actual):
             return True
         if not self._suspects_chance or expected.is_variable or actual.is_variable:
             return False
@@ -64,7 +64,7 @@ class _Namer:
         if not names.is_generated(expected.name) and not may_be_renumbered:
             return False
         form = self.planner.plain(expected)
-        with self.plan.reading(expected):
+        with self.plan.recording_errors(expected):
             if not self.planner.verifier.error(form, actual):
                 return False
             if (is_index and names.is_generated(actual.name)) or (may_be_renumbered and self._was_renumbered(actual)):
@@ -134,6 +134,11 @@ class _Namer:
             found = self.plan.expected.named(names.without_suffix(actual.name))
             if found and actual.name.endswith("_quantized") and not self.is_coincidence(found, actual):
                 self.link(found, actual)
+
+
+def _are_of_two_quantizations(expected: Weight, actual: Weight) -> bool:
+    before, after = expected.quantization_kind, actual.quantization_kind
+    return bool(before and after and before != after)
 
 
 def _is_index(weight: Weight) -> bool:

@@ -44,7 +44,7 @@ def place_parts(planner: Planner, *, whole_only: bool) -> None:
         return
     index = ValueIndex(plan, planner.verifier.tolerance, targets, lambda target: target.elements, plan.unclaimed_uses)
     for weight in weights:
-        with plan.reading(weight):
+        with plan.recording_errors(weight):
             _place_along_some_axis(planner, index, weight, whole_only)
 
 

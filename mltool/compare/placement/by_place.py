@@ -11,10 +11,11 @@ from mltool.model.graph import Node
 from mltool.model.semantics import Arithmetic
 from mltool.weights.flow import Flow
 from mltool.weights.inventory import Inventory, Weight
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 _MOST_STEPS = 12
-_KeyOf: TypeAlias = Callable[[Inventory, Use], Hashable]  # Equal for uses in the same place. None if it is unknown.
+# Equal for uses in the same place. None if it is unknown.
+_KeyOf: TypeAlias = Callable[[Inventory, WeightUse], Hashable]
 
 
 def place_numbers(planner: Planner) -> None:
@@ -39,7 +40,7 @@ def place_numbers(planner: Planner) -> None:
                 planner.accept(planner.plain(number), target, "place")
 
 
-def _by_node_name(side: Inventory, use: Use) -> Hashable:
+def _by_node_name(side: Inventory, use: WeightUse) -> Hashable:
     if not use.node.name:
         return None
     return use.node.name, _signature(side.flow, use)
@@ -62,7 +63,7 @@ def _word(flow: Flow, node: Node) -> str:
     return node.op.lower().replace("_", "")
 
 
-def _signature(flow: Flow, use: Use) -> Hashable:
+def _signature(flow: Flow, use: WeightUse) -> Hashable:
     """The ops that follow count too: an optimizer may join two numbers in a row into one."""
     word = _word(flow, use.node)
     following = {
@@ -73,7 +74,7 @@ def _signature(flow: Flow, use: Use) -> Hashable:
     return word, use.position, frozenset(following)
 
 
-def _path(flow: Flow, use: Use, anchors: dict[Node, Weight]) -> Hashable:
+def _path(flow: Flow, use: WeightUse, anchors: dict[Node, Weight]) -> Hashable:
     """The ops on the way back from a use to the nearest anchor or input."""
     node = use.node
     steps: list[Hashable] = []

@@ -152,7 +152,7 @@ def _of_released_versions(
     for weight, target in dict.fromkeys(pair for pairs in candidates.values() for pair in pairs if pair[0] in row_of):
         versions, row = row_of[weight]
         for label, twin in row.items():
-            with planner.plan.reading(twin):
+            with planner.plan.recording_errors(twin):
                 votes[versions][label] += planner.verifier.holds(planner.plain(twin), target)
 
     def released(weight: Weight) -> Weight:
@@ -169,6 +169,6 @@ def _share_that_agrees(planner: Planner, pairs: _Pairs) -> float:
     sampled = pairs[:: math.ceil(len(pairs) / _SAMPLED)]
     count = 0
     for weight, target in sampled:
-        with planner.plan.reading(weight):
+        with planner.plan.recording_errors(weight):
             count += not planner.verifier.error(planner.plain(weight), target)
     return count / len(sampled)

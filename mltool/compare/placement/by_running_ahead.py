@@ -47,7 +47,7 @@ def place_results(planner: Planner) -> None:
         return
     index = ValueIndex(plan, planner.verifier.tolerance, left, lambda _: None, lambda each: not plan.claims_on(each))
     for source in inputs:
-        with plan.reading(source):
+        with plan.recording_errors(source):
             for results in _results_of(source):
                 found = [list(_holders(planner, index, source, result)) for result in results]
                 if not all(found):

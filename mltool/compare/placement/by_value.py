@@ -48,7 +48,7 @@ def place_by_value(planner: Planner, forms: Sequence[Form]) -> None:
         for with_folds in (False, True):
             for form in forms:
                 if plan.is_open(form) and any(key in index for key in size_keys(form)):
-                    with plan.reading(form.lead):
+                    with plan.recording_errors(form.lead):
                         variants = planner.folds_of(form) if with_folds else [form]
                         for target in _proposed(planner, index, form, variants):
                             if planner.offer(form, target, "value"):
@@ -65,10 +65,10 @@ def place_copies(planner: Planner) -> None:
             claimed.append(planner.plain(claim.form.lead))  # A map's formula is only for the target that it names.
         else:
             claimed.append(claim.form)
-    computed = [form for form in planner.derived if form.stated_uses and plan.is_kept(form.lead)]
+    computed = [form for form in planner.derived if form.stated_uses and plan.is_fully_claimed(form.lead)]
     for form in dict.fromkeys([*claimed, *computed]):
         if form.expr.elements > 1 and form.lead.is_parameter and any(key in index for key in size_keys(form)):
-            with plan.reading(form.lead):
+            with plan.recording_errors(form.lead):
                 for target in list(_proposed(planner, index, form, [form])):
                     if is_uniform(form.expr):
                         continue

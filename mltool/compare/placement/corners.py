@@ -143,7 +143,7 @@ class _Group:
         self._plan = plan
         readable = []
         for weight in weights:
-            with plan.reading(weight):
+            with plan.recording_errors(weight):
                 readable.append((corners(weight.stored), weight))
         readable.sort(key=lambda item: item[0].first)
         self.weights = [weight for _, weight in readable]
@@ -164,7 +164,7 @@ class _Group:
         distance = abs(self._corners[0, found] - wanted.first) + abs(self._corners[1, found] - wanted.last)
         if whole and len(found) > _MOST_WITHOUT_RANGES:
             for index in found[np.isnan(self._ranges[0, found])].tolist():
-                with self._plan.reading(self.weights[index]):
+                with self._plan.recording_errors(self.weights[index]):
                     self._ranges[:, index] = _ends(self.weights[index].stored)
             own, ranges = _ends(whole), self._ranges[:, found]
             distance += abs(ranges[0] - own.first) + abs(ranges[1] - own.last)

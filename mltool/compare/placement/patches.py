@@ -33,7 +33,7 @@ class Patches:
         """
         for index in indices[~self._is_read[indices]].tolist():
             self._values[index] = np.nan
-            with self._plan.reading(self._weights[index]):
+            with self._plan.recording_errors(self._weights[index]):
                 self._values[index] = _patch(self._weights[index].stored)
         self._is_read[indices] = True
         gaps = np.full(len(indices), np.inf)

@@ -17,7 +17,7 @@ from mltool.formulas.arithmetic import combine
 from mltool.formulas.expr import FormulaError, Number
 from mltool.weights.inventory import Weight
 from mltool.weights.steps import Step, Term, steps_after, steps_before
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 
 def folds(plan: Plan, form: Form) -> list[Form]:
@@ -25,7 +25,7 @@ def folds(plan: Plan, form: Form) -> list[Form]:
     return merged(fold for use in uses if not use.is_inner for fold in _at(form, use))
 
 
-def _at(root: Form, use: Use) -> Iterator[Form]:
+def _at(root: Form, use: WeightUse) -> Iterator[Form]:
     """The folds at one use: with the nearest 0, 1, 2, ... steps before the op, and the nearest 0, 1, 2, ... after."""
     inventory = root.lead.inventory
     form = root.as_read
@@ -57,12 +57,12 @@ def _at(root: Form, use: Use) -> Iterator[Form]:
             yield from _with_steps_after(layer, before[:count], after, letters)
 
 
-def _has_factors(use: Use) -> bool:
+def _has_factors(use: WeightUse) -> bool:
     """As a Gemm has with its alpha and beta."""
     return bool(use.linear and (use.linear.alpha, use.linear.beta) != (1, 1))
 
 
-def _sees_padding(form: Form, use: Use, letters: str) -> bool:
+def _sees_padding(form: Form, use: WeightUse, letters: str) -> bool:
     if use.linear and use.linear.kind != "convolution":
         return use.linear.kind == "transposed"
     is_a_point = all(size == 1 for size, letter in zip(form.expr.shape, letters, strict=True) if letter == "S")

@@ -9,7 +9,7 @@ from mltool.compare.claims import Form, any_target, merged
 from mltool.compare.plan import Plan
 from mltool.weights.flow import Reading
 from mltool.weights.inventory import Inventory, Weight
-from mltool.weights.uses import Use
+from mltool.weights.uses import WeightUse
 
 
 def forms(plan: Plan) -> list[Form]:
@@ -29,21 +29,21 @@ def _read_at(inventory: Inventory, reading: Reading) -> Iterator[Form]:
     value = node.input(position)
     if not weights or value is None:
         return
-    use = Use(node, position, via, inventory.flow.behaviour(node), tuple(range(len(found.expr.shape))), False)
+    use = WeightUse(node, position, via, inventory.flow.behaviour(node), tuple(range(len(found.expr.shape))), False)
     if use.is_setting:
         return
     lead = max(weights, key=lambda weight: (weight.elements, weight.part == use.part))
     labels = [*inventory.labels_of([inventory.flow.origin(value).node, *via, node]), *lead.own_names]
-    suits: Callable[[Weight], bool] = any_target
+    allows_target: Callable[[Weight], bool] = any_target
     if found.expr.is_computed:
-        suits = partial(_is_not_computed_again, lead)
+        allows_target = partial(_is_not_computed_again, lead)
     yield Form(
         found.expr,
         lead,
         tuple(weight for weight in weights if weight is not lead),
         "computed ahead",
         found.places,
-        suits=suits,
+        allows_target=allows_target,
         stated_uses=[use],
         stated_labels=labels,
     )

@@ -26,7 +26,7 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
     for count, step in enumerate(steps, 1):
         expr = combine(step.terms[0].symbol, expr, step.terms[0].expr)
         note = "folded with the factor after it"
-        yield replace(form, expr=expr, note=note, suits=partial(_keeps_none, steps[:count]))
+        yield replace(form, expr=expr, note=note, allows_target=partial(_keeps_none, steps[:count]))
 
 
 def _in_the_graph(form: Form) -> list[Step]:

@@ -120,7 +120,7 @@ class Layer:
             layer = replace(layer._with_shift(term, shift), is_folded=True)
         return layer
 
-    def form(self, note: str, suits: Callable[[Weight], bool]) -> Form:
+    def form(self, note: str, allows_target: Callable[[Weight], bool]) -> Form:
         root = self.root
         others = [each for each in dict.fromkeys(root.others + self.kernel_weights) if each is not root.lead]
         kernel_note = root.note if self.kernel is root.expr else note
@@ -130,7 +130,7 @@ class Layer:
             others=tuple(others),
             note=kernel_note,
             places=self.kernel_places,
-            suits=lambda target: root.suits(target) and suits(target),
+            allows_target=lambda target: root.allows_target(target) and allows_target(target),
             output_axes=self.output_axes,
             stated_axes=root.axes,
         )

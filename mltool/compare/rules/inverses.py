@@ -9,7 +9,7 @@ from mltool.compare.claims import Form
 from mltool.compare.plan import Plan
 from mltool.formulas.arithmetic import Applied, combine
 from mltool.model.semantics import Arithmetic, Part
-from mltool.weights.uses import Use, agreed
+from mltool.weights.uses import WeightUse, agreed
 
 
 def folds(plan: Plan, form: Form) -> Iterator[Form]:
@@ -24,11 +24,11 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
         part = "bias"
         expr = Applied("-", form.expr)
     yield replace(
-        form, expr=expr, note="its inverse", stated_part=part, suits=lambda target: target.stated_part == part
+        form, expr=expr, note="its inverse", stated_part=part, allows_target=lambda target: target.stated_part == part
     )
 
 
-def _symbol_before(use: Use) -> str | None:
+def _symbol_before(use: WeightUse) -> str | None:
     """The `/` of `x / c`, where the constant is the right operand."""
     behaviour = use.behaviour
     if isinstance(behaviour, Arithmetic) and use.position == behaviour.operands[1]:

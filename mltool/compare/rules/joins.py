@@ -67,7 +67,7 @@ def _joined(plan: Plan, kernels: Sequence[Weight], roles: tuple[str, ...], scope
     if len({part.shape[1] for part in parts}) > 1:
         return
 
-    def suits(target: Weight) -> bool:
+    def allows_target(target: Weight) -> bool:
         return all(use.linear.joins in ((), roles) for use in target.kernel_uses if use.linear)
 
     def form(expr: Expr, weights: Sequence[Weight], part: Part, axes: Axes | None = None) -> Form:
@@ -77,7 +77,7 @@ def _joined(plan: Plan, kernels: Sequence[Weight], roles: tuple[str, ...], scope
             weights[0],
             tuple(weights[1:]),
             f"{', '.join(roles[:-1])} and {roles[-1]} joined",
-            suits=suits,
+            allows_target=allows_target,
             stated_axes=axes,
             stated_part=part,
             stated_labels=labels,

@@ -14,8 +14,8 @@ def forms(plan: Plan) -> Iterator[Form]:
     for weight in plan.expected.weights:
         if weight.name.endswith("A_log") and not weight.uses and weight.stored.dtype.is_real:
             rate = Applied("exp", weight.stored)
-            yield Form(Applied("-", rate), weight, note="its rates", suits=_multiplies, is_required=True)
-            yield Form(rate, weight, note="its rates", suits=_is_negated, is_required=True)
+            yield Form(Applied("-", rate), weight, note="its rates", allows_target=_multiplies, is_required=True)
+            yield Form(rate, weight, note="its rates", allows_target=_is_negated, is_required=True)
 
 
 def _multiplies(target: Weight) -> bool:

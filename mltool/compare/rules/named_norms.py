@@ -42,7 +42,7 @@ def folds(plan: Plan, form: Form) -> Iterator[Form]:
 
 def _untaken(plan: Plan, norms: list[NamedNorm]) -> Iterator[NamedNorm]:
     """Skips those that another kernel has taken meanwhile. They stay in the list, since they still count as rivals."""
-    return (norm for norm in norms if not any(map(plan.is_kept, norm.weights)))
+    return (norm for norm in norms if not any(map(plan.is_fully_claimed, norm.weights)))
 
 
 def _nearest(plan: Plan, form: Form, are_batch_norms: bool) -> list[NamedNorm]:
@@ -82,7 +82,7 @@ def _folded(
         terms = (*terms, *scale.terms(epsilon))
     rivals = {each.scope for each in all_norms} - {norm.scope}
 
-    def suits(target: Weight) -> bool:
+    def allows_target(target: Weight) -> bool:
         steps = (step for use in target.kernel_uses for step in steps_after(target.inventory, use))
         if any(Step(norm.terms(epsilon)).equals(step) for step in steps):
             return False  # ACTUAL still applies the norm.
@@ -99,7 +99,7 @@ def _folded(
         labels = form.stated_labels
         if guess.rivals is None:  # An exporter may name the folded op after the norm.
             labels = [*form.labels, norm.weights[0].own_names[0]]
-        yield replace(layer.form(note, suits), norm=guess, stated_labels=labels)
+        yield replace(layer.form(note, allows_target), norm=guess, stated_labels=labels)
 
 
 def _guess(norm: NamedNorm, epsilon: float, all_norms: list[NamedNorm]) -> GuessedNorm:

@@ -34,7 +34,7 @@ def _in_the_graph(plan: Plan) -> Iterator[Form]:
 
 def _by_their_names(plan: Plan) -> Iterator[Form]:
     for norm in plan.named_norms.within(()):
-        if norm.has_variance and not any(map(plan.is_kept, norm.weights)):
+        if norm.has_variance and not any(map(plan.is_fully_claimed, norm.weights)):
             by_epsilon = []
             for epsilon in plan.epsilons_of(norm.scope):
                 both = _scale_and_shift(norm.terms(epsilon), f"the batch norm {norm.name} (epsilon {epsilon:.6g})")

@@ -31,7 +31,7 @@ def forms(plan: Plan) -> Iterator[Form]:
         # The layer norms of a vision tower have a bias, and no 1.
         if model_type == "nemotron" or plan.expected.bias_for(weight) is None:
             note = f"1 is added, as {model_type} does"
-            yield Form(combine("+", 1, weight.stored), weight, note=note, suits=_multiplies, is_required=True)
+            yield Form(combine("+", 1, weight.stored), weight, note=note, allows_target=_multiplies, is_required=True)
 
 
 def _multiplies(target: Weight) -> bool:

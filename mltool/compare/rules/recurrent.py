@@ -17,7 +17,7 @@ from mltool.model.graph import Node
 from mltool.model.semantics import Linear, Part
 from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.recurrent import BIAS, CellInput, cell_inputs, read_as
-from mltool.weights.uses import Use, spelt_out
+from mltool.weights.uses import WeightUse, spelt_out
 
 _KERAS_WORDS = re.compile(r"gru_cell|(^|[./])(recurrent_)?kernel$|gru[^/]*/bias$")
 
@@ -61,7 +61,7 @@ def _for_an_op(inventory: Inventory, cells: Sequence[Cell], read: CellInput) -> 
             lead,
             tuple(others),
             "gates in the order of the op",
-            suits=partial(_is_read_as, read, expr.elements),
+            allows_target=partial(_is_read_as, read, expr.elements),
             is_required=True,
             stated_part="bias",
             role=role,
@@ -116,7 +116,7 @@ def _from_an_op(inventory: Inventory, op: Node, wanted: Sequence[CellInput]) -> 
             for form in _for_an_op(inventory, cells, read):
                 if read == own and form.expr.shape == found.expr.shape:
                     continue  # Both ops store it alike, so there is nothing to convert.
-                use = Use(op, position, (), behaviour, tuple(range(len(form.expr.shape))), False)
+                use = WeightUse(op, position, (), behaviour, tuple(range(len(form.expr.shape))), False)
                 labels = [*inventory.labels_of([op]), *form.lead.own_names]
                 # One direction is only a part of what the op reads, so it is accounted for by its elements.
                 is_whole = read.direction is None or len(cells) == 1
@@ -136,12 +136,12 @@ def _for_keras(inventory: Inventory, cell: Cell) -> Iterator[Form]:
             lead, *others = inventory.weights_in(expr)
             part: Part = "bias" if "bias" in lead.name else "scale"
             note = "gates in Keras's order"
-            yield Form(expr, lead, tuple(others), note, suits=_is_of_keras, is_required=True, stated_part=part)
+            yield Form(expr, lead, tuple(others), note, allows_target=_is_of_keras, is_required=True, stated_part=part)
     elif len(biases) == 2:
         added = combine("+", *biases)
         lead, *others = inventory.weights_in(added)
         note = "the two biases, added"
-        yield Form(added, lead, tuple(others), note, suits=_has_no_stated_gates, stated_part="bias")
+        yield Form(added, lead, tuple(others), note, allows_target=_has_no_stated_gates, stated_part="bias")
 
 
 def _has_no_stated_gates(target: Weight) -> bool:

@@ -41,7 +41,7 @@ def _of_a_gain(plan: Plan, form: Form) -> Iterator[Form]:
         for gamma in _GAMMAS:
             expr = _scale(kernel, form.lead, gamma)
             note = f"scaled for its kernel (gamma {gamma:.4g})"
-            yield replace(form, expr=expr, note=note, doubt=_DOUBT, suits=_scales_a_constant)
+            yield replace(form, expr=expr, note=note, doubt=_DOUBT, allows_target=_scales_a_constant)
 
 
 def _scales_a_constant(target: Weight) -> bool:

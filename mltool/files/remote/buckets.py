@@ -11,7 +11,7 @@ from fsspec.utils import get_protocol
 
 from mltool.errors import MltoolError, ModelError, RemoteError
 from mltool.files import urls
-from mltool.files.remote.folder import AbsentError, Part, RemoteFolder, changed
+from mltool.files.remote.folder import AbsentError, Fetched, RemoteFolder, changed
 from mltool.files.remote.retries import TransientError, timed_out, timeout, with_retries
 from mltool.files.remote.workers import THREADS
 
@@ -68,11 +68,11 @@ class BucketFolder(RemoteFolder):
     def url_of(self, name: str) -> str:
         return f"{self._url}/{name}"
 
-    def fetch(self, name: str, start: int, stop: int) -> Part:
+    def fetch(self, name: str, start: int, stop: int) -> Fetched:
         path = f"{self._path}/{name}"
         return _asking(lambda: self._read(path, start, stop), self.url_of(name))
 
-    def _read(self, path: str, start: int, stop: int) -> Part:
+    def _read(self, path: str, start: int, stop: int) -> Fetched:
         with self._system.open(path, "rb", cache_type="none") as file:
             file.seek(start)
             data = file.read(stop - start)
@@ -84,7 +84,7 @@ class BucketFolder(RemoteFolder):
         if len(data) > stop - start:
             raise RemoteError(f"{self._url}: the server ignores range requests; download the file and give its path")
         version = next((str(details[key]) for key in _VERSION_KEYS if key in details), None)
-        return Part(data, details["size"], version)
+        return Fetched(data, details["size"], version)
 
     def is_listed(self, name: str) -> bool | None:
         if "/" in name or self._listing is None:

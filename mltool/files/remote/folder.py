@@ -12,14 +12,14 @@ from typing import NamedTuple
 from mltool.errors import ModelError, RemoteError
 from mltool.files.folders import Folder, outside_the_folder
 from mltool.files.remote.cache import PAGE, PageCache
-from mltool.files.remote.read_ahead import Range, ReadAhead
+from mltool.files.remote.read_ahead import ByteRange, ReadAhead
 from mltool.files.remote.workers import ProcessLock, in_background
 from mltool.files.sources import Extent, Source
 
 _NO_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")  # Control characters, and what UTF-8 cannot encode.
 
 
-class Part(NamedTuple):
+class Fetched(NamedTuple):
     """Some bytes of a file, with what the server said about the whole file as it sent them."""
 
     data: bytes
@@ -70,7 +70,7 @@ class RemoteFile(Source):
         self._folder.cache.read_into(self, offset, target)
 
     def begin_pass(self, offset: int, size: int) -> None:
-        self._folder.read_ahead.begin_pass(Range(self, offset, min(offset + size, self.size)))
+        self._folder.read_ahead.begin_pass(ByteRange(self, offset, min(offset + size, self.size)))
 
 
 class RemoteFolder(Folder):
@@ -86,7 +86,7 @@ class RemoteFolder(Folder):
         self._used: set[str] = set()
 
     @abstractmethod
-    def fetch(self, name: str, start: int, stop: int) -> Part:
+    def fetch(self, name: str, start: int, stop: int) -> Fetched:
         """Bytes from `start` on, up to `stop` at most. Raises `AbsentError` or `RemoteError`."""
 
     @abstractmethod
@@ -168,11 +168,11 @@ def changed(url: str) -> RemoteError:
     return RemoteError(f"{url}: it changed on the server while it was being read; try again")
 
 
-def _ranges(extents: Iterable[Extent]) -> Iterator[Range]:
+def _ranges(extents: Iterable[Extent]) -> Iterator[ByteRange]:
     for extent in extents:
         file, offset, size = extent.source.in_file(extent.offset, extent.size)
         if isinstance(file, RemoteFile):
-            yield Range(file, offset, min(offset + size, file.size))
+            yield ByteRange(file, offset, min(offset + size, file.size))
 
 
 def _inside(name: str) -> str:

@@ -19,7 +19,7 @@ import urllib3
 
 from mltool import limits
 from mltool.errors import RemoteError
-from mltool.files.remote.folder import AbsentError, Part
+from mltool.files.remote.folder import AbsentError, Fetched
 from mltool.files.remote.retries import TransientError, timed_out, with_retries
 from mltool.files.remote.workers import THREADS
 from mltool.support.wording import byte_size
@@ -71,18 +71,18 @@ class Client:
 
         return self._get(url, shown, self._credentials, content)
 
-    def part(self, url: str, shown: str, start: int, stop: int) -> Part:
+    def part(self, url: str, shown: str, start: int, stop: int) -> Fetched:
         part = self._ask_for_part(url, shown, start, stop)
         if not part.data and start < part.file_size < stop:
             # Some servers refuse a range that reaches past the end, rather than cut it short.
             return self._ask_for_part(url, shown, start, part.file_size)
         return part
 
-    def _ask_for_part(self, url: str, shown: str, start: int, stop: int) -> Part:
+    def _ask_for_part(self, url: str, shown: str, start: int, stop: int) -> Fetched:
         """Later parts go straight to where the first was redirected."""
         wanted = {"Range": f"bytes={start}-{stop - 1}"}
 
-        def content(response: requests.Response) -> Part:
+        def content(response: requests.Response) -> Fetched:
             if response.history and urlsplit(response.url).netloc != urlsplit(url).netloc:
                 self._redirects[url] = response.url
             return self._part_of(response, shown, start, stop)
@@ -109,13 +109,13 @@ class Client:
 
         return with_retries(attempt, shown)
 
-    def _part_of(self, response: requests.Response, shown: str, start: int, stop: int) -> Part:
+    def _part_of(self, response: requests.Response, shown: str, start: int, stop: int) -> Fetched:
         headers = response.headers
         version = headers.get("ETag") or headers.get("Last-Modified")
         if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             if stated := _UNSATISFIED_RANGE.fullmatch(headers.get("Content-Range", "")):
-                return Part(b"", int(stated[1]), version)
-            return Part(b"", 0, version)  # The file is empty, or has shrunk.
+                return Fetched(b"", int(stated[1]), version)
+            return Fetched(b"", 0, version)  # The file is empty, or has shrunk.
         if response.status_code != HTTPStatus.PARTIAL_CONTENT:
             return self._whole_file(response, shown, start, stop)._replace(version=version)
         self.serves_ranges = True
@@ -125,9 +125,9 @@ class Client:
         first, last, size = map(int, stated.groups())
         if not first == start <= last < min(stop, size):
             raise RemoteError(f"{shown}: asked for bytes {start} to {stop - 1}, the server sent {first} to {last}")
-        return Part(_body(response, shown, last + 1 - first), size, version)
+        return Fetched(_body(response, shown, last + 1 - first), size, version)
 
-    def _whole_file(self, response: requests.Response, shown: str, start: int, stop: int) -> Part:
+    def _whole_file(self, response: requests.Response, shown: str, start: int, stop: int) -> Fetched:
         """A server that knows ranges may still answer so, when the range covers all of a small file."""
         headers = response.headers
         if headers.get("Content-Type", "").startswith("text/html"):
@@ -137,7 +137,7 @@ class Client:
         size = response.raw.length_remaining
         knows_ranges = self.serves_ranges or headers.get("Accept-Ranges") == "bytes" or size == 0
         if knows_ranges and start == 0 and size is not None and size <= stop:
-            return Part(_body(response, shown, size), size, None)
+            return Fetched(_body(response, shown, size), size, None)
         raise RemoteError(f"{shown}: the server ignores range requests; download the file and give its path")
 
     def _explained(self, error: BaseException, unrelated: BaseException | None, shown: str) -> Exception:

@@ -16,7 +16,7 @@ from huggingface_hub.utils import build_hf_headers
 from mltool.errors import ModelError, RemoteError
 from mltool.files.folders import Folder
 from mltool.files.local import File, LocalFolder
-from mltool.files.remote.folder import AbsentError, Part, RemoteFolder
+from mltool.files.remote.folder import AbsentError, Fetched, RemoteFolder
 from mltool.files.remote.http import Client, RefusedError
 from mltool.files.remote.retries import timeout
 from mltool.files.sources import Source
@@ -98,7 +98,7 @@ class HubFolder(RemoteFolder):
     def has_opened(self, path: str) -> bool:
         return any(file.is_at(path) for file in self._cached)
 
-    def fetch(self, name: str, start: int, stop: int) -> Part:
+    def fetch(self, name: str, start: int, stop: int) -> Fetched:
         address = huggingface_hub.hf_hub_url(
             self._repository.id, self._prefix + name, repo_type=self._repository.kind, revision=self._commit
         )

@@ -18,14 +18,14 @@ _REQUESTS_AHEAD = 64
 _PASSES_AT_ONCE = 8  # A formula may read several tensors side by side, each with its scales.
 
 
-class Range(NamedTuple):
+class ByteRange(NamedTuple):
     """The bytes [start, stop) of a file."""
 
     file: Fetchable
     start: int
     stop: int
 
-    def leads_to(self, other: Range) -> bool:
+    def leads_to(self, other: ByteRange) -> bool:
         """Whether the other starts within this one, or so soon after it that one request may serve both."""
         return self.file is other.file and self.start <= other.start <= self.stop + PAGE
 
@@ -33,15 +33,15 @@ class Range(NamedTuple):
 class Route:
     """Ranges in the order in which they will be read. Neighbours are joined, and then cut to the size of a request."""
 
-    def __init__(self, ranges: Iterable[Range]) -> None:
-        joined: list[Range] = []
+    def __init__(self, ranges: Iterable[ByteRange]) -> None:
+        joined: list[ByteRange] = []
         for each in ranges:
             if joined and joined[-1].leads_to(each):
                 joined[-1] = joined[-1]._replace(stop=max(joined[-1].stop, each.stop))
             else:
                 joined.append(each)
         self._legs = [
-            Range(file, start, min(start + LARGEST_REQUEST, stop))
+            ByteRange(file, start, min(start + LARGEST_REQUEST, stop))
             for file, first, stop in joined
             for start in range(first // PAGE * PAGE, stop, LARGEST_REQUEST)
         ]
@@ -59,7 +59,7 @@ class Route:
                 return index
         return None
 
-    def ahead_of(self, file: Fetchable, offset: int) -> list[Range]:
+    def ahead_of(self, file: Fetchable, offset: int) -> list[ByteRange]:
         """The legs to fetch now that reading has come this far."""
         index = self.leg_at(file, offset)
         if index is None or index == self._reached:
@@ -81,14 +81,14 @@ class ReadAhead:
     def __init__(self, cache: PageCache) -> None:
         self._cache = cache
         self._route = Route([])
-        self._passes: deque[tuple[Range, Route]] = deque(maxlen=_PASSES_AT_ONCE)
-        self._streak: Range | None = None  # The latest passes that each began where the last had ended.
+        self._passes: deque[tuple[ByteRange, Route]] = deque(maxlen=_PASSES_AT_ONCE)
+        self._streak: ByteRange | None = None  # The latest passes that each began where the last had ended.
 
-    def announce(self, ranges: Iterable[Range]) -> None:
+    def announce(self, ranges: Iterable[ByteRange]) -> None:
         self._route = Route(ranges)
         self._passes.clear()
 
-    def begin_pass(self, whole: Range) -> None:
+    def begin_pass(self, whole: ByteRange) -> None:
         route = self._route
         if None in (route.leg_at(whole.file, whole.start), route.leg_at(whole.file, whole.stop - 1)):
             route = self._guessed_route(whole)
@@ -101,7 +101,7 @@ class ReadAhead:
                     self._cache.prefetch(*leg)
                 return
 
-    def _guessed_route(self, whole: Range) -> Route:
+    def _guessed_route(self, whole: ByteRange) -> Route:
         """Work that has gone through a file in order is likely to go as far again."""
         streak = self._streak
         if streak is None or not streak.leads_to(whole):

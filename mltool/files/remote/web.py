@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit, urlunsplit
 from mltool.errors import ModelError, RemoteError
 from mltool.files import urls
 from mltool.files.remote.cache import PAGE
-from mltool.files.remote.folder import Part, RemoteFile, RemoteFolder
+from mltool.files.remote.folder import Fetched, RemoteFile, RemoteFolder
 from mltool.files.remote.http import Client, RefusedError, WebPageError
 from mltool.files.remote.retries import timeout
 from mltool.files.sources import Source
@@ -75,7 +75,7 @@ class WebFolder(RemoteFolder):
     def url_of(self, name: str) -> str:
         return urls.shown(self._address(name))
 
-    def fetch(self, name: str, start: int, stop: int) -> Part:
+    def fetch(self, name: str, start: int, stop: int) -> Fetched:
         return self._client.part(self._address(name), self.url_of(name), start, stop)
 
     def new_source(self, name: str) -> Source:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mltool.arrays.tensor import Tensor
 from mltool.formats.paddle.parameters import Parameters
 from mltool.model.attributes import Attribute
-from mltool.model.declarations import Declaration, Reader, Roles, Slot
+from mltool.model.declarations import Declaration, PipelineStage, Roles, Slot
 from mltool.model.graph import Columns, Graph, Kind, Node, Value
 from mltool.model.metadata import Metadata
 
@@ -38,7 +38,7 @@ class Block(Graph):
         self.details: list[Details] = []
         self.fetched: list[Value] = []
         self.side_effects: list[Node] = []
-        self.declared_readers: list[Reader] = []
+        self.declared_readers: list[PipelineStage] = []
 
     def add(self, name: str, op: str | None, kind: Kind, details: Details) -> Node:
         """A stored op or, with no op, a declaration."""
@@ -62,7 +62,7 @@ class Block(Graph):
     def effects(self) -> Iterable[Node]:
         return self.side_effects
 
-    def readers(self) -> Iterable[Reader]:
+    def readers(self) -> Iterable[PipelineStage]:
         return self.declared_readers
 
     def inputs_of(self, node: Node) -> list[Value | None]:

@@ -15,7 +15,7 @@ from mltool.formats.paddle.parameters import TYPES, dtype_of
 from mltool.formats.protobuf.document import parse_binary
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import Attribute, Float32, TypeCode, undecoded
-from mltool.model.declarations import Declaration, Reader, shape_from
+from mltool.model.declarations import Declaration, PipelineStage, shape_from
 from mltool.model.graph import Kind, Node, Value
 from mltool.model.metadata import Metadata
 from mltool.support.wording import decode
@@ -200,10 +200,10 @@ def _item(field: str, item: Message) -> Attribute:
     return value
 
 
-def _reader(node: Node, op: Message, variable: Message, details: Details) -> Reader:
+def _reader(node: Node, op: Message, variable: Message, details: Details) -> PipelineStage:
     wrapped = (name for slot in op.inputs if slot.parameter == "UnderlyingReader" for name in slot.arguments)
     tensors = [declared.tensor for declared in variable.type.reader.dense_tensor]
-    reader = Reader(node.name, node.op, tuple(wrapped))
+    reader = PipelineStage(node.name, node.op, tuple(wrapped))
     checked = details.attributes.get("need_check_feed")
     if isinstance(checked, tuple):
         reader = dataclasses.replace(reader, need_check_feed=tuple(map(bool, checked)))

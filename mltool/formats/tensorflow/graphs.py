@@ -18,7 +18,7 @@ from mltool.formats.tensorflow.datasets import dataset_readers
 from mltool.formats.tensorflow.definitions import Run, definition_of, runs_of
 from mltool.formats.tensorflow.tensors import declared_dtype, declared_shape, tensor_from
 from mltool.model.attributes import Attribute
-from mltool.model.declarations import Declaration, PartialShape, Reader, Roles, Slot
+from mltool.model.declarations import Declaration, PartialShape, PipelineStage, Roles, Slot
 from mltool.model.graph import Columns, Graph, Kind, Node, Value
 
 _KINDS: dict[str, Kind] = {
@@ -195,7 +195,7 @@ class MainGraph(Graph):
     def duplicate_names(self) -> Iterable[str]:
         return [name for name, count in Counter(self.columns.names).items() if count > 1]
 
-    def readers(self) -> Iterable[Reader]:
+    def readers(self) -> Iterable[PipelineStage]:
         return dataset_readers(self, self._message_of)
 
 
