@@ -14,7 +14,8 @@ from tests.commands import EXAMPLES, run
     [
         ("https://me:secret@example.com/w.gguf?token=secret", "https://***@example.com/w.gguf?..."),
         ("https://me:sec@ret@example.com/a@b/w.gguf", "https://***@example.com/a@b/w.gguf"),
-        ("https://me:sec?ret@example.com/w.gguf", "https://***@example.com/w.gguf"),
+        ("https://me:sec?ret@example.com/w.gguf", "https://***"),
+        ("https://example.com?user=a@b&token=secret", "https://***"),
         ("https://me:se/cr/et@example.com/a@b/w.gguf", "https://***@example.com/a@b/w.gguf"),
         ("https://example.com:8080/a@b/w.gguf", "https://example.com:8080/a@b/w.gguf"),
         ("https://[::1]/a@b/w.gguf", "https://[::1]/a@b/w.gguf"),

@@ -69,5 +69,5 @@ def _range_findings(tensor: Constant, parts: Sequence[Extremes], fits: DType) ->
         if tensor.elements == 1:
             cause = f"is {shown}, which would become zero in {fits}"
         else:
-            cause = f"has nothing larger than {shown}, so it would become zero in {fits}"
+            cause = f"has nothing further from zero than {shown}, so it would become zero in {fits}"
         yield about_constant(tensor, "underflow", "error", cause)

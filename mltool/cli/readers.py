@@ -38,7 +38,7 @@ def command(path: str, as_json: bool, format: str | None) -> int:
         else:
             output.show(block for chain in chains for block in chain_report(chain))
         if not chains:
-            output.show([aside(f"{model.path} has no readers")])
+            output.show([aside(f"{model.path} has no readers. For its inputs, see mltool summary.")])
         return True
 
     arguments.for_each_model([path], format, output, work)

@@ -16,7 +16,7 @@ from mltool.model.model import Model
 from mltool.reports.blocks import Block
 from mltool.reports.metadata import key_in_full, metadata_table
 from mltool.reports.nodes import is_graph_output, node_table, nodes_on_screen, output_roles, users_of
-from mltool.summaries.lookup import Selection, all_names, select
+from mltool.summaries.lookup import Selection, all_names, in_reading_order, select
 
 _MOST_KEYS = 40
 _COMPLETION = arguments.completion("path", lambda model: (name for name, _ in all_names(model)))
@@ -65,6 +65,8 @@ def command(
 
     def work(model: Model) -> bool:
         selection = select(model, names, up, down)
+        if len(names) <= 1 and not as_json:
+            selection = in_reading_order(selection)
         stated = {key: model.metadata[key] for key in selection.keys}
         for key, value in stated.items():
             require_printable(key, value, max_values)

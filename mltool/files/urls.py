@@ -21,8 +21,18 @@ def shown(path: str) -> str:
     if not is_url(path):
         return path
     if not path.startswith("hf://"):  # There @ marks a revision.
-        path = _LOGIN.sub("://***@", path, count=1)
+        path = _without_login(path)
     return re.sub(r"([?#]).*", r"\1...", path, count=1, flags=re.DOTALL)
+
+
+def _without_login(url: str) -> str:
+    login = _LOGIN.search(url)
+    if login is None:
+        return url
+    scheme, rest = url[: login.start()], url[login.end() :]
+    if "?" in login[0] or "#" in login[0]:
+        return f"{scheme}://***"  # The @ may lie in a query, whose rest would then pass for the host.
+    return f"{scheme}://***@{rest}"
 
 
 def without_secrets(text: str) -> str:

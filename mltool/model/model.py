@@ -13,7 +13,7 @@ from mltool.files.folders import Folder
 from mltool.model.graph import Constant, Graph, Node
 from mltool.model.metadata import Metadata, MetadataValue, Signature
 from mltool.model.semantics import Semantics
-from mltool.support.wording import did_you_mean, shell_word
+from mltool.support.wording import did_you_mean, name_hint, shell_word
 
 _Rows: TypeAlias = dict[str, list[tuple[Graph, int]]]
 
@@ -153,7 +153,7 @@ class Model:
         known = [*self._constant_rows, *self._alias_rows]
         if not known:
             return f"no constant is named {name}; the model has no constants"
-        return f"no constant is named {name}{did_you_mean(name, known)}"
+        return f"no constant is named {name}{name_hint(name, known)}"
 
     def show_command(self, name: str) -> str | None:
         """The command that shows this name, unless the model came from a pipe or from memory."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mltool.errors import MltoolError
 from mltool.model.graph import Node
 from mltool.model.model import Model
+from mltool.model.weights_graph import Weights
 from mltool.patterns.base import Condition, Mismatch
 from mltool.patterns.edges import Inputs, Slot, input_slots
 from mltool.patterns.fields import CONSTANT_FIELDS, Attr
@@ -83,6 +84,10 @@ def _grouped(mismatches: list[tuple[Node, Mismatch]]) -> list[Miss]:
 
 def _unused_words(pattern: Pattern, model: Model) -> Iterator[str]:
     """A hint for each op, name or attribute in the pattern that no node has."""
+    wants_an_op = any(isinstance(part, Op) and part.wanted != "Const" for part in pattern.walk())
+    if wants_an_op and all(isinstance(graph, Weights) for graph in model.graphs):
+        yield "This file has only weights, and no graph. inspect-tensor lists them, and Const(...) finds them."
+        return
     ops = {node.op for node in model.nodes}
     ops |= {op.removeprefix(prefix) for prefix in {graph.op_prefix for graph in model.graphs} for op in ops}
     for part in pattern.walk():

@@ -5,13 +5,14 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mltool.errors import ModelError
 from mltool.model.graph import Node
 from mltool.model.model import Model
 from mltool.model.ordering import in_flow_order, neighbourhood
-from mltool.support.wording import did_you_mean
+from mltool.support.numbering import is_out_of_order, natural_key
+from mltool.support.wording import name_hint
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def select(model: Model, names: Sequence[str], up: int = 0, down: int = 0) -> Se
             if name in model.op_counts():
                 hint = "; it is an op, whose nodes mltool match finds"
             else:
-                hint = did_you_mean(name, (known for known, _ in all_names(model)))
+                hint = name_hint(name, dict.fromkeys(known for known, _ in all_names(model)))
             raise ModelError(f"no node, value, constant or metadata key is named {name}{hint}", model.path)
         keys.update((each, None) for each in found if isinstance(each, str))
         nodes.update((each, None) for each in found if isinstance(each, Node))
@@ -44,6 +45,15 @@ def select(model: Model, names: Sequence[str], up: int = 0, down: int = 0) -> Se
     graphs = {node.graph for node in around}
     in_order = [node for graph in model.graphs if graph in graphs for node in in_flow_order(graph) if node in around]
     return Selection(list(keys), in_order, frozenset(nodes))
+
+
+def in_reading_order(selection: Selection) -> Selection:
+    """Weights files are often sorted as a dictionary is, with layer 10 before layer 2."""
+    nodes = selection.nodes
+    is_weights_file = all(node.graph.holds_variables and node.kind == "constant" for node in nodes)
+    if is_weights_file and is_out_of_order(node.name for node in nodes):
+        return replace(selection, nodes=sorted(nodes, key=lambda node: natural_key(node.name)))
+    return selection
 
 
 def _exactly(model: Model, name: str) -> list[Node | str]:

@@ -6,8 +6,9 @@ import itertools
 import operator
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+_MOST_SUGGESTED = 3
 _SUGGESTION_POOL = 1000
 _SUGGESTION_LENGTH = 300
 _LEAST_SIMILARITY = 0.7
@@ -102,9 +103,17 @@ def _shared(left: str, right: str) -> int:
     return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, left, right)))
 
 
-def did_you_mean(word: str, known: Iterable[str], most: int = 3) -> str:
+def did_you_mean(word: str, known: Iterable[str], most: int = _MOST_SUGGESTED) -> str:
     """A clause to end a message with, or nothing if no name is close."""
     names = closest(word, known, most)
     if not names:
         return ""
     return f"; did you mean {' or '.join(names)}?"
+
+
+def name_hint(word: str, known: Collection[str]) -> str:
+    """As `did_you_mean`, where a glob is allowed. For a part of many names, that is what was wanted."""
+    count = sum(word in name for name in known)
+    if count > _MOST_SUGGESTED and len(word) > 2 and not set(word) & set("*?["):
+        return f"; {shell_word(f'*{word}*')} selects the {count:,} names that contain it"
+    return did_you_mean(word, known)
