@@ -15,15 +15,18 @@ _ROUNDS_IN_CYCLES = 4
 def add_hashes(pairing: Pairing) -> None:
     """The inputs and outputs are paired already, and each pair is then unlike any other."""
     labels: dict[Hashable, int] = {}
+    shared: dict[int, int] = {}  # One object for each number, since many vertices have the same.
     anchors = {vertex: at for at, pair in enumerate(pairing.pairs()) for vertex in pair}
     for side in (pairing.expected, pairing.actual):
         for vertex in side.vertices:
             settings = frozenset((name, comparable(value)) for name, value in vertex.settings.items())
             vertex.label = labels.setdefault((vertex.op, settings), len(labels))
             constants = list(vertex.constants())
-            vertex.shaped = hash((vertex.label, *((key, each.shape) for key, each in constants)))
+            shaped = hash((vertex.label, *((key, each.shape) for key, each in constants)))
             values = ((key, pairing.fingerprints[each]) for key, each in constants)
-            vertex.weighted = vertex.before = vertex.after = hash((vertex.label, anchors.get(vertex, -1), *values))
+            weighted = hash((vertex.label, anchors.get(vertex, -1), *values))
+            vertex.shaped = shared.setdefault(shaped, shaped)
+            vertex.weighted = vertex.before = vertex.after = shared.setdefault(weighted, weighted)
         first_cyclic = len(side.vertices) - side.cyclic
         acyclic, cyclic = side.vertices[:first_cyclic], side.vertices[first_cyclic:]
         for vertex in acyclic:
@@ -76,7 +79,7 @@ def _sole_by_key(vertices: Iterable[Vertex], key: Callable[[Vertex], Hashable]) 
     """None for a key that several have."""
     found: dict[Hashable, Vertex | None] = {}
     for vertex in vertices:
-        own = vertex.op, key(vertex)
+        own = hash((vertex.op, key(vertex)))  # Smaller than the key, and most keys are only hashes anyway.
         if own in found:
             found[own] = None
         else:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
+from mltool.alignment.small_mapping import compact
 from mltool.model.attributes import Attribute
 from mltool.model.declarations import Declaration, Slot
 from mltool.model.graph import Constant, Graph, Node, Value
@@ -42,9 +44,9 @@ class Vertex:
     scope: Vertex | None = None  # The subgraph that it lies in.
     declared: Declaration | None = None  # Of an input or output of the model.
     settings: Mapping[str, Attribute] = field(default_factory=lambda: _NO_SETTINGS)
-    inputs: dict[Key, Wire | Constant] = field(default_factory=dict)
+    inputs: Mapping[Key, Wire | Constant] = field(default_factory=dict)
     unordered: tuple[tuple[str, Vertex], ...] = ()  # CONTROL and HOLDS edges.
-    users: list[tuple[Vertex, Key, Slot]] = field(default_factory=list)
+    users: Sequence[tuple[Vertex, Key, Slot]] = ()
     number: int = 0  # Producers come first.
     # The rest is set by `hashes`.
     label: int = 0  # Equal only for the same op and settings.
@@ -88,6 +90,10 @@ class Skeleton:
         for graph, vertex in self._of_graph.items():
             self._connect_graph(graph, vertex)
         vertices = [*self._of_node.values(), *self._of_graph.values(), *self.outputs]
+        # These only served to connect the vertices, and are large for a wide graph.
+        self._of_node.clear()
+        for graph in self.graphs:
+            graph.forget_value_names()
         _add_users(vertices)
         self.vertices, self.cyclic = _in_flow_order(vertices)
 
@@ -131,16 +137,17 @@ class Skeleton:
         # Inputs that have names have no order in the file. Keywords were given a fixed one by their reader.
         if slots and not node.graph.roles_of(node).are_keywords:
             values = [value for name in sorted(slots) for value in slots[name]]
-        vertex.inputs = {at: self._source(value) for at, value in enumerate(values) if value}
+        inputs: dict[Key, Wire | Constant] = {at: self._source(value) for at, value in enumerate(values) if value}
         if node.constant:
-            vertex.inputs["value"] = node.constant
+            inputs["value"] = node.constant
         held = node.subgraphs
         for attribute, graphs in held.items():
             for index, graph in enumerate(graphs):
                 # The main graph is no vertex. A node that calls it keeps the attribute.
                 if graph in self._of_graph:
                     key = f"{attribute}[{index}]" if index else attribute
-                    vertex.inputs[key] = Wire(self._of_graph[graph], 0)
+                    inputs[key] = Wire(self._of_graph[graph], 0)
+        vertex.inputs = compact(inputs)
         vertex.unordered = tuple((CONTROL, self._vertex(each)) for each in dict.fromkeys(node.control_inputs))
         settings = self.identity.settings(node)
         for attribute, graphs in held.items():
@@ -171,19 +178,22 @@ class Skeleton:
         return vertex
 
     def _connect_graph(self, graph: Graph, vertex: Vertex) -> None:
-        vertex.inputs = {at: self._source(value) for at, value in enumerate(graph.outputs)}
-        vertex.inputs |= {f"argument {at}": self._source(value) for at, value in enumerate(graph.inputs)}
+        inputs: dict[Key, Wire | Constant] = {at: self._source(value) for at, value in enumerate(graph.outputs)}
+        inputs |= {f"argument {at}": self._source(value) for at, value in enumerate(graph.inputs)}
+        vertex.inputs = inputs
 
 
 def _add_users(vertices: list[Vertex]) -> None:
+    users: dict[Vertex, list[tuple[Vertex, Key, Slot]]] = defaultdict(list)
     for vertex in vertices:
         for key, producer, slot in vertex.edges():
-            producer.users.append((vertex, key, slot))
+            users[producer].append((vertex, key, slot))
     unread: dict[Vertex, list[Vertex]] = {}
     for vertex in vertices:
+        vertex.users = tuple(users.pop(vertex, ()))
         if vertex.scope and not vertex.users:
             unread.setdefault(vertex.scope, []).append(vertex)
-            vertex.users.append((vertex.scope, HOLDS, 0))
+            vertex.users = ((vertex.scope, HOLDS, 0),)
     for scope, members in unread.items():
         scope.unordered = tuple((HOLDS, member) for member in members)
 

@@ -41,9 +41,13 @@ class Storage(ABC):
     stored_bytes = 0
     fault: str | None = None  # Why reading will fail, where that is known without trying.
     encoded: Storage | None = None  # The bytes, where the same bytes mean the same values but are costly to decode.
-    place: tuple[Source, int] | None = None  # Where the bytes start, for storage that several tensors may share.
     transposition: Transposition | None = None  # Where a range of elements is scattered over all of the file.
     parts: Sequence[Storage] = ()  # The storages that it reads from.
+
+    @property
+    def place(self) -> tuple[Source, int] | None:
+        """Where the bytes start, for storage that several tensors may share."""
+        return None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Array:
@@ -132,7 +136,10 @@ class Raw(Storage):
         self._big_endian = big_endian
         self.stored_bytes = count * dtype.item_size
         self.fault = source.shortfall(offset, self.stored_bytes)
-        self.place = source, offset
+
+    @property
+    def place(self) -> tuple[Source, int]:
+        return self._source, self._offset
 
     def read(self, start: int, stop: int) -> Array:
         if self.fault:
@@ -170,7 +177,10 @@ class Packed(Storage):
         self._dtype = dtype
         self.stored_bytes = stream.stored_bytes
         self.fault = stream.fault
-        self.place = stream.place
+
+    @property
+    def place(self) -> tuple[Source, int] | None:
+        return self._stream.place
 
     def read(self, start: int, stop: int) -> Array:
         bits = int(self._dtype.bits)

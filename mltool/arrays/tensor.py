@@ -253,6 +253,12 @@ def element_count(shape: Shape) -> int:
     return math.prod(shape)
 
 
+@lru_cache(maxsize=1024)
+def _shared(shape: Shape) -> Shape:
+    """One object for equal shapes."""
+    return shape
+
+
 def shape_fault(shape: Shape) -> str | None:
     if len(shape) > limits.RANK:
         return f"its shape has {len(shape)} dimensions, past the limit of {limits.RANK}"
@@ -265,7 +271,7 @@ def shape_fault(shape: Shape) -> str | None:
 
 def stored_tensor(name: str, dtype: DType, sizes: Iterable[int], locate: Callable[[int], Storage]) -> Tensor:
     """A tensor as a file declares it. `locate` gets the element count; if anything is wrong, only reading fails."""
-    shape = tuple(sizes)
+    shape = _shared(tuple(sizes))
     fault = None
     if not element_count(shape):  # It is empty, or not valid.
         fault = shape_fault(shape)

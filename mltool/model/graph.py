@@ -353,6 +353,9 @@ class Graph(ABC):
     def readers(self) -> Iterable[PipelineStage]:
         return ()
 
+    def forget_value_names(self) -> None:  # noqa: B027
+        """Free the index behind `value_named`, where it can be built again."""
+
     def has_the_nodes_of(self, other: Graph) -> bool:
         """Whether it is quick to see that only the constants can differ."""
         return False

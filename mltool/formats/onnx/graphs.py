@@ -145,6 +145,9 @@ class OnnxGraph(Graph):
         producers.pop("", None)
         return producers
 
+    def forget_value_names(self) -> None:
+        vars(self).pop("_producers", None)
+
     def has_the_nodes_of(self, other: Graph) -> bool:
         if not isinstance(other, OnnxGraph) or self._context.opsets != other._context.opsets:
             return False
