@@ -49,7 +49,13 @@ class Outcome:
     @cached_property
     def diff(self) -> Diff:
         changes = _op_changes(self.plan.expected.op_counts, self.plan.actual.op_counts)
-        return Diff(self.copied.pairs or [line.pair for line in self.lines], _warnings(self), changes)
+        if self.copied.is_whole:
+            pairs = list(self.copied.pairs.values())
+            if self.options.sort == "name":
+                pairs.sort(key=_name_order)
+        else:
+            pairs = [line.pair for line in self.lines]
+        return Diff(pairs, _warnings(self), changes)
 
 
 class _Selection:
@@ -72,10 +78,11 @@ def diff_constants(
 ) -> Outcome:
     """`adapter` is the model that `options.lora` names."""
     copied = Copied()
-    if options.asks_only_for_values and not with_all_lines:
+    if options.asks_only_for_values:
         copied = compare_as_copies(expected, actual)
-    if copied.pairs:
-        return _outcome_of_a_copy(expected, actual, options, copied)
+    if copied.is_whole and not with_all_lines:
+        no_plan = Plan(Inventory(expected, constants=()), Inventory(actual, constants=()))
+        return Outcome([], [], no_plan, options, copied)
     if adapter:
         from mltool.compare.lora.merging import merge_into, with_new_modules
 
@@ -94,9 +101,8 @@ def diff_constants(
     _announce_reads(sides, selection, copied)
     planner = planned(*sides, options)
     plan = planner.plan
-    planner.verifier.identical_names = copied.large_names
     judge = Judge(planner, _audited(planner, options), options)
-    lines = [*_claim_lines(planner, judge, selection), *_leftover_lines(planner, judge, selection)]
+    lines = [*_claim_lines(planner, judge, selection, copied), *_leftover_lines(planner, judge, selection)]
     errors: list[MltoolError] = [*_errors_shown(plan, selection), *unreadable]
     if not errors and all(line.pair.ok for line in lines):
         errors += _nothing_compared(plan, lines)
@@ -107,17 +113,10 @@ def diff_constants(
 def _announce_reads(sides: Sequence[Inventory], selection: _Selection, copied: Copied) -> None:
     """So that progress has a total, and remote files can be fetched ahead."""
     shown = [weight for weight in sides[0].weights if selection.shows(weight)]
-    unread = [weight.constant for weight in shown if weight.name not in copied.large_names]
+    unread = [weight.constant for weight in shown if weight.name not in copied.pairs]
     progress.listener().expect(sum(constant.storage.stored_bytes for constant in unread))
     for side in sides:
         will_read(side.model, (weight.constant for weight in side.weights if selection.shows(weight)))
-
-
-def _outcome_of_a_copy(expected: Model, actual: Model, options: Options, copied: Copied) -> Outcome:
-    if options.sort == "name":
-        copied.pairs.sort(key=_name_order)
-    plan = Plan(Inventory(expected, constants=()), Inventory(actual, constants=()))
-    return Outcome([], [], plan, options, copied)
 
 
 def _audited(planner: Planner, options: Options) -> Findings:
@@ -133,11 +132,14 @@ def _audited(planner: Planner, options: Options) -> Findings:
     return Findings(doubts={claim: doubt for claim, doubt in findings.doubts.items() if claim.placed_by != "name"})
 
 
-def _claim_lines(planner: Planner, judge: Judge, selection: _Selection) -> Iterator[Verdict]:
+def _claim_lines(planner: Planner, judge: Judge, selection: _Selection, copied: Copied) -> Iterator[Verdict]:
     plan = planner.plan
     will_read(plan.expected.model, (each.constant for each, _ in _sides_shown(plan, selection)))
     will_read(plan.actual.model, (target.constant for _, target in _sides_shown(plan, selection)))
     for claim in plan.claims:
+        if pair := copied.pairs.get(claim.target.name):
+            yield Verdict(pair, claim.form.lead, claim.target, claim)
+            continue
         shown = [weight for weight in claim.form.weights if selection.shows(weight, claim.target)]
         if shown:
             with plan.recording_errors(claim.form.lead):

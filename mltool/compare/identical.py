@@ -1,13 +1,15 @@
-"""A shortcut for a model that is a copy of the other. Its answer must be exactly the planner's.
+"""A shortcut for the constants that two versions of one model share. Its answer must be exactly the planner's.
 
 The planner spends a hundred times as long on a pair as it takes to compare a small tensor, and an exported graph or a
 mixture of experts has tens of thousands. Where the nodes, names and shapes are the same and nothing is quantized, it
-could only pair the constants by name. So their bytes are compared first. At the first difference or NaN the shortcut
-gives up, and the planner takes over.
+could only pair the constants by name, and move none. So their bytes are compared first. Only a pair that differs, or
+holds NaN, is left to be judged. If there is none, no plan is made at all.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mltool.arrays.dtypes import DType
@@ -30,26 +32,24 @@ _SMALL_BYTES = 1 << 18  # A tensor up to this size is read whole. About as many 
 
 @dataclass
 class Copied:
-    """How far ACTUAL was found to be a copy. No constant in it holds NaN."""
+    """The constants that ACTUAL has copied from EXPECTED."""
 
-    pairs: list[Pair] = field(default_factory=list)  # Empty unless all of ACTUAL is a copy.
-    parameters: int = 0  # In those pairs.
-    large_names: set[str] = field(default_factory=set)  # Of identical constants that should not be read again.
+    pairs: dict[str, Pair] = field(default_factory=dict)  # By name, in the order of EXPECTED.
+    is_whole: bool = False  # There are no others.
+    parameters: int = 0  # Of the whole model.
 
 
 def compare_as_copies(expected: Model, actual: Model) -> Copied:
-    copied = Copied()
     if not _have_one_design(expected, actual):
-        return copied
+        return Copied()
     try:
-        _compare_all(expected.graphs[0], actual.graphs[0], copied)
-    except (_NoCopy, ModelError):  # The planner reports what cannot be read.
-        return Copied(large_names=copied.large_names)
-    return copied
+        return _compare_all(expected.graphs[0], actual.graphs[0])
+    except (_OtherDesign, ModelError):  # The planner reports what cannot be read.
+        return Copied()
 
 
-class _NoCopy(Exception):
-    """Something differs, or needs the planner's judgement."""
+class _OtherDesign(Exception):
+    """More than values differs, and that may have a say in the verdict on any pair."""
 
 
 def _have_one_design(expected: Model, actual: Model) -> bool:
@@ -68,30 +68,39 @@ def _has_only_plain_constants(graph: Graph) -> bool:
     return not (graph.aliases or graph.literal_rows or graph.quantized_layers or graph.cache_scales)
 
 
-def _compare_all(before: Graph, after: Graph, copied: Copied) -> None:
-    waiting = {name: row for row, name in after.constant_names()}
-    if not len(waiting) == after.columns.kinds.count("constant") == before.columns.kinds.count("constant"):
-        raise _NoCopy
-    small = _NanSearch()
+def _compare_all(before: Graph, after: Graph) -> Copied:
+    copied = Copied()
+    small = _SmallTensors()
     large = []
-    for row, name in before.constant_names():
-        other_row = waiting.pop(name, None)
-        if other_row is None:
-            raise _NoCopy
-        left, right = before.tensor_at(row), after.tensor_at(other_row)
-        if left.dtype is not right.dtype or left.shape != right.shape:
-            raise _NoCopy
-        if can_be_quantized(left.dtype) and (_is_quantized(before, row) or _is_quantized(after, other_row)):
-            raise _NoCopy
+    for left, right in _namesakes(before, after):
+        copied.pairs[left.name] = _equal_pair(left)
+        if counts_as_parameters(left.dtype, left.elements, before.holds_variables):
+            copied.parameters += left.elements
         if left.storage.stored_bytes > _SMALL_BYTES:
             large.append((left, right))
         else:
-            _compare_small(left, right, small)
-        copied.pairs.append(_equal_pair(left))
-        if counts_as_parameters(left.dtype, left.elements, before.holds_variables):
-            copied.parameters += left.elements
-    small.search()
-    _compare_large(large, copied)
+            small.compare(left, right)
+    unsettled = [*small.unsettled(), *_unsettled_among(large)]
+    for name in unsettled:
+        del copied.pairs[name]
+    copied.is_whole = not unsettled
+    return copied
+
+
+def _namesakes(before: Graph, after: Graph) -> Iterator[tuple[Tensor, Tensor]]:
+    waiting = {name: row for row, name in after.constant_names()}
+    if not len(waiting) == after.columns.kinds.count("constant") == before.columns.kinds.count("constant"):
+        raise _OtherDesign
+    for row, name in before.constant_names():
+        other_row = waiting.pop(name, None)
+        if other_row is None:
+            raise _OtherDesign
+        left, right = before.tensor_at(row), after.tensor_at(other_row)
+        if left.name != name or left.dtype is not right.dtype or left.shape != right.shape:
+            raise _OtherDesign
+        if can_be_quantized(left.dtype) and (_is_quantized(before, row) or _is_quantized(after, other_row)):
+            raise _OtherDesign
+        yield left, right
 
 
 def _is_quantized(graph: Graph, row: int) -> bool:
@@ -107,44 +116,49 @@ def _equal_pair(tensor: Tensor) -> Pair:
     return Pair(name, name, "equal", True, tensor.elements, None, (), "name", 0, None, 0.0, 0.0, 1.0)
 
 
-def _compare_small(left: Tensor, right: Tensor, search: _NanSearch) -> None:
-    if left.dtype.is_real:
-        data = left.storage.plain_bytes()
-        if data is not None and data == right.storage.plain_bytes():
-            search.add(data, left.dtype)
-            return
-    with progress.unreported():
-        if not are_identical(Stored(left), Stored(right), nan_equal=False):
-            raise _NoCopy
+def _are_identical(left: Tensor, right: Tensor) -> bool:
+    return are_identical(Stored(left), Stored(right), nan_equal=False)
 
 
-def _compare_large(pairs: list[tuple[Tensor, Tensor]], copied: Copied) -> None:
-    unread = sum(left.storage.stored_bytes for left, _ in pairs)
-    progress.listener().expect(unread)
+def _unsettled_among(pairs: list[tuple[Tensor, Tensor]]) -> Iterator[str]:
+    progress.listener().expect(sum(left.storage.stored_bytes for left, _ in pairs))
     for left, right in pairs:
-        if not are_identical(Stored(left), Stored(right), nan_equal=False):
-            progress.listener().expect(-unread)  # The planner announces them anew.
-            raise _NoCopy
-        unread -= left.storage.stored_bytes
-        copied.large_names.add(left.name)
+        if not _are_identical(left, right):
+            progress.listener().expect(-left.storage.stored_bytes)  # The planner announces it anew.
+            yield left.name
 
 
-class _NanSearch:
-    """Collects the bytes of small tensors by dtype, since one call of numpy costs more than comparing them does."""
+class _SmallTensors:
+    """Those with equal bytes are searched for NaN together, since one call of numpy costs more than comparing them."""
 
     def __init__(self) -> None:
-        self._held: dict[DType, bytearray] = {}
+        self._unsettled: list[str] = []
+        self._held: dict[DType, dict[str, bytes]] = defaultdict(dict)
+        self._held_bytes = 0
 
-    def add(self, data: bytes, dtype: DType) -> None:
-        if dtype.kind != "float":
-            return
-        held = self._held.setdefault(dtype, bytearray())
-        held += data
-        if len(held) > _SMALL_BYTES:
-            self.search()
+    def compare(self, left: Tensor, right: Tensor) -> None:
+        data = left.storage.plain_bytes()
+        other_data = right.storage.plain_bytes()
+        if data is None or other_data is None or not left.dtype.is_real:
+            with progress.unreported():
+                if not _are_identical(left, right):
+                    self._unsettled.append(left.name)
+        elif data != other_data:
+            self._unsettled.append(left.name)
+        elif left.dtype.kind == "float":
+            self._held[left.dtype][left.name] = data
+            self._held_bytes += len(data)
+            if self._held_bytes > _SMALL_BYTES:
+                self._search()
 
-    def search(self) -> None:
-        while self._held:
-            dtype, data = self._held.popitem()
-            if holds_nan(np.frombuffer(data, dtype.held_as), dtype):
-                raise _NoCopy
+    def unsettled(self) -> list[str]:
+        """The names of those that differ, or may hold NaN."""
+        self._search()
+        return self._unsettled
+
+    def _search(self) -> None:
+        for dtype, held in self._held.items():
+            if holds_nan(np.frombuffer(b"".join(held.values()), dtype.held_as), dtype):
+                self._unsettled += held
+        self._held.clear()
+        self._held_bytes = 0

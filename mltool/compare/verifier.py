@@ -13,11 +13,10 @@ from mltool.compare.arrangement.reorderings import reorderings
 from mltool.compare.arrangement.transposes import Choice, Orienter, fitting_layouts
 from mltool.compare.claims import Claim, Form
 from mltool.compare.elements.comparison import SAMPLE, Comparison, are_comparable, compare, sample_error
-from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
 from mltool.compare.elements.tolerance import Tolerance
 from mltool.compare.plan import Plan
-from mltool.formulas.expr import Expr, Stored, dtype_of
+from mltool.formulas.expr import Expr, dtype_of
 from mltool.support import progress
 from mltool.weights.inventory import Weight
 from mltool.weights.scales import has_product_scale
@@ -57,7 +56,6 @@ class Verifier:
         self._plan, self.tolerance = plan, tolerance
         self._forms: dict[tuple[Form, Weight], list[Form]] = {}
         self._comparisons: dict[tuple[Expr, Weight, Layout], Comparison] = {}
-        self.identical_names: set[str] = set()  # Of constants that are known to be the same on both sides.
         self._read: set[Weight] = set()  # Progress counts only the first pass over each.
         # llama.cpp quantized one side with an importance matrix, which allows larger errors.
         self._is_weighted = any("quantize.imatrix.file" in side.model.metadata for side in (plan.expected, plan.actual))
@@ -149,8 +147,6 @@ class Verifier:
         return comparison
 
     def _compare(self, rounding: Rounding, target: Weight) -> Comparison:
-        if target.name in self.identical_names and _are_namesakes(rounding):
-            return Comparison(rounding, self.tolerance, Measures(), same_scales=False)
         if target.stored.quantization and target.stored.dtype.bits >= 32 and has_product_scale(target):
             # An int32 bias, whose scale is the input's times the kernel's. It may be coarse enough to give all zeros.
             rounding = replace(rounding, has_imposed_step=True)
@@ -174,11 +170,3 @@ def _as_it_lies(form: Form, target: Weight) -> list[Layout]:
     if form.expr.shape != target.shape:
         return []
     return [unmoved(target.shape, target.shape)]
-
-
-def _are_namesakes(rounding: Rounding) -> bool:
-    """Whether two stored tensors of one name are compared, with nothing moved or computed."""
-    expected, actual = rounding.expected, rounding.actual
-    if not isinstance(expected, Stored) or not isinstance(actual, Stored):
-        return False
-    return (expected.constant.name, expected.shape) == (actual.constant.name, actual.shape)

@@ -399,6 +399,8 @@ class Graph(ABC):
         """Without touching the others."""
         wanted = set(ops)
         kinds = {kind for kind, op in _UNSTORED_OPS.items() if op in wanted}
+        if not kinds:
+            return [self.node(row) for row, op in enumerate(self.columns.ops) if op in wanted]
         rows = enumerate(zip(self.columns.ops, self.columns.kinds, strict=True))
         return [self.node(row) for row, (op, kind) in rows if op in wanted or (op is None and kind in kinds)]
 

@@ -154,9 +154,9 @@ def _share(outcome: Outcome) -> str:
     """How much of EXPECTED was verified: in parameters, or in constants if it has no parameters."""
     plan = outcome.plan
     copied = outcome.copied
-    if copied.pairs and copied.parameters:
+    if copied.is_whole and copied.parameters:
         return _all_verified(copied.parameters)
-    if copied.pairs:
+    if copied.is_whole:
         return f"{len(copied.pairs):,} of {counted(len(copied.pairs), 'constant')} verified"
     harmless = {line.expected for line in outcome.lines if line.is_harmless}
     counted_weights = [each for each in plan.expected.weights if each not in harmless and _holds_parameters(each)]

@@ -37,6 +37,8 @@ PAIRS = {
     "in another order": (WEIGHTS, dict(reversed(WEIGHTS.items()))),
     "one small value": (WEIGHTS, WEIGHTS | {"bias": changed(WEIGHTS["bias"], 3, 0)}),
     "one large value": (WEIGHTS, WEIGHTS | {"last": changed(WEIGHTS["last"], (299, 299), 0)}),
+    "a transposed square": (WEIGHTS, WEIGHTS | {"w9": WEIGHTS["w9"].T}),
+    "the other zero": (WEIGHTS | {"one": np.float32(0.0)}, WEIGHTS | {"one": np.float32(-0.0)}),
     "exchanged": (WEIGHTS, exchanged(WEIGHTS, "large", "last")),
     "the same bytes in another shape": (WEIGHTS, WEIGHTS | {"tall": WEIGHTS["tall"].reshape(4, 8)}),
     "the same bytes in another dtype": (WEIGHTS, WEIGHTS | {"bias": WEIGHTS["bias"].view(np.int32)}),
@@ -108,4 +110,4 @@ def test_the_planner_compares_nothing_twice(monkeypatch):
     weights = {f"w{number}": normal(2, seed=number) for number in range(1000)} | {"large": LARGE, "last": LARGE + 1}
     assert (mltool.diff(weights, weights).ok, compared) == (True, [])
     assert not mltool.diff(weights, weights | {"last": LARGE + 2}).ok
-    assert ("last" in compared, "large" in compared) == (True, False)
+    assert compared == ["last"]
