@@ -162,3 +162,11 @@ def test_a_formula_at_its_depth_and_past_it(make, write):
     assert mltool.diff(weights, weights, map=path, allow_converted=True).ok
     with pytest.raises(mltool.MltoolError, match="more than 60 deep"):
         Formula(make(limits.FORMULA_NESTING + 1))
+
+
+def test_a_fill_is_not_expanded_without_limit_for_a_formula(write, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANDED_ELEMENTS", 1000)
+    path = write("w.pbtxt", text_const("w", "dtype: DT_FLOAT tensor_shape { dim { size: 2000 } } float_val: 2"))
+    doubled = write("map.toml", '[[map]]\nactual = "w"\nexpected = \'"w" * 1\'')
+    result = run("diff-const", path, path, "--map", doubled, "--allow-converted")
+    assert (result.status, "would be expanded to 2,000 elements" in result.err) == (2, True)

@@ -201,3 +201,7 @@ def test_a_tree_has_attributes_and_shapes():
     tree = run("match", "Conv2D(Input, _)", EXAMPLES / "net.pb", "--tree").out
     assert 'padding="SAME"' in tree
     assert "float32 [1, 16, 16, 3]" in tree
+
+
+def test_a_node_says_that_it_gives_an_output_of_the_graph():
+    assert "-> the graph's output scores" in on_terminal("show", EXAMPLES / "net.onnx", "/head/Softmax").out

@@ -132,3 +132,11 @@ def test_siblings_that_contradict_each_other_are_a_doubt_and_no_weaker_rule_sett
     lines = by_name(compared(source, source | TURNED))
     assert lines["w.weight"].doubt == "the weights of its kind contradict each other about their layout"
     assert failures(source, source | TURNED, strict=True) == {"w.weight": "equal"}
+
+
+def test_a_scale_may_become_a_depthwise_kernel_in_blocks():
+    source = drawn({"gain": (12, 1, 1)})
+    kernel = padded(source["gain"].reshape(12, 1, 1, 1), 8, [0])
+    text = "com.microsoft.nchwc.Conv x reorder group=16"
+    assert compared(net("Mul x gain", source), net(text, {"reorder": kernel})).ok
+    assert not compared(net("Mul x gain", source), net(text, {"reorder": changed(kernel, 3, 1)})).ok

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import mltool
+from tests.compare.scenarios import by_name, net
 from tests.files import normal
 
 NAN, INF = math.nan, math.inf
@@ -113,3 +114,10 @@ def test_huge_values_have_finite_measures():
 def test_a_senseless_option_is_refused(option):
     with pytest.raises(ValueError, match="must be"):
         pair([1], [1], **option)
+
+
+def test_the_same_codes_and_scales_along_another_axis_are_other_values():
+    stored = {"w": np.int8([[1, 2], [3, 4]]), "scale": np.float32([0.5, 4])}
+    by_rows, by_columns = (net(f"DequantizeLinear w scale axis={axis}; MatMul x _", stored) for axis in (0, 1))
+    pair = by_name(mltool.diff(by_rows, by_columns))["w"]
+    assert (pair.status, pair.mismatches, pair.max_abs) == ("different", 2, 3 * (4 - 0.5))

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.commands import run
 from tests.compare.scenarios import by_name, changed, compared, drawn, explained, failures, net, without
-from tests.files import const, graph, normal
+from tests.files import const, graph, normal, onnx_model, onnx_node, onnx_tensor, safetensors_file
 
 BASE = drawn({"fc.weight": (4, 6)})
 ZEROS, ONES = np.zeros(6, np.float32), np.ones(6, np.float32)
@@ -122,3 +123,24 @@ def test_each_use_of_a_weight_needs_something_that_stands_for_it():
 def test_a_graph_of_nothing_but_constants_need_not_read_them():
     weights = drawn({"w": (3, 4)})
     assert compared(net("MatMul x w", weights), graph(const("w", weights["w"]))).ok
+
+
+@pytest.mark.parametrize("is_called", [False, True])
+def test_a_weight_in_a_function_matters_only_if_that_is_called(is_called):
+    kept = {"w": normal(4, 4)}
+    value = {"name": "value", "type": 4, "t": onnx_tensor("table", normal(4, 3))}
+    body = [onnx_node("Constant", [], "table") | {"attribute": [value]}, onnx_node("MatMul", ["a", "table"], "b")]
+    function = {"name": "Project", "domain": "own", "input": ["a"], "output": ["b"], "node": body}
+    product = onnx_node("MatMul", ["x", "w"], "y")
+    call = onnx_node("Project", ["y"], "z") | {"domain": "own"}
+    expected = onnx_model([product, call], kept, ["z" if is_called else "y"], functions=[function])
+    assert compared(expected, onnx_model([product], kept, ["y"])).ok != is_called
+
+
+def test_each_of_several_different_doubts_is_shown(write):
+    source = drawn({"a.weight": (4, 6), "rotary.inv_freq": (5,)})
+    exported = net("Gemm x a.weight transB=1; Pow _ val_1", source | {"val_1": normal(2, 4)})
+    paths = write("source.safetensors", safetensors_file(source)), write("export.onnx", exported)
+    doubts = [row["doubt"] for row in run("diff-const", *paths, "--allow-converted", "--json").rows if row["doubt"]]
+    report = run("diff-const", *paths, "--allow-converted").out
+    assert (len(set(doubts)), [doubt in report for doubt in doubts]) == (2, [True, True])

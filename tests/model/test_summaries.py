@@ -95,3 +95,8 @@ def test_the_scales_of_a_float_weight_are_no_parameters(write, users):
     weights = {"w": normal(16, 16), "s": normal(16), "one": normal(1), "z": normal(1).astype("uint8")}
     modules = mltool.summarize(write("m.onnx", onnx_model(nodes, weights)), by="module").modules
     assert sum(each.parameters for each in modules) == 16 * 16
+
+
+def test_a_depth_is_a_whole_number():
+    with pytest.raises(ValueError, match="whole number"):
+        mltool.summarize(EXAMPLES / "net.onnx", by="module", depth=1.5)

@@ -259,3 +259,16 @@ def test_a_product_of_activations_is_counted_or_said(write, body, own_macs):
         assert f"at least {projection} multiply-accumulates" in said
     else:
         assert f"parameters, {projection + own_macs} multiply-accumulates" in said
+
+
+def test_a_choice_that_depends_on_a_free_size_is_left_open():
+    model = onnx.parser.parse_model("""
+    <ir_version: 8, opset_import: ["": 17]>
+    main (float[batch] x) => (float[?] y) <int64[1] one = {1}, int64[1] five = {5}, int64[1] seven = {7}> {
+        size = Shape(x)
+        is_one = Equal(size, one)
+        chosen = Where(is_one, five, seven)
+        y = ConstantOfShape(chosen)
+    }""")
+    assert [real_shapes(model, {"x": normal(size)})["y"] for size in (1, 2)] == [(5,), (7,)]
+    assert shapes_in(mltool.load(model, infer_shapes=True))["y"] not in [(5,), (7,)]

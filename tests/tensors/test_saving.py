@@ -97,3 +97,9 @@ def test_a_save_replaces_a_file_and_has_the_usual_permissions(write):
     assert run("inspect-tensor", EXAMPLES / "net.pb", "head/bias", "--save", target).status == 0
     assert (list(target.parent.iterdir()), target.stat().st_mode) == ([target], usual)
     assert np.load(target).tolist() == mltool.load(EXAMPLES / "net.pb").constant("head/bias").numpy().tolist()
+
+
+def test_strings_are_refused_with_the_format_that_takes_them(tmp_path):
+    result = run("inspect-tensor", EXAMPLES / "checkpoint", "labels", "--save", tmp_path / "w.safetensors")
+    assert (result.status, "save to .npz" in result.err) == (2, True)
+    assert run("inspect-tensor", EXAMPLES / "checkpoint", "labels", "--save", tmp_path / "w.npz").status == 0

@@ -186,3 +186,8 @@ def test_the_plugin_imports_nothing_heavy():
         "mltool.testing",
         "mltool.testing.plugin",
     }
+
+
+def test_an_attribute_is_named_by_a_string():
+    with pytest.raises(TypeError, match="is a string"):
+        Attr(3)
