@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mltool.arrays.tensor import familiar_name
-from mltool.compare.verdicts import Verdict
+from mltool.compare.verdicts import Verdict, error_of
 from mltool.support.numbering import natural_key
 from mltool.weights.inventory import Weight
 
@@ -20,13 +20,6 @@ _INNER_EXPERT = re.compile(r"(?<=experts\.)[0-9]+")
 _MOST_STRAYS_IN_A_LAYER = 2
 _FEWEST_TO_COMPARE = 4
 _FAR_MORE = 10
-
-
-def error_of(line: Verdict) -> float:
-    """Infinite where the two could not be compared."""
-    if line.pair.rel_l2 is None or math.isnan(line.pair.rel_l2):
-        return math.inf
-    return line.pair.rel_l2
 
 
 @dataclass

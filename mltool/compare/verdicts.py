@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -42,6 +43,13 @@ class Verdict(NamedTuple):
     comparison: Comparison | None = None
     is_harmless: bool = False  # A leftover that is known for what it is.
     fails_by_doubt: bool = False  # It would pass without --strict.
+
+
+def error_of(line: Verdict) -> float:
+    """Infinite where the two could not be compared."""
+    if line.pair.rel_l2 is None or math.isnan(line.pair.rel_l2):
+        return math.inf
+    return line.pair.rel_l2
 
 
 def _alias(weight: Weight) -> str | None:

@@ -6,8 +6,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from mltool.compare.rollup import Rollup, Stack, error_of
-from mltool.compare.verdicts import Verdict
+from mltool.compare.rollup import Rollup, Stack
+from mltool.compare.verdicts import Verdict, error_of
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, number_cell
 from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
 from mltool.support.wording import counted

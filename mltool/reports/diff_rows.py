@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from mltool.arrays.printing import value_text
 from mltool.arrays.tensor import familiar_name
-from mltool.compare.elements.comparison import error_map
 from mltool.compare.results import Pair
 from mltool.compare.verdicts import Verdict
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Style, number_cell
@@ -35,6 +34,7 @@ def row_of(line: Verdict, plot: bool, show_all: bool) -> Row:
     cells: list[Cell] = [*errors, _stored_as(actual), name_cell(line), Span("", piped=actual.name)]
     drawing: Sequence[Line] = ()
     if plot and line.comparison:
+        from mltool.compare.elements.error_map import error_map
         from mltool.reports.plots import heat_map_lines
 
         drawing = list(heat_map_lines(error_map(line.comparison), "error", 4))

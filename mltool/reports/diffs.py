@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from mltool.arrays.dtypes import DType
 from mltool.compare.diff import Outcome
 from mltool.compare.results import Pair, Status
-from mltool.compare.rollup import error_of, rolled_up
-from mltool.compare.verdicts import Verdict
+from mltool.compare.verdicts import Verdict, error_of
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Style, Table, aside, count_cell, number_cell
-from mltool.reports.diff_layers import layer_report
 from mltool.reports.diff_rows import PAIR_COLUMNS, name_cell, row_of
 from mltool.reports.diff_verdict import advice
 from mltool.support.wording import counted
@@ -57,6 +55,9 @@ def diff_report(
     is_a_flood = for_screen and not (show_all or plot) and _are_many_layers_different(lines)
     has_a_grid = by_layer or is_a_flood
     if has_a_grid:
+        from mltool.compare.rollup import rolled_up
+        from mltool.reports.diff_layers import layer_report
+
         yield from layer_report(rolled_up(lines), for_screen=for_screen)
         listed = [line for line in listed if not _is_told_by_the_grid(line)]
     yield from _tables_by_status(lines, listed, show_all=show_all, plot=plot, below_a_grid=has_a_grid)
@@ -100,6 +101,8 @@ def _are_many_layers_different(lines: Sequence[Verdict]) -> bool:
     different = [line for line in _leaders(lines) if line.pair.status == "different"]
     if len(different) < _FEWEST_FOR_A_GRID:
         return False
+    from mltool.compare.rollup import rolled_up
+
     rollup = rolled_up(lines)
     stacks = [stack for stack in rollup.stacks if stack.moved]
     are_mostly_in_layers = 4 * len(rollup.outside) < len(different)

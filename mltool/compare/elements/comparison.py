@@ -26,7 +26,6 @@ from mltool.compare.elements.tolerance import Gaps, Tolerance, gaps
 from mltool.formulas.expr import Expr, Numbers, Stored, dtype_of
 from mltool.support import progress
 from mltool.support.lazy import Array, np
-from mltool.tensors.plots import HeatMap
 
 SAMPLE = 2048
 _FIRST_FEW = 64
@@ -280,21 +279,3 @@ def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
     if measures.rel_l2 <= max(4 * tolerance.rel_l2, sum(each.weighted.row for each in block_types)):
         return 0.0
     return measures.rel_l2 or math.inf
-
-
-def error_map(comparison: Comparison) -> HeatMap:
-    """Where in the expected tensor the errors lie. If some are mismatches, only those are shown."""
-    result = HeatMap(comparison.expected.shape)
-
-    def cells(piece: Piece) -> Array:
-        found = gaps_in(piece, comparison.rounding, comparison.tolerance)[2]
-        # `Gaps` gives the size 0 to an element that is not finite.
-        sizes = np.where(found.unequal & (found.sizes == 0), np.inf, found.sizes)
-        if not comparison.passes:
-            sizes = np.where(found.beyond, sizes, 0)
-        return result.cells_of(piece.positions(), sizes, piece.repeat)
-
-    progress.listener().expect(sum(leaf.tensor.storage.stored_bytes for leaf in set(comparison.expected.leaves())))
-    for part in visit_both(comparison.rounding, cells):
-        result.add(part)
-    return result
