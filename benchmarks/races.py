@@ -115,6 +115,13 @@ RACES = (
         2,
         300,
     ),
+    Race(
+        "Wide: `--stats` as a table",
+        "inspect-tensor wide.onnx --stats",
+        onnx_script("statistics wide.onnx", precision=None),
+        2,
+        300,
+    ),
     Race("Wide: `--stats`", "inspect-tensor wide.onnx --stats --json", onnx_script("statistics wide.onnx"), 2, 300),
     Race("Wide: `match`", f"match {PATTERN} wide.onnx --count", onnx_script("loop wide.onnx", "loop"), 2.5, 300),
     Race(
