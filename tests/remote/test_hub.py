@@ -43,9 +43,7 @@ def hub(server, tmp_path, write, monkeypatch):
     write(f"{OLD}/model.safetensors", safetensors_file({"old": normal(4)}))
     with Hub(tmp_path) as started:
         started.store = server
-        template = started.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", started.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)

@@ -86,7 +86,11 @@ class HubFolder(RemoteFolder):
         if name not in self._names:
             raise AbsentError("the repository has no such file")
         cached = huggingface_hub.try_to_load_from_cache(
-            self._repository.id, self._prefix + name, revision=self._commit, repo_type=self._repository.kind
+            self._repository.id,
+            self._prefix + name,
+            cache_dir=constants.HF_HUB_CACHE,
+            revision=self._commit,
+            repo_type=self._repository.kind,
         )
         if not isinstance(cached, str):
             return super().new_source(name)
@@ -99,9 +103,9 @@ class HubFolder(RemoteFolder):
         return any(file.is_at(path) for file in self._cached)
 
     def fetch(self, name: str, start: int, stop: int) -> Fetched:
-        address = huggingface_hub.hf_hub_url(
-            self._repository.id, self._prefix + name, repo_type=self._repository.kind, revision=self._commit
-        )
+        section = constants.REPO_TYPES_URL_PREFIXES.get(self._repository.kind, "")
+        path = quote(self._prefix + name)
+        address = f"{constants.ENDPOINT}/{section}{self._repository.id}/resolve/{self._commit}/{path}"
         try:
             part = self._client.part(address, self.url_of(name), start, stop)
         except RefusedError as refusal:
@@ -151,7 +155,7 @@ def _cached_snapshot(repository: Repository, path: str) -> tuple[Folder, str | N
     absent = ModelError("HF_HUB_OFFLINE is set, and the hub's local cache does not have it")
     if not os.path.isdir(constants.HF_HUB_CACHE):
         raise absent
-    for cached in huggingface_hub.scan_cache_dir().repos:
+    for cached in huggingface_hub.scan_cache_dir(constants.HF_HUB_CACHE).repos:
         if (cached.repo_type, cached.repo_id) != (repository.kind, repository.id):
             continue
         for revision in cached.revisions:
