@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 
-from tests.compare.scenarios import by_name, changed, compared, drawn, explained, failures, net
+from tests.compare.scenarios import (
+    batch_norm,
+    by_name,
+    changed,
+    compared,
+    drawn,
+    explained,
+    failures,
+    net,
+    scale_and_shift,
+)
 from tests.files import const, graph, normal
 
 pytestmark = pytest.mark.usefixtures("each_chunk_size")
@@ -134,9 +144,11 @@ def test_siblings_that_contradict_each_other_are_a_doubt_and_no_weaker_rule_sett
     assert failures(source, source | TURNED, strict=True) == {"w.weight": "equal"}
 
 
-def test_a_scale_may_become_a_depthwise_kernel_in_blocks():
-    source = drawn({"gain": (12, 1, 1)})
-    kernel = padded(source["gain"].reshape(12, 1, 1, 1), 8, [0])
-    text = "com.microsoft.nchwc.Conv x reorder group=16"
-    assert compared(net("Mul x gain", source), net(text, {"reorder": kernel})).ok
-    assert not compared(net("Mul x gain", source), net(text, {"reorder": changed(kernel, 3, 1)})).ok
+def test_a_batch_norm_may_become_a_depthwise_convolution_in_blocks():
+    source = batch_norm("bn", 12)
+    expected = net("BatchNormalization x bn.weight bn.bias bn.running_mean bn.running_var", source)
+    scale, shift = (padded(each, 8, [0]) for each in scale_and_shift(source, "bn"))
+    right = {"val_1": scale.reshape(16, 1, 1, 1), "val_2": shift}
+    text = "com.microsoft.nchwc.Conv x val_1 val_2 group=16"
+    assert compared(expected, net(text, right)).ok
+    assert not compared(expected, net(text, right | {"val_1": changed(right["val_1"], 3, 9)})).ok
