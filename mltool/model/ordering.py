@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mltool.model.graph import Graph, Node
 
@@ -18,18 +18,23 @@ def in_flow_order(graph: Graph) -> list[Node]:
     seen: set[Node] = set()
     ranks = {"input": 0, "op": 1}
     for root in sorted(graph.nodes, key=lambda node: ranks.get(node.kind, 2)):
-        if root in seen:
-            continue
-        seen.add(root)
-        path = [(root, iter(_needs(root)))]
-        while path:
-            producer = next((each for each in path[-1][1] if each not in seen), None)
-            if producer is None:
-                ordered.append(path.pop()[0])
-            else:
-                seen.add(producer)
-                path.append((producer, iter(_needs(producer))))
+        ordered += post_order(root, _needs, seen)
     return ordered
+
+
+def post_order(start: Node, neighbours: Callable[[Node], Iterable[Node]], seen: set[Node]) -> Iterator[Node]:
+    """The nodes reached from `start`, each after its neighbours. Those in `seen` are skipped; the rest join it."""
+    if start in seen:
+        return
+    seen.add(start)
+    path = [(start, iter(neighbours(start)))]
+    while path:
+        following = next((node for node in path[-1][1] if node not in seen), None)
+        if following is None:
+            yield path.pop()[0]
+        else:
+            seen.add(following)
+            path.append((following, iter(neighbours(following))))
 
 
 def _needs(node: Node) -> list[Node]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mltool.model.graph import Graph, Node
+from mltool.model.ordering import post_order
 
 _Neighbours = Callable[[Node], Iterable[Node]]
 
@@ -36,23 +37,9 @@ def _producers(node: Node) -> Iterator[Node]:
 def _components(starts: Sequence[Node], users: _Neighbours) -> list[list[Node]]:
     """The strongly connected components, producers first, by Kosaraju's two passes."""
     seen: set[Node] = set()
-    finished = [node for start in starts for node in _post_order(start, users, seen)]
+    finished = [node for start in starts for node in post_order(start, users, seen)]
     seen.clear()
-    return [list(_post_order(node, _producers, seen)) for node in reversed(finished) if node not in seen]
-
-
-def _post_order(start: Node, neighbours: _Neighbours, seen: set[Node]) -> Iterator[Node]:
-    if start in seen:
-        return
-    seen.add(start)
-    path = [(start, iter(neighbours(start)))]
-    while path:
-        following = next((node for node in path[-1][1] if node not in seen), None)
-        if following is None:
-            yield path.pop()[0]
-        else:
-            seen.add(following)
-            path.append((following, iter(neighbours(following))))
+    return [list(post_order(node, _producers, seen)) for node in reversed(finished) if node not in seen]
 
 
 def _longest_ways(components: Sequence[Sequence[Node]], before: _Neighbours) -> dict[Node, int]:

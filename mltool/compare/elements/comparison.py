@@ -255,10 +255,8 @@ def _by_sums(piece: Piece, dtype: DType) -> Measures | None:
     measures = sums.sums_of(expected, actual, dtype).measures()
     if measures is None or not measures.mismatches:
         return measures
-    for count in (
-        _FIRST_FEW,
-        len(expected),
-    ):  # After training, the first mismatch is nearly always among the first few.
+    # After training, the first mismatch is nearly always among the first few.
+    for count in (_FIRST_FEW, len(expected)):
         e, a = (side.values for side in _widened_piece(piece, dtype, count).sides)
         if first := _first(piece, e != a, e, a):
             break
