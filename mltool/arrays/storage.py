@@ -53,6 +53,10 @@ class Storage(ABC):
     def read(self, start: int, stop: int) -> Array:
         """The elements [start, stop) in row-major order, as a flat array that the caller must not change."""
 
+    def read_into(self, start: int, target: Array) -> None:
+        """Fill a flat, contiguous array of the type that `read` gives."""
+        target[...] = self.read(start, start + len(target))
+
     def repeats_from(self) -> int | None:
         """The index from which all elements are the same, for storage that holds that value once."""
         return None
@@ -158,8 +162,18 @@ class Raw(Storage):
             data.view(f"u{word}").byteswap(inplace=True)
         return data.view(dtype.numpy)
 
+    def read_into(self, start: int, target: Array) -> None:
+        if self._is_plain and self._dtype is not dtypes.BOOL:
+            self._source.read_into(self._offset + start * target.itemsize, target.data.cast("B"))
+        else:
+            super().read_into(start, target)
+
+    @property
+    def _is_plain(self) -> bool:
+        return not (self.fault or self._big_endian or self._dtype.bits < 8)
+
     def plain_bytes(self) -> bytes | None:
-        if self.fault or self._big_endian or self._dtype.bits < 8:
+        if not self._is_plain:
             return None
         return self._source.peek(self._offset, self.stored_bytes)
 
@@ -244,6 +258,9 @@ class Checked(Storage):
 
     def read(self, start: int, stop: int) -> Array:
         return self._inner.read(start, stop)
+
+    def read_into(self, start: int, target: Array) -> None:
+        self._inner.read_into(start, target)
 
     def most_at_once(self, start: int) -> int:
         return self._inner.most_at_once(start)

@@ -103,6 +103,13 @@ class Tensor:
             raise error.at(self.path, self.name) from None
         return values
 
+    def read_into(self, start: int, target: Array) -> None:
+        """Within a pass, which has tested the checksum."""
+        try:
+            self.storage.read_into(start, target)
+        except ModelError as error:
+            raise error.at(self.path, self.name) from None
+
     def read_widened(self, start: int, stop: int) -> Array:
         return widened(self.as_bits().read(start, stop), self.dtype)
 

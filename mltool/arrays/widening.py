@@ -13,6 +13,8 @@ from mltool.arrays.dtypes import DType
 from mltool.support.lazy import Array, np
 
 _WORTH_THE_STEPS = 4096  # Fewer elements of float16 are quicker to cast.
+FLOAT16_BITS = 0x8FFFE000  # In a float32, the places of one sign bit and of a float16's exponent and fraction.
+FLOAT16_REBIAS = 2.0**112  # The difference between the biases of their exponents.
 # Above these magnitudes, the bits are those of a NaN.
 _LAST_NUMBER = {dtypes.FLOAT16: 0x7C00, dtypes.BFLOAT16: 0x7F80, dtypes.FLOAT8_E5M2: 0x7C, dtypes.FLOAT8_E4M3FN: 0x7E}
 
@@ -27,20 +29,6 @@ def widened(values: Array, dtype: DType) -> Array:
         return _from_float16(values)
     found: Array = _all_values(dtype).take(values.view(np.uint8), mode="wrap")
     return found
-
-
-def widen_in_any_order(values: Array, dtype: DType, out: Array) -> None:
-    """For sums over flat, contiguous values. The order is the same for any two arrays of one dtype and length."""
-    if dtype is dtypes.BFLOAT16 and len(values) % 2 == 0:
-        # Each is the upper half of a float32. Taken two at a time, they need no cast.
-        pairs = values.view(np.uint32)
-        words = out.view(np.uint32)
-        np.left_shift(pairs, 16, out=words[: len(pairs)])
-        np.bitwise_and(pairs, 0xFFFF0000, out=words[len(pairs) :])
-    elif dtype.bits < 32:
-        out[...] = widened(values, dtype)
-    else:
-        out[...] = values
 
 
 def holds_nan(values: Array, dtype: DType) -> bool:
@@ -62,10 +50,16 @@ def _from_float16(values: Array) -> Array:
         return values.astype(np.float32)
     words = values.view(np.int16).astype(np.int32)  # The sign fills the upper half.
     words <<= 13  # The fraction of a float32 has this many more bits.
-    words &= np.int32(-0x70002000)  # 0x8FFFE000 keeps one sign bit, the exponent and the fraction.
-    floats = words.view(np.float32)
-    floats *= np.float32(2.0**112)  # The difference between the exponents' biases.
+    floats = np.bitwise_and(words.view(np.uint32), FLOAT16_BITS, out=words.view(np.uint32)).view(np.float32)
+    floats *= FLOAT16_REBIAS
     return floats
+
+
+@cache
+def values_of_pairs(dtype: DType) -> Array:
+    """By two codes that lie side by side, both their float32 in one item. That halves the work of looking up."""
+    codes = np.arange(1 << 16, dtype=np.uint16).view(np.uint8)
+    return _all_values(dtype)[codes].view(np.uint64)
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mltool.arrays import dtypes
-from mltool.arrays.widening import holds_nan, widen_in_any_order, widened
+from mltool.arrays.widening import holds_nan, widened
 from tests.commands import FIXTURES
 from tests.files import gguf_file, normal, safetensors_file
 
@@ -31,14 +31,6 @@ def test_every_value(dtype):
         wanted, found = by_the_library(chosen), widened(chosen, dtype)
         np.testing.assert_array_equal(found, wanted, strict=True)
         assert (np.signbit(found) == np.signbit(wanted))[~np.isnan(wanted)].all()
-
-
-@pytest.mark.parametrize("dtype", NARROW)
-def test_any_order_has_the_same_values(dtype):
-    values = every_value(dtype)
-    for chosen in (values, values[1:]):
-        widen_in_any_order(chosen, dtype, out := np.empty(len(chosen), np.float32))
-        np.testing.assert_array_equal(np.sort(out), np.sort(by_the_library(chosen)))
 
 
 @pytest.mark.parametrize("dtype", NARROW)

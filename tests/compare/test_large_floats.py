@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import mltool
+from mltool.arrays import dtypes
+from mltool.compare.elements.buffers import buffers_for
 from tests.compare.scenarios import changed
 from tests.files import normal
 
@@ -61,3 +63,26 @@ def test_the_number_of_threads_changes_nothing(dtype, monkeypatch):
 def test_rows_in_another_order_are_still_told_in_bfloat16():
     rows = normal(90, 64).astype(ml_dtypes.bfloat16)
     assert mltool.diff({"w": rows}, {"w": np.roll(rows, 7, axis=0)}).pairs[0].cause == "permuted"
+
+
+@pytest.mark.parametrize("dtype", [each for each in dtypes.BY_NAME.values() if each.kind == "float" and each.bits < 32])
+def test_every_finite_value_is_widened_beside_its_partner(dtype):
+    values = np.arange(1 << dtype.bits).astype(f"u{dtype.item_size}").view(dtype.numpy)
+    with np.errstate(invalid="ignore"):
+        values = values[np.isfinite(values.astype(np.float32))][1:]  # An odd number of them.
+    sides = values, np.roll(values, 5)
+    buffers = buffers_for(dtype, len(values))
+    buffers.wide[...] = 7  # What the last block left.
+    for stored, side in zip(buffers.stored, sides, strict=True):
+        stored[...] = side.view(stored.dtype)
+    buffers.widen()
+    wanted = zip(*(side.astype(np.float32).tolist() for side in sides), strict=True)
+    found = zip(*buffers.wide.tolist(), strict=True)
+    assert sorted(filter(any, found)) == sorted(filter(any, wanted))
+
+
+@pytest.mark.parametrize(("value", "cause"), [(np.inf, "overflow"), (np.nan, "nan")])
+def test_a_float16_that_is_not_finite_among_large_ones(value, cause):
+    expected = (BASE * 1000).astype(np.float16)
+    (pair,) = mltool.diff({"w": expected}, {"w": changed(expected, 300_000, value)}).pairs
+    assert (pair.mismatches, pair.max_abs, pair.cause) == (1, np.inf, cause)

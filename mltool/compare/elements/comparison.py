@@ -14,7 +14,7 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
-from mltool.arrays.widening import holds_nan, widened
+from mltool.arrays.widening import holds_nan
 from mltool.compare.elements import sums
 from mltool.compare.elements.block_errors import BLOCK_TYPES, blocked
 from mltool.compare.elements.layer_rounding import have_equal_scales
@@ -23,12 +23,12 @@ from mltool.compare.elements.pieces import Piece, Result, balanced_tile, flat_te
 from mltool.compare.elements.ranges import every_piece, is_filled_with
 from mltool.compare.elements.rounding import MASKING, Rounding, quantization_of
 from mltool.compare.elements.tolerance import Gaps, Tolerance, gaps
-from mltool.formulas.expr import Expr, Numbers, Stored, dtype_of
+from mltool.formulas.expr import Expr, Stored, dtype_of
 from mltool.support import progress
 from mltool.support.lazy import Array, np
 
 SAMPLE = 2048
-_FIRST_FEW = 64
+_GLANCE = 64
 _IDENTICAL = Measures()
 _NEXT_TO_NOTHING = 0.75  # A relative L2 error that leaves less than half of a tensor's energy.
 
@@ -152,7 +152,16 @@ def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
         unsigned = f"u{dtype.item_size}"
         return (first.view(unsigned) == second.view(unsigned)).all() and not holds_nan(second, dtype)
 
+    if left and right and _begin_differently(left, right):
+        return False
     return every_piece([expected, actual], is_equal, as_stored=True)
+
+
+def _begin_differently(left: Tensor, right: Tensor) -> bool:
+    """Training changes the first few numbers too. A look at those spares each thread a whole piece."""
+    if not left.dtype.is_inexact or left.elements < sums.FEWEST:
+        return False
+    return bool((left.read_widened(0, _GLANCE) != right.read_widened(0, _GLANCE)).any())
 
 
 def visit_both(rounding: Rounding, work: Callable[[Piece], Result]) -> Iterator[Result]:
@@ -192,6 +201,21 @@ def _dtype_of_values(side: Expr) -> DType:
 
 
 def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:
+    left, right = flat_tensor(rounding.expected), flat_tensor(rounding.actual)
+    # Between stored floats of one dtype, no rounding explains any error.
+    if tolerance.is_exact and left and right and sums.can_sum(left, right):
+        total = sums.measures_by_sums(left, right)
+        if total is None:
+            with progress.unreported():
+                total = _measure_pieces(rounding, tolerance)
+    else:
+        total = _measure_pieces(rounding, tolerance)
+    if not total.differs:
+        return dataclasses.replace(total, cosine=1.0)
+    return total
+
+
+def _measure_pieces(rounding: Rounding, tolerance: Tolerance) -> Measures:
     dtype = dtype_of(rounding.expected)
     blocks = blocked(rounding)
 
@@ -205,26 +229,19 @@ def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:
         count = int(np.count_nonzero(unequal)) * piece.repeat
         return Measures(count > 0, count, first=_first(piece, unequal, e, a))
 
-    def of_plain_floats(piece: Piece) -> Measures:
-        return _by_sums(piece, dtype) or of_numbers(_widened_piece(piece, dtype))
-
     def of_blocks(piece: Piece) -> Measures:
         assert blocks is not None
         expected, actual = (side.values for side in piece.sides)
         return blocks.measures_if_sound(expected, actual) or of_numbers(piece)
 
     rounding.prepare()
-    if tolerance.is_exact and _are_plain_floats(rounding):
-        parts = visit([rounding.expected, rounding.actual], of_plain_floats, as_stored=True)
-    elif blocks:
+    if blocks:
         parts = visit_both(rounding, of_blocks)
     elif dtype.bits:
         parts = visit_both(rounding, of_numbers)
     else:
         parts = visit_both(rounding, of_bytes)
     total: Measures = functools.reduce(operator.add, parts)
-    if not total.differs:
-        return dataclasses.replace(total, cosine=1.0)
     return total
 
 
@@ -233,34 +250,6 @@ def _first(piece: Piece, mask: Array, e: Array, a: Array) -> Element | None:
         return None
     index = int(mask.argmax())
     return Element(piece.position_of(index), e[index : index + 1].tolist()[0], a[index : index + 1].tolist()[0])
-
-
-def _are_plain_floats(rounding: Rounding) -> bool:
-    """Whether `sums` applies: large stored floats of one dtype and one order. No rounding then explains any error."""
-    left, right = flat_tensor(rounding.expected), flat_tensor(rounding.actual)
-    if left is None or right is None or left.dtype != right.dtype:
-        return False
-    return left.dtype.kind == "float" and left.dtype.bits <= 32 and left.elements >= sums.FEWEST
-
-
-def _widened_piece(piece: Piece, dtype: DType, count: int | None = None) -> Piece:
-    return piece._replace(sides=[Numbers(widened(side.values[:count], dtype)) for side in piece.sides])
-
-
-def _by_sums(piece: Piece, dtype: DType) -> Measures | None:
-    """None where the general path must judge the piece."""
-    expected, actual = (np.ascontiguousarray(side.values) for side in piece.sides)
-    if len(expected) < sums.FEWEST:
-        return None
-    measures = sums.sums_of(expected, actual, dtype).measures()
-    if measures is None or not measures.mismatches:
-        return measures
-    # After training, the first mismatch is nearly always among the first few.
-    for count in (_FIRST_FEW, len(expected)):
-        e, a = (side.values for side in _widened_piece(piece, dtype, count).sides)
-        if first := _first(piece, e != a, e, a):
-            break
-    return dataclasses.replace(measures, first=first)
 
 
 def sample_error(expected: Expr, actual: Expr, tolerance: Tolerance) -> float:
