@@ -18,7 +18,7 @@ from mltool.model.quantized_layers import Objection, QuantizedLayer
 # An undefined node stands for a name that is used, but that nothing produces or declares.
 Kind: TypeAlias = Literal["op", "constant", "input", "undefined"]
 
-_UNSTORED_OPS: dict[Kind, str] = {"constant": "Const", "input": "Input", "undefined": ""}
+UNSTORED_OPS: dict[Kind, str] = {"constant": "Const", "input": "Input", "undefined": ""}
 
 
 class Use(NamedTuple):
@@ -122,7 +122,7 @@ class Node:
         self.graph = graph
         self.row = row
         self.name = name
-        self.op = _UNSTORED_OPS[kind] if op is None else op
+        self.op = UNSTORED_OPS[kind] if op is None else op
         self.kind = kind
         self.stored = op is not None  # False where the file has only a tensor or a declaration, and no op.
         self._inputs: Sequence[Value | None] | None = None
@@ -356,6 +356,10 @@ class Graph(ABC):
     def forget_value_names(self) -> None:  # noqa: B027
         """Free the index behind `value_named`, where it can be built again."""
 
+    def input_rows(self, row: int) -> Sequence[int] | None:
+        """The row that gives each input, where that is quick to say, all are of this graph, and none is omitted."""
+        return None
+
     def has_the_nodes_of(self, other: Graph) -> bool:
         """Whether it is quick to see that only the constants can differ."""
         return False
@@ -397,12 +401,15 @@ class Graph(ABC):
 
     def nodes_with_op(self, ops: Iterable[str]) -> list[Node]:
         """Without touching the others."""
+        return list(map(self.node, self.rows_with_op(ops)))
+
+    def rows_with_op(self, ops: Iterable[str]) -> list[int]:
         wanted = set(ops)
-        kinds = {kind for kind, op in _UNSTORED_OPS.items() if op in wanted}
+        kinds = {kind for kind, op in UNSTORED_OPS.items() if op in wanted}
         if not kinds:
-            return [self.node(row) for row, op in enumerate(self.columns.ops) if op in wanted]
+            return [row for row, op in enumerate(self.columns.ops) if op in wanted]
         rows = enumerate(zip(self.columns.ops, self.columns.kinds, strict=True))
-        return [self.node(row) for row, (op, kind) in rows if op in wanted or (op is None and kind in kinds)]
+        return [row for row, (op, kind) in rows if op in wanted or (op is None and kind in kinds)]
 
     def with_inner_graphs(self) -> Iterator[Graph]:
         yield self

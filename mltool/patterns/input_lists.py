@@ -28,7 +28,7 @@ class ValueList(Pattern):
         self.weight += 1  # The count is a test too.
         self._is_open = len(self.parts) < len(items)
         self._fewest = sum(not part.matches_absent for part in self.parts)
-        self._is_plain = not self._is_open and self._fewest == len(items)
+        self.is_plain = not self._is_open and self._fewest == len(items)  # It has exactly one value for each item.
         self._held_before = [1.0]  # For each item, how much has held when it is reached.
         for item in items:
             held = self._held_before[-1]
@@ -41,7 +41,7 @@ class ValueList(Pattern):
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
         """A plain list has one way to match, so it needs no backtracking."""
-        if self.any_order or not self._is_plain:
+        if self.any_order or not self.is_plain:
             return super().check(value, search)
         node = value.node
         values = self.values_of(node)

@@ -59,16 +59,16 @@ class HasKind(Pattern):
     """A constant or a graph input, whatever its format calls the op. `word` is what a pattern calls it."""
 
     def __init__(self, kind: Kind, word: str) -> None:
-        self._kind = kind
+        self.kind = kind
         self._word = word
 
     def check(self, value: Value, search: Search) -> Mismatch | None:
-        if value.node.kind == self._kind:
+        if value.node.kind == self.kind:
             return None
         return Mismatch(self, value.node, lambda: f"expected op {self._word} but found {found_op(value.node)}")
 
     def describe(self) -> str:
-        if self._kind == "constant":
+        if self.kind == "constant":
             return "is a constant"
         return "is a graph input"
 

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from mltool.errors import ModelError
-from mltool.model.graph import Node, Value
+from mltool.model.graph import Graph, Node, Value
 from mltool.model.model import Model
 from mltool.patterns.base import Bindings, Mismatch, Outcome, Search
 from mltool.patterns.logic import Pattern
 from mltool.patterns.parser import compile_pattern
+from mltool.patterns.row_tests import NeedsNodes, row_test
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +35,13 @@ def match_of(node: Node, bindings: Bindings) -> Match:
 
 
 def candidates(pattern: Pattern, model: Model) -> list[Node]:
+    return [graph.node(row) for graph in model.graphs for row in _candidate_rows(pattern, graph)]
+
+
+def _candidate_rows(pattern: Pattern, graph: Graph) -> Sequence[int]:
     if pattern.ops is None:
-        return list(model.nodes)
-    found = []
-    for graph in model.graphs:
-        found += graph.nodes_with_op(pattern.ops | {graph.op_prefix + op for op in pattern.ops})
-    return found
+        return range(len(graph.columns.ops))
+    return graph.rows_with_op(pattern.ops | {graph.op_prefix + op for op in pattern.ops})
 
 
 def attempts(
@@ -48,18 +50,48 @@ def attempts(
     """With a list for `errors`, a root whose verdict needs a tensor that cannot be read is passed over."""
     search = Search(model.node_count)
     for node in roots:
-        try:
-            yield node, search.first(pattern, Value(node, None), ())
-        except ModelError as error:
-            if errors is None:
-                raise error.at(model.path) from None
-            errors.append(error.at(model.path))
+        outcome = _attempt(pattern, node, search, errors)
+        if outcome is not None:
+            yield node, outcome
+
+
+def _attempt(pattern: Pattern, root: Node, search: Search, errors: list[ModelError] | None) -> Outcome | None:
+    try:
+        return search.first(pattern, Value(root, None), ())
+    except ModelError as error:
+        if errors is None:
+            raise error.at(root.graph.path) from None
+        errors.append(error.at(root.graph.path))
+        return None
 
 
 def find(pattern: Pattern, model: Model, errors: list[ModelError] | None = None) -> Iterator[Match]:
-    for node, outcome in attempts(pattern, model, candidates(pattern, model), errors):
-        if not isinstance(outcome, Mismatch):
-            yield match_of(node, outcome)
+    search = Search(model.node_count)
+    for graph in model.graphs:
+        for row, holds in _sifted(pattern, graph):
+            node = graph.node(row)
+            if holds:
+                yield Match(node, {})
+                continue
+            outcome = _attempt(pattern, node, search, errors)
+            if outcome is not None and not isinstance(outcome, Mismatch):
+                yield match_of(node, outcome)
+
+
+def _sifted(pattern: Pattern, graph: Graph) -> Iterator[tuple[int, bool]]:
+    """The candidates that the columns do not rule out, each with whether they already show that it matches."""
+    rows = _candidate_rows(pattern, graph)
+    try:
+        holds = row_test(pattern, graph)
+    except NeedsNodes:
+        yield from ((row, False) for row in rows)
+        return
+    for row in rows:
+        try:
+            if holds(row):
+                yield row, True
+        except NeedsNodes:
+            yield row, False
 
 
 def explain(node: object, pattern: str | Pattern) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,7 +78,10 @@ class Context:
 class OnnxGraph(Graph):
     """Its rows are the declared inputs, the dense and then the sparse initializers, and the nodes."""
 
-    def __init__(self, name: str, context: Context, message: Message, outer: OnnxGraph | None = None) -> None:
+    def __init__(
+        self, name: str, context: Context, message: Message, outer: OnnxGraph | None = None, *, is_plain: bool = False
+    ) -> None:
+        """`is_plain` promises that all nodes are of the standard domain, and that none holds a graph."""
         self._context = context
         self._message = message
         self._outer = outer
@@ -87,14 +91,16 @@ class OnnxGraph(Graph):
         self._declare_values()
         self._first_stored = len(self.columns.names)
         self._subgraphs: dict[int, dict[str, list[Graph]]] = {}
-        for row, attribute in self._add_nodes():
-            self._add_subgraphs(self.node(row), attribute)
+        self._slots: dict[int, dict[str, int]] = {}  # Of each row with several outputs. `_producers` fills it.
+        self._add_nodes()
+        if not is_plain:
+            self._add_domains_and_subgraphs()
 
     def _declare_values(self) -> None:
         stored = []
         if not self._is_function:
             self._initializers = self._message.initializer
-            stored = [tensor.name for tensor in self._initializers]
+            stored = list(map(operator.attrgetter("name"), self._initializers))
             stored += [tensor.values.name for tensor in self._message.sparse_initializer]
         if self._message.input:
             has_value = set(stored)  # An initializer may be listed as an input too. It gets only one row.
@@ -102,25 +108,28 @@ class OnnxGraph(Graph):
                 if name not in has_value:
                     self.columns.append(name or f"#{index}", None, "input")
         self._first_initializer = len(self.columns.names)
-        self.columns.extend(Columns.declared((name or f"#{index}" for index, name in enumerate(stored)), "constant"))
+        if not all(stored):
+            stored = [name or f"#{index}" for index, name in enumerate(stored)]
+        self.columns.extend(Columns.declared(stored, "constant"))
 
-    def _add_nodes(self) -> list[tuple[int, Message]]:
-        """A wide graph spends its time here, so names are left for later. Returns the attributes that hold graphs."""
-        names, ops, kinds = self.columns
-        shared_ops: dict[str, str] = {}  # protobuf makes a new string on each access. This keeps one for each op.
+    def _add_nodes(self) -> None:
+        """A wide graph spends its time here, so names are left for later."""
+        # protobuf makes a new string on each access. Interning keeps one for each op.
+        ops: list[str | None] = list(map(sys.intern, map(operator.attrgetter("op_type"), self._stored)))
+        self.columns.extend(Columns([""] * len(ops), ops, ["op"] * len(ops)))
+        for row, op in enumerate(ops, self._first_stored):
+            if op == "Constant" and _holds_its_value(self._stored[row - self._first_stored]):
+                self.columns.kinds[row] = "constant"
+
+    def _add_domains_and_subgraphs(self) -> None:
         holders = []
-        names.extend([""] * len(self._stored))
-        kinds.extend(["op"] * len(self._stored))
         for row, message in enumerate(self._stored, self._first_stored):
-            op = message.op_type
             if message.domain not in STANDARD_DOMAINS:
-                op = f"{message.domain}.{op}"
-            ops.append(shared_ops.setdefault(op, op))
+                self.columns.ops[row] = sys.intern(f"{message.domain}.{message.op_type}")
             if attributes := message.attribute:
-                if op == "Constant" and not any(attribute.ref_attr_name for attribute in attributes):
-                    kinds[row] = "constant"
                 holders += [(row, each) for each in attributes if each.HasField("g") or each.graphs]
-        return holders
+        for row, attribute in holders:
+            self._add_subgraphs(self.node(row), attribute)
 
     def name_at(self, row: int) -> str:
         index = row - self._first_stored
@@ -131,17 +140,16 @@ class OnnxGraph(Graph):
         return name
 
     @cached_property
-    def _producers(self) -> dict[str, int | tuple[int, int]]:
-        """By the name of a value: the row that gives it and, for one of several outputs, the slot too."""
-        producers: dict[str, int | tuple[int, int]] = dict(
-            zip(self.columns.names, range(self._first_stored), strict=False)
-        )
+    def _producers(self) -> dict[str, int]:
+        """By the name of a value, the row that gives it."""
+        producers = dict(zip(self.columns.names, range(self._first_stored), strict=False))
         for row, message in enumerate(self._stored, self._first_stored):
             outputs = message.output
             if len(outputs) == 1:
                 producers[outputs[0]] = row
             else:
-                producers.update((name, (row, slot)) for slot, name in enumerate(outputs))
+                producers.update(dict.fromkeys(outputs, row))
+                self._slots[row] = {name: slot for slot, name in enumerate(outputs)}
         producers.pop("", None)
         return producers
 
@@ -174,13 +182,21 @@ class OnnxGraph(Graph):
         return names
 
     def value_named(self, name: str) -> Value | None:
-        producer = self._producers.get(name)
-        if isinstance(producer, int):
-            return Value(self.node(producer), 0)
-        if producer is None:
+        row = self._producers.get(name)
+        if row is None:
             return None
-        row, slot = producer
-        return Value(self.node(row), slot)
+        if row in self._slots:
+            return Value(self.node(row), self._slots[row][name])
+        return Value(self.node(row), 0)
+
+    def input_rows(self, row: int) -> Sequence[int] | None:
+        if row < self._first_stored:
+            return ()
+        names = self._stored[row - self._first_stored].input[:]
+        try:
+            return list(map(self._producers.__getitem__, names))
+        except KeyError:
+            return None
 
     def _value(self, name: str) -> Value:
         """A subgraph may read the values of the graphs around it."""
@@ -304,6 +320,13 @@ class OnnxGraph(Graph):
 
     def scales_of(self, activation: Value) -> Scales | None:
         return self._context.scales_of(activation)
+
+
+def _holds_its_value(constant: Message) -> bool:
+    """In a function, a Constant node may refer to an attribute of the call instead."""
+    if constant.domain not in STANDARD_DOMAINS or not constant.attribute:
+        return False
+    return not any(attribute.ref_attr_name for attribute in constant.attribute)
 
 
 def _size_of(dimension: Message) -> Size:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mltool.errors import ModelError
-from mltool.formats.onnx.graphs import Context, OnnxGraph, opsets_in, own_domain
+from mltool.formats.onnx.graphs import STANDARD_DOMAINS, Context, OnnxGraph, opsets_in, own_domain
 from mltool.formats.onnx.semantics import OnnxSemantics
 from mltool.formats.onnx.tensors import TensorReader
 from mltool.formats.origin import Origin
-from mltool.formats.protobuf.document import Document, parse_binary
-from mltool.formats.protobuf.schema import Message
+from mltool.formats.protobuf.document import Document, parse_binary, parse_bytes
+from mltool.formats.protobuf.schema import Message, message_class
+from mltool.formats.protobuf.skimmer import skim
 from mltool.formats.signs import is_onnx_tensor
 from mltool.model.metadata import Metadata
 from mltool.model.model import Model
@@ -28,14 +30,34 @@ def read(origin: Origin) -> Model:
     return Model(origin.path, origin.folder, "onnx", [Weights.of([tensor])])
 
 
-def parse_model(origin: Origin) -> Document:
-    document = parse_binary(origin.source, "onnx.Model")
-    if not document.root.HasField("graph"):
+class ModelFile(NamedTuple):
+    """A parsed model. In a plain one, the nodes of the main graph are of the standard domain and hold no graphs."""
+
+    document: Document
+    is_plain: bool
+
+
+def parse_model(origin: Origin) -> ModelFile:
+    skimmed, cuts = skim(origin.source, message_class("onnx.Model").DESCRIPTOR)
+    is_plain = _is_plain(skimmed)
+    root = parse_bytes(skimmed, "onnx.Model")
+    if not root.HasField("graph"):
         raise ModelError("it has no graph, so it is no ONNX model")
-    return document
+    return ModelFile(Document(root, origin.source, cuts), is_plain)
 
 
-def model_of(origin: Origin, document: Document, notes: Sequence[str] = ()) -> Model:
+def _is_plain(skimmed: bytearray) -> bool:
+    """One more parse is far quicker than a visit to each node."""
+    try:
+        nodes = parse_bytes(skimmed, "onnx.Survey").graph.node
+    except ModelError:
+        return False  # Parsing the model says what is wrong.
+    holds_graphs = nodes.attribute.HasField("g") or nodes.attribute.HasField("graphs")
+    return not holds_graphs and set(nodes.domain) <= set(STANDARD_DOMAINS)
+
+
+def model_of(origin: Origin, file: ModelFile, notes: Sequence[str] = ()) -> Model:
+    document = file.document
     root = document.root
     reader = TensorReader(document, origin.folder)
     opsets = opsets_in(root)
@@ -43,7 +65,7 @@ def model_of(origin: Origin, document: Document, notes: Sequence[str] = ()) -> M
     if 0 < root.ir_version < FIRST_IR_WITH_OPSETS:
         implied["ai.onnx"] = 1
     context = Context(reader, implied | opsets)
-    outermost = [OnnxGraph("main", context, root.graph)]
+    outermost = [OnnxGraph("main", context, root.graph, is_plain=file.is_plain)]
     for function in root.functions:
         name = ":".join(filter(None, (function.name, function.overload)))
         graph = OnnxGraph(name, Context(reader, opsets | opsets_in(function), context.functions), function)

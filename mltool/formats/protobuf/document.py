@@ -107,7 +107,7 @@ def _narrowed(integers: Array, dtype: DType) -> Array:
     return bits.view(dtype.numpy)
 
 
-def parse_bytes(data: bytes, name: str) -> Message:
+def parse_bytes(data: bytes | bytearray, name: str) -> Message:
     try:
         return message_class(name).FromString(data)
     except (DecodeError, UnicodeDecodeError):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from mltool import limits
 from mltool.errors import ModelError
@@ -20,10 +19,10 @@ _KEY_FIELD = "cut_key"
 
 # By the key left in a tensor message: the offset and size of each field that was cut out of it.
 Cuts: TypeAlias = dict[int, dict[str, tuple[int, int]]]
+_Part: TypeAlias = bytes | range  # Of the result. A long run of the file is only named, so that it is copied once.
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(NamedTuple):
     """What to do with a large field of one message type, by field number."""
 
     known: frozenset[int]  # A large field that our schema does not declare is dropped.
@@ -56,10 +55,19 @@ def _is_payload(field: Any) -> bool:
     return is_repeated(field) and not field.message_type and field.name.endswith(("_val", "_data"))
 
 
-def skim(source: Source, descriptor: Any) -> tuple[bytes, Cuts]:
+def skim(source: Source, descriptor: Any) -> tuple[bytearray, Cuts]:
     """The file's message without its large payloads, and where those are."""
     skimmer = _Skimmer(source)
-    return skimmer.message(0, source.size, descriptor, 0), skimmer.cuts
+    parts = skimmer.message(0, source.size, descriptor, 0)
+    skimmed = bytearray(sum(map(len, parts)))
+    free = memoryview(skimmed)
+    for part in parts:
+        if isinstance(part, range):
+            source.read_into(part.start, free[: len(part)])
+        else:
+            free[: len(part)] = part
+        free = free[len(part) :]
+    return skimmed, skimmer.cuts
 
 
 class _Skimmer:
@@ -71,30 +79,30 @@ class _Skimmer:
         self._kept = 0
         self._first_key = int.from_bytes(os.urandom(7)) + 1  # No file can hold a key of its own that passes for ours.
 
-    def message(self, start: int, stop: int, descriptor: Any, depth: int) -> bytes:
+    def message(self, start: int, stop: int, descriptor: Any, depth: int) -> list[_Part]:
         if depth > limits.NESTING:
             raise ModelError(f"its messages are nested more than {limits.NESTING} deep")
         plan = _plan(descriptor)
         large = self._large_fields(start, stop, plan)
-        parts = []
+        parts: list[_Part] = []
         cuts = {}
         copied = start  # The bytes before this are in `parts`, or left out.
         for number, field_start, first, last in large:
             if number in plan.known and number not in plan.enter and number not in plan.cut:
                 continue
-            parts.append(self._keep(copied, field_start))
+            parts += self._keep(copied, field_start)
             copied = last
             if number in plan.enter:
                 inner = self.message(first, last, plan.enter[number], depth + 1)
-                parts += [varint(number << 3 | LENGTH), varint(len(inner)), inner]
+                parts += [varint(number << 3 | LENGTH), varint(sum(map(len, inner))), *inner]
             elif number in plan.cut:
                 cuts[plan.cut[number]] = (first, last - first)
-        parts.append(self._keep(copied, stop))
+        parts += self._keep(copied, stop)
         if cuts:
             key = self._first_key + len(self.cuts)
             self.cuts[key] = cuts
             parts += [plan.key_tag, key.to_bytes(8, "little")]
-        return b"".join(parts)
+        return parts
 
     def _large_fields(self, start: int, stop: int, plan: _Plan) -> list[tuple[int, int, int, int]]:
         """The number, start, content start and end of each large field that can be taken apart safely."""
@@ -137,10 +145,12 @@ class _Skimmer:
             raise ModelError(f"a field runs past the end of its message at byte {stop}; the file is corrupt")
         return [field for field in large if field[0] not in repeated]
 
-    def _keep(self, start: int, stop: int) -> bytes:
+    def _keep(self, start: int, stop: int) -> list[_Part]:
         self._kept += stop - start
         if self._kept > limits.STRUCTURE_BYTES:
             raise ModelError(f"without its tensors it is still past the limit of {byte_size(limits.STRUCTURE_BYTES)}")
         if stop <= start:
-            return b""
-        return self.source.read(start, stop - start)
+            return []
+        if stop - start <= _WINDOW:
+            return [self.source.read(start, stop - start)]  # It was just read, so a remote file still has it.
+        return [range(start, stop)]

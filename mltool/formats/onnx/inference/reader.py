@@ -39,7 +39,8 @@ def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
         ) from None
     if is_onnx_tensor(origin.sample.message):
         raise ModelError("it is one tensor, and has no graph whose shapes could be inferred")
-    document = parse_model(origin)
+    file = parse_model(origin)
+    document = file.document
     root = document.root
     if shapes:
         _fix_sizes(root.graph, shapes)
@@ -55,7 +56,7 @@ def read(origin: Origin, shapes: Mapping[str, Sequence[int]]) -> Model:
     _copy_declarations(type(root).FromString(inferred).graph, root.graph)
     if unknown := _unknown_ops(onnx, root):
         notes.append(f"onnx does not know {listed(sorted(unknown), 3)}, so shapes from there on may be missing")
-    model = model_of(origin, document, notes)
+    model = model_of(origin, file, notes)
     return dataclasses.replace(model, find_type_fault=partial(_type_fault, onnx, serialized))
 
 
