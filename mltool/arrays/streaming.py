@@ -84,8 +84,8 @@ def _run_batch(work: Callable[[Piece], Result], batch: list[Piece]) -> list[Resu
             deque(tickets, maxlen=0)  # After an error or Ctrl-C, the other threads find nothing left.
 
     threads = thread_count()
-    pool = _pool(os.getpid())
-    helpers = [pool.submit(take_tickets) for _ in range(min(threads, len(batch)) - 1)]
+    _keep_freed_memory()
+    helpers = [_pool(os.getpid()).submit(take_tickets) for _ in range(min(threads, len(batch)) - 1)]
     take_tickets()
     for helper in helpers:
         if not helper.cancel():
@@ -113,6 +113,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
     """The threads of one process: a forked child does not inherit them."""
     from concurrent.futures import ThreadPoolExecutor
 
-    # Once it has freed a block this large, glibc reuses the memory of chunks rather than map fresh pages for each.
-    np.empty(24 * limits.MIB, np.uint8)
     return ThreadPoolExecutor(_POOL_THREADS, thread_name_prefix="mltool")
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc reuses the memory of chunks rather than map fresh pages for each."""
+    np.empty(24 * limits.MIB, np.uint8)

@@ -13,8 +13,6 @@ from mltool.arrays.dtypes import DType
 from mltool.support.lazy import Array, np
 
 _WORTH_THE_STEPS = 4096  # Fewer elements of float16 are quicker to cast.
-FLOAT16_BITS = 0x8FFFE000  # In a float32, the places of one sign bit and of a float16's exponent and fraction.
-FLOAT16_REBIAS = 2.0**112  # The difference between the biases of their exponents.
 # Above these magnitudes, the bits are those of a NaN.
 _LAST_NUMBER = {dtypes.FLOAT16: 0x7C00, dtypes.BFLOAT16: 0x7F80, dtypes.FLOAT8_E5M2: 0x7C, dtypes.FLOAT8_E4M3FN: 0x7E}
 
@@ -24,7 +22,9 @@ def widened(values: Array, dtype: DType) -> Array:
     if dtype.kind != "float" or dtype.bits >= 32:
         return values.astype(dtype.widened, copy=False)
     if dtype is dtypes.BFLOAT16:
-        return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+        words = values.view(np.uint16).astype(np.uint32)
+        words <<= 16
+        return words.view(np.float32)
     if dtype is dtypes.FLOAT16:
         return _from_float16(values)
     found: Array = _all_values(dtype).take(values.view(np.uint8), mode="wrap")
@@ -50,8 +50,14 @@ def _from_float16(values: Array) -> Array:
         return values.astype(np.float32)
     words = values.view(np.int16).astype(np.int32)  # The sign fills the upper half.
     words <<= 13  # The fraction of a float32 has this many more bits.
-    floats = np.bitwise_and(words.view(np.uint32), FLOAT16_BITS, out=words.view(np.uint32)).view(np.float32)
-    floats *= FLOAT16_REBIAS
+    return finish_float16(words)
+
+
+def finish_float16(words: Array) -> Array:
+    """Turns int32 to float32 in place. Each has the bits of a float16, shifted left by 13 with its sign."""
+    words &= np.int32(-0x70002000)  # 0x8FFFE000 keeps one sign bit, the exponent and the fraction.
+    floats = words.view(np.float32)
+    floats *= np.float32(2.0**112)  # The difference between the exponents' biases.
     return floats
 
 

@@ -39,7 +39,9 @@ def _run() -> int:
     gc.set_threshold(500_000, 10, 10)  # A wide graph is millions of objects, and none of them is garbage.
     from mltool.cli.app import run
     from mltool.cli.signals import run_until_terminated
+    from mltool.support import forks
 
+    forks.allow()
     status = run_until_terminated(lambda: run(sys.argv[1:]))
     gc.freeze()  # Nor are they worth a last collection.
     return status

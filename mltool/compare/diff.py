@@ -20,7 +20,7 @@ from mltool.compare.results import ORIENTED_BY_VALUE, PLACED_BY_VALUE, STATUSES,
 from mltool.compare.verdicts import Judge, Verdict
 from mltool.errors import MltoolError
 from mltool.model.model import Model
-from mltool.support import progress
+from mltool.support import forks, progress
 from mltool.support.numbering import natural_key
 from mltool.support.wording import counted, listed
 from mltool.tensors.read_ahead import will_read
@@ -102,6 +102,7 @@ def diff_constants(
     planner = planned(*sides, options)
     plan = planner.plan
     judge = Judge(planner, _audited(planner, options), options)
+    _compare_ahead(planner, judge, selection, copied)
     lines = [*_claim_lines(planner, judge, selection, copied), *_leftover_lines(planner, judge, selection)]
     errors: list[MltoolError] = [*_errors_shown(plan, selection), *unreadable]
     if not errors and all(line.pair.ok for line in lines):
@@ -130,6 +131,17 @@ def _audited(planner: Planner, options: Options) -> Findings:
         return findings
     # The user asked only about names and values, so faults are dropped. A pair that no name made keeps its doubt.
     return Findings(doubts={claim: doubt for claim, doubt in findings.doubts.items() if claim.placed_by != "name"})
+
+
+def _compare_ahead(planner: Planner, judge: Judge, selection: _Selection, copied: Copied) -> None:
+    plan = planner.plan
+    if not forks.are_allowed() or any(side.model.folder.is_remote for side in (plan.expected, plan.actual)):
+        return
+    from mltool.compare.ahead import compare_ahead
+
+    unsettled = (claim for claim in plan.claims if claim.target.name not in copied.pairs)
+    shown = (claim for claim in unsettled if selection.shows(*claim.form.weights, claim.target))
+    compare_ahead(shown, planner.verifier, judge.orienter)
 
 
 def _claim_lines(planner: Planner, judge: Judge, selection: _Selection, copied: Copied) -> Iterator[Verdict]:

@@ -64,7 +64,7 @@ class Judge:
 
     def __init__(self, planner: Planner, findings: Findings, options: Options) -> None:
         self._planner, self._findings, self._options = planner, findings, options
-        self._orienter = Orienter(planner.plan.claims)
+        self.orienter = Orienter(planner.plan.claims)
 
     @cached_property
     def _diagnostician(self) -> Diagnostician:
@@ -74,7 +74,7 @@ class Judge:
 
     def lines(self, claim: Claim) -> list[Verdict]:
         """One for each weight of EXPECTED that went into it."""
-        verified = self._planner.verifier.verify(claim, self._orienter)
+        verified = self._planner.verifier.verify(claim, self.orienter)
         shared = self._pair(claim, verified)
         comparison = verified.comparison
         if comparison and not (comparison.measures.differs or comparison.measures.both_nan):
@@ -160,7 +160,7 @@ class Judge:
         if claim.placed_by == "map":
             return None
         is_ambiguous = verified.choice.is_ambiguous and claim.form.lead.is_parameter and not is_uniform(claim.form.expr)
-        if (is_ambiguous or claim.placed_by == "value") and self._orienter.is_disputed(claim.form, claim.target):
+        if (is_ambiguous or claim.placed_by == "value") and self.orienter.is_disputed(claim.form, claim.target):
             return _DISPUTED
         if is_ambiguous:
             return ORIENTED_BY_VALUE

@@ -93,28 +93,33 @@ class Verifier:
     def _sample_error(self, arranged: Arranged, target: Weight) -> float:
         expr = arranged.form.expr
         if expr.elements > SAMPLE and dtype_of(expr).bits:
-            return sample_error(expr, arranged.layout.undone(target.stored), self.tolerance)
+            return sample_error(*sides_of(arranged, target), self.tolerance)
         comparison = self.compared(arranged, target)
         if comparison.passes:
             return 0.0
         return comparison.measures.rel_l2 or math.inf  # Never 0, which would mean that it passes.
 
     def verify(self, claim: Claim, orienter: Orienter) -> Verified:
+        arrangements, choice = self.called_for(claim, orienter)
+        return self._best(arrangements, claim.target, choice)
+
+    def called_for(self, claim: Claim, orienter: Orienter) -> tuple[list[Arranged], Choice]:
+        """The arrangements that the verdict may rest on."""
         form, target = claim.form, claim.target
         for weight in (*form.weights, target):
             if weight.fault:
                 raise weight.fault
         if not are_comparable(dtype_of(form.expr), target.stored.dtype):
-            return Verified(Choice([]))
+            return [], Choice([])
         if claim.placed_by == "map" or form.is_laid_out:
             stated = _as_it_lies(form, target)
-            return self._best([Arranged(form, each) for each in stated], target, Choice(stated))
+            return [Arranged(form, each) for each in stated], Choice(stated)
         choice = Choice([])
         found = []
         for each in self._reordered(form, target):
             choice = orienter.choose(each, target)
             found += [Arranged(each, layout) for layout in choice.layouts]
-        return self._best(found, target, choice)
+        return found, choice
 
     def _best(self, arrangements: Sequence[Arranged], target: Weight, choice: Choice) -> Verified:
         """The first under which every element agrees or, if there is none, the closest."""
@@ -135,16 +140,20 @@ class Verifier:
         return closest
 
     def compared(self, arranged: Arranged, target: Weight, *, keep: bool = True) -> Comparison:
-        form, layout = arranged
-        key = form.expr, target, layout
-        if known := self._comparisons.get(key):
+        if known := self._comparisons.get(_key(arranged, target)):
             return known
-        with progress.unreported() if form.lead in self._read else nullcontext():
-            comparison = self._compare(Rounding(form.expr, layout.undone(target.stored)), target)
+        with progress.unreported() if arranged.form.lead in self._read else nullcontext():
+            comparison = self._compare(Rounding(*sides_of(arranged, target)), target)
         if keep:
-            self._comparisons[key] = comparison
-            self._read.add(form.lead)
+            self.remember(arranged, target, comparison)
         return comparison
+
+    def knows(self, arranged: Arranged, target: Weight) -> bool:
+        return _key(arranged, target) in self._comparisons
+
+    def remember(self, arranged: Arranged, target: Weight, comparison: Comparison) -> None:
+        self._comparisons[_key(arranged, target)] = comparison
+        self._read.add(arranged.form.lead)
 
     def _compare(self, rounding: Rounding, target: Weight) -> Comparison:
         if target.stored.quantization and target.stored.dtype.bits >= 32 and has_product_scale(target):
@@ -163,6 +172,15 @@ class Verifier:
         if backwards.passes:
             return backwards
         return comparison
+
+
+def sides_of(arranged: Arranged, target: Weight) -> tuple[Expr, Expr]:
+    """What is compared. The target is moved back, so that positions are those of EXPECTED."""
+    return arranged.form.expr, arranged.layout.undone(target.stored)
+
+
+def _key(arranged: Arranged, target: Weight) -> tuple[Expr, Weight, Layout]:
+    return arranged.form.expr, target, arranged.layout
 
 
 def _as_it_lies(form: Form, target: Weight) -> list[Layout]:

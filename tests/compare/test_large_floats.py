@@ -72,12 +72,12 @@ def test_every_finite_value_is_widened_beside_its_partner(dtype):
         values = values[np.isfinite(values.astype(np.float32))][1:]  # An odd number of them.
     sides = values, np.roll(values, 5)
     buffers = buffers_for(dtype, len(values))
-    buffers.wide[...] = 7  # What the last block left.
-    for stored, side in zip(buffers.stored, sides, strict=True):
-        stored[...] = side.view(stored.dtype)
-    buffers.widen()
+    buffers.rows[...] = 7  # What the last block left.
+    for room, side in zip((buffers.expected, buffers.actual), sides, strict=True):
+        room.stored[...] = side.view(room.stored.dtype)
+        room.widen()
     wanted = zip(*(side.astype(np.float32).tolist() for side in sides), strict=True)
-    found = zip(*buffers.wide.tolist(), strict=True)
+    found = zip(*buffers.rows.reshape(2, -1).tolist(), strict=True)
     assert sorted(filter(any, found)) == sorted(filter(any, wanted))
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import threading
 from functools import cache
+from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
-from mltool.arrays.widening import FLOAT16_BITS, FLOAT16_REBIAS, values_of_pairs
+from mltool.arrays.widening import finish_float16, values_of_pairs
 from mltool.support.lazy import Array, np
 
 ROW = 512  # A sum in float32 stays this short. Sums of rows are added in float64.
@@ -19,7 +20,7 @@ _of_this_thread = threading.local()
 
 
 @cache
-def wide_type(dtype: DType) -> np.dtype[np.floating]:
+def _wide_type(dtype: DType) -> np.dtype[np.floating]:
     """A square is exact in a type twice as wide."""
     if dtype.bits <= 16:
         return np.dtype(np.float32)
@@ -28,62 +29,67 @@ def wide_type(dtype: DType) -> np.dtype[np.floating]:
 
 def capacity(dtype: DType) -> int:
     """The most elements that the buffers hold of each side."""
-    return _SIDE_BYTES // wide_type(dtype).itemsize
+    return _SIDE_BYTES // _wide_type(dtype).itemsize
 
 
-class Buffers:
-    """Views of one thread's memory, for `count` elements of each of two sides.
+class Side:
+    """Room for `count` elements of one tensor. Fill `stored` and call `widen`.
 
-    Fill both of `stored`, and call `widen`. `wide` then has their values, followed by zeros up to a whole `ROW`.
-    The order of the values may have changed, but in the same way on both sides.
+    `wide` then has their values, with zeros up to a whole `ROW`. Their order may have changed, in a way that depends
+    only on the dtype and the count. A float16 that is not finite has become a number from 65536 up.
     """
 
-    def __init__(self, memory: Array, dtype: DType, count: int) -> None:
+    def __init__(self, wide: Array, spare: Array, dtype: DType, count: int) -> None:
+        self.wide = wide
         self._dtype = dtype
-        padded = -(-count // ROW) * ROW
-        size = 2 * padded * wide_type(dtype).itemsize
-        self.wide = memory[:size].view(wide_type(dtype)).reshape(2, padded)
-        self.rows = self.wide.reshape(2, -1, ROW)
-        self.expected, self.actual = self.wide
-        self.flags = memory[size : size + padded].view(bool)  # One for each pair of elements, for the caller's use.
+        self._count = count
         if dtype.bits == 16:
             # Two of these fill a word. They are read to the second half of `wide`, and widened where they are.
-            self._words = self.wide.view(np.uint32)
-            halves = self._words.reshape(2, 2, -1)
-            self._halves = [tuple(side) for side in halves]
-            self._bits = halves[:, 1].view(dtype.held_as)
+            self._first_half, self._second_half = wide.view(np.uint32).reshape(2, -1)
+            self._bits = self._second_half.view(dtype.held_as)
             self._shift, self._mask = np.array(16, np.uint32), np.array(0xFFFF0000, np.uint32)
         else:
-            self._bits = memory[size:].view(dtype.held_as)[: 2 * padded].reshape(2, padded)
-        self.stored = tuple(self._bits[:, :count])
-        self._count = count
+            self._bits = spare.view(dtype.held_as)[: len(wide)]
+        self.stored = self._bits[:count]
 
     def widen(self) -> None:
-        """A float16 that is not finite becomes a number from 65536 up, which no finite one reaches."""
         if self._dtype.bits == 16:
-            self._clear_padding(self._bits)
             self._widen_words()
             return
         if self._dtype.bits == 32:
             self.wide[...] = self._bits
         else:
             values_of_pairs(self._dtype).take(self._bits.view(np.uint16), out=self.wide.view(np.uint64), mode="wrap")
-        self._clear_padding(self.wide)
-
-    def _clear_padding(self, sides: Array) -> None:
-        if self._count % ROW:
-            sides[:, self._count :] = 0
+        self.wide[self._count :] = 0
 
     def _widen_words(self) -> None:
         """Each element goes to the upper half of a word. For a bfloat16, that is its float32."""
-        for first, second in self._halves:
-            np.left_shift(second, self._shift, first)
-            np.bitwise_and(second, self._mask, second)
+        if self._count % ROW:
+            self._bits[self._count :] = 0
+        np.left_shift(self._second_half, self._shift, self._first_half)
+        np.bitwise_and(self._second_half, self._mask, self._second_half)
         if self._dtype is dtypes.FLOAT16:
-            signed = self._words.view(np.int32)
+            signed = self.wide.view(np.int32)
             signed >>= 3  # The exponent of a float32 has this many more bits.
-            self._words &= FLOAT16_BITS
-            self.wide *= FLOAT16_REBIAS
+            finish_float16(signed)
+
+
+class Buffers(NamedTuple):
+    """Views of one thread's memory."""
+
+    expected: Side
+    actual: Side
+    rows: Array  # The `wide` of both, in rows.
+    flags: Array  # One for each pair of elements. Filling a side may overwrite them.
+
+
+def _buffers_in(memory: Array, dtype: DType, count: int) -> Buffers:
+    padded = -(-count // ROW) * ROW
+    size = 2 * padded * _wide_type(dtype).itemsize
+    wide = memory[:size].view(_wide_type(dtype)).reshape(2, padded)
+    spare = memory[size:]
+    expected, actual = (Side(values, spare, dtype, count) for values in wide)
+    return Buffers(expected, actual, wide.reshape(2, -1, ROW), spare[:padded].view(bool))
 
 
 def buffers_for(dtype: DType, count: int) -> Buffers:
@@ -95,7 +101,7 @@ def buffers_for(dtype: DType, count: int) -> Buffers:
     if (dtype, count) not in kept:
         if len(kept) == _MOST_KEPT:
             kept.clear()
-        kept[dtype, count] = Buffers(own["memory"], dtype, count)
+        kept[dtype, count] = _buffers_in(own["memory"], dtype, count)
     return kept[dtype, count]
 
 

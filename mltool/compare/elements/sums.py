@@ -7,13 +7,11 @@ there, and declines wherever its sums might be wrong.
 from __future__ import annotations
 
 import dataclasses
-import itertools
+import functools
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from mltool.arrays import dtypes, streaming
-from mltool.arrays.dtypes import DType
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.compare.elements.buffers import ROW, buffers_for, capacity
@@ -25,7 +23,7 @@ FEWEST = 1 << 12  # With fewer elements, little time is saved, and the rounding 
 _SAFE_SQUARES = (1e-24, 1e30)  # Between these, no term of a sum overflowed, and none that matters vanished.
 _LARGEST_NORM_RATIO = 4  # Past it, the law of cosines loses digits.
 _PAST_FLOAT16 = 65536.0
-_BLOCKS_AT_ONCE = 256
+_SPAN = 1 << 20  # The elements that one thread takes at a time.
 _FIRST_FEW = 64
 
 
@@ -38,6 +36,16 @@ class Sums(NamedTuple):
     lowest: float
     highest: float
     mismatches: int = 0
+
+    def joined(self, other: Sums) -> Sums:
+        return Sums(
+            self.expected + other.expected,
+            self.actual + other.actual,
+            self.error + other.error,
+            min(self.lowest, other.lowest),
+            max(self.highest, other.highest),
+            self.mismatches + other.mismatches,
+        )
 
     def measures(self) -> Measures | None:
         """None where the sums cannot be trusted, or something is not finite. The general path must then judge."""
@@ -64,84 +72,61 @@ class Sums(NamedTuple):
         )
 
 
-class _Block(NamedTuple):
-    """What was found in one span of both sides."""
-
-    span: ElementSpan
-    squares: Array  # Of expected, of actual and of the errors: the sum for each row.
-    lowest: float
-    highest: float
-    mismatches: int
-
-
 def can_sum(expected: Tensor, actual: Tensor) -> bool:
     """Whether they are large tensors of one float type. A fill is left to the general path, which never expands it."""
     dtype = expected.dtype
     if dtype != actual.dtype or dtype.kind != "float" or dtype.bits > 32 or expected.elements < FEWEST:
         return False
-    return expected.repeats_from() is None and actual.repeats_from() is None
+    return all(side.repeats_from() is None and side.most_at_once(0) >= capacity(dtype) for side in (expected, actual))
 
 
 def measures_by_sums(expected: Tensor, actual: Tensor) -> Measures | None:
     """Every unequal element counts as a mismatch. None where the general path must judge."""
-    blocks = _blocks(expected, actual)
-    squares = np.zeros(3)
-    lowest, highest, mismatches = math.inf, -math.inf, 0
-    first = None
-    while batch := list(itertools.islice(blocks, _BLOCKS_AT_ONCE)):
-        of_rows = np.concatenate([block.squares for block in batch], axis=1)
-        if not of_rows.max() < _most_in_a_row(expected.dtype):
-            return None
-        squares += of_rows.sum(axis=1, dtype=np.float64)
-        for block in batch:
-            lowest = min(lowest, block.lowest)
-            highest = max(highest, block.highest)
-            mismatches += block.mismatches
-            if block.mismatches and not first:
-                first = _first_mismatch(expected, actual, block.span)
-    of_expected, of_actual, of_errors = squares.tolist()
-    measures = Sums(of_expected, of_actual, of_errors, lowest, highest, mismatches).measures()
-    return measures and dataclasses.replace(measures, first=first)
-
-
-def _most_in_a_row(dtype: DType) -> float:
-    """A sum of squares from here up may have a term that is not finite."""
-    if dtype is dtypes.FLOAT16:
-        return _PAST_FLOAT16**2
-    return math.inf
-
-
-def _blocks(expected: Tensor, actual: Tensor) -> Iterator[_Block]:
-    dtype = expected.dtype
-    left, right = expected.as_bits(), actual.as_bits()
-    listener = progress.listener()
-
-    def measure(span: ElementSpan) -> _Block:
-        expected.report_progress(span, listener)
-        buffers = buffers_for(dtype, span.stop - span.start)
-        left.read_into(span.start, buffers.stored[0])
-        right.read_into(span.start, buffers.stored[1])
-        with np.errstate(all="ignore"):
-            buffers.widen()
-            rows = buffers.rows
-            squares = np.empty((3, rows.shape[1]), rows.dtype)
-            np.vecdot(rows, rows, squares[:2])
-            errors = np.subtract(buffers.actual, buffers.expected, buffers.actual)
-            np.vecdot(rows[1], rows[1], squares[2])
-            # These two are quicker than min and max.
-            lowest, highest = errors.item(errors.argmin()), errors.item(errors.argmax())
-            unequal = np.count_nonzero(np.not_equal(errors, 0, buffers.flags))
-        return _Block(span, squares, lowest, highest, int(unequal))
-
     for tensor in (expected, actual):
         tensor.require_expandable()
         tensor.begin_pass()
-    most = capacity(dtype)
-    spans = streaming.spans(expected.elements, None, lambda _: most, expected.most_at_once, actual.most_at_once)
-    return streaming.in_parallel(measure, spans)
+    spans = [ElementSpan(start, min(start + _SPAN, expected.elements)) for start in range(0, expected.elements, _SPAN)]
+    listener = progress.listener()
+
+    def of_span(span: ElementSpan) -> Sums:
+        expected.report_progress(span, listener)
+        with np.errstate(all="ignore"):
+            return _sums_in(span, expected, actual)
+
+    parts = list(streaming.in_parallel(of_span, spans))
+    measures = functools.reduce(Sums.joined, parts).measures()
+    if measures is None or not measures.mismatches:
+        return measures
+    span = next(span for span, part in zip(spans, parts, strict=True) if part.mismatches)
+    return dataclasses.replace(measures, first=_first_mismatch(span, expected, actual))
 
 
-def _first_mismatch(expected: Tensor, actual: Tensor, span: ElementSpan) -> Element | None:
+def _sums_in(span: ElementSpan, expected: Tensor, actual: Tensor) -> Sums:
+    """All the time of a large comparison is spent in this loop."""
+    dtype = expected.dtype
+    left, right = expected.as_bits(), actual.as_bits()
+    step = capacity(dtype)
+    squares, error_squares, extremes = [], [], []
+    unequal = 0
+    for start in range(span.start, span.stop, step):
+        e, a, rows, flags = buffers_for(dtype, min(step, span.stop - start))
+        left.read_into(start, e.stored)
+        e.widen()
+        right.read_into(start, a.stored)
+        a.widen()
+        squares.append(np.vecdot(rows, rows))
+        errors = np.subtract(a.wide, e.wide, a.wide)
+        error_squares.append(np.vecdot(rows[1], rows[1]))
+        extremes += [errors.item(errors.argmin()), errors.item(errors.argmax())]  # Quicker than min and max.
+        unequal += int(np.count_nonzero(np.not_equal(errors, 0, flags)))
+    of_rows = np.vstack([np.hstack(squares), np.hstack(error_squares)])
+    if dtype is dtypes.FLOAT16:
+        of_rows[of_rows >= _PAST_FLOAT16**2] = np.inf  # Such a row may hold a value that is not finite.
+    of_expected, of_actual, of_errors = of_rows.sum(axis=1, dtype=np.float64).tolist()
+    return Sums(of_expected, of_actual, of_errors, min(extremes), max(extremes), unequal)
+
+
+def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Element | None:
     """After training, it is nearly always among the first few."""
     for stop in (min(span.stop, span.start + _FIRST_FEW), span.stop):
         e, a = (side.read_widened(span.start, stop) for side in (expected, actual))

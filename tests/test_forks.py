@@ -1,0 +1,121 @@
+"""Work that is shared among processes gives what one process gives. Each test forks in a program of its own."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tests.commands import EXAMPLES, ROOT, run
+from tests.files import normal, safetensors_file
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+
+
+def output_of(program, *arguments):
+    start = "import json, os, signal, sys, time\nfrom mltool.support.forks import in_forks\nparent = os.getpid()\n"
+    command = [sys.executable, "-c", start + textwrap.dedent(program), *map(str, arguments)]
+    return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
+
+
+def test_the_results_are_in_order_and_come_from_other_processes():
+    results = output_of("print(json.dumps(list(in_forks(lambda n: (n * n, os.getpid() - parent), range(7), 3))))")
+    squares, processes = zip(*results, strict=True)
+    assert squares == (0, 1, 4, 9, 16, 25, 36)
+    assert len(set(processes) - {0}) == 3
+
+
+@pytest.mark.parametrize("mishap", ["os.kill(os.getpid(), signal.SIGKILL)", "raise MemoryError", "sys.exit(3)"])
+def test_what_a_process_does_not_deliver_is_done_by_its_parent(mishap):
+    program = f"""
+        def work(job):
+            if job == 2 and os.getpid() != parent:
+                {mishap}
+            return job, os.getpid() == parent
+        print(json.dumps(list(in_forks(work, range(5), 2))))
+    """
+    assert output_of(program) == [[0, False], [1, False], [2, True], [3, False], [4, True]]
+
+
+def test_a_system_with_no_room_for_a_process():
+    program = """
+        def refuse():
+            raise BlockingIOError
+        os.fork = refuse
+        print(json.dumps(list(in_forks(abs, [-1, -2, -3], 2))))
+    """
+    assert output_of(program) == [1, 2, 3]
+
+
+def test_an_error_is_raised_in_the_parent_and_leaves_no_process():
+    program = """
+        try:
+            list(in_forks(lambda job: time.sleep(600) if job else 1 / job, range(2), 2))
+        except ZeroDivisionError:
+            try:
+                os.wait()
+            except ChildProcessError:
+                print('"none left"')
+    """
+    assert output_of(program) == "none left"
+
+
+def test_what_the_parent_has_buffered_is_written_once():
+    assert output_of("print(7, end=''); list(in_forks(abs, range(4), 2))") == 7
+
+
+WITH_FORKS = """
+    from mltool.compare import ahead, verifier
+    from mltool.support import forks
+    from tests.commands import run
+
+    forks.allow()
+    os.environ["MLTOOL_THREADS"] = "2"
+    ahead.LEAST_BYTES = ahead.LEAST_OF_ONE = 0
+    compare, made_here = verifier.compare, []
+    verifier.compare = lambda *given: made_here.append(1) or compare(*given)
+    result = run(*sys.argv[1:])
+    print(json.dumps([result.status, result.out, result.err, len(made_here)]))
+"""
+
+
+def made_in_the_parent(*arguments):
+    """The number of such comparisons, once the answer is found to be that of a run without forks."""
+    *answer, count = output_of(WITH_FORKS, "diff-const", *arguments)
+    alone = run("diff-const", *arguments)
+    assert answer == [alone.status, alone.out, alone.err]
+    return count
+
+
+@pytest.mark.parametrize("flag", ["--json", "--all", "--plot"])
+def test_a_fine_tune(write, flag):
+    base = {f"w{at}": normal(90, 64, seed=at) for at in range(6)}
+    tuned = base | {"w1": base["w1"] + normal(90, 64, seed=9) / 50, "w2": base["w2"] * 2, "w3": base["w3"] * np.nan}
+    paths = [
+        write(name, safetensors_file({key: each.astype(ml_dtypes.bfloat16) for key, each in weights.items()}))
+        for name, weights in (("a.safetensors", base), ("b.safetensors", tuned))
+    ]
+    assert made_in_the_parent(*paths, flag) == 0
+
+
+def test_a_tensor_that_would_keep_one_process_busy_is_left_to_threads(write):
+    path = write("a.safetensors", safetensors_file({"large": normal(900), "a": normal(99), "b": normal(98)}))
+    assert made_in_the_parent(path, path, "--json") == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_what_rounding_explains_is_handed_over(order):
+    paths = [EXAMPLES / "net.onnx", EXAMPLES / "net_int8.onnx"][::order]
+    made_in_the_parent(*paths, "--allow-converted", "--json")
+
+
+def test_a_tensor_that_cannot_be_read_is_reported(write, tmp_path):
+    weights = {f"w{at}": normal(64, 64, seed=at) for at in range(6)}
+    np.savez(tmp_path / "a.npz", **weights)
+    content = (tmp_path / "a.npz").read_bytes()
+    damaged = write("b.npz", content.replace(weights["w4"].tobytes()[-64:], bytes(64)))
+    assert "checksum" in run("diff-const", tmp_path / "a.npz", damaged).err
+    assert made_in_the_parent(tmp_path / "a.npz", damaged) == 1
