@@ -12,7 +12,7 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.support.lazy import Array, np
 
-_WORTH_THE_STEPS = 4096  # Fewer elements of float16 are quicker to cast.
+_WORTH_THE_STEPS = 4096  # Fewer elements are quicker to cast.
 # Above these magnitudes, the bits are those of a NaN.
 _LAST_NUMBER = {dtypes.FLOAT16: 0x7C00, dtypes.BFLOAT16: 0x7F80, dtypes.FLOAT8_E5M2: 0x7C, dtypes.FLOAT8_E4M3FN: 0x7E}
 
@@ -22,9 +22,7 @@ def widened(values: Array, dtype: DType) -> Array:
     if dtype.kind != "float" or dtype.bits >= 32:
         return values.astype(dtype.widened, copy=False)
     if dtype is dtypes.BFLOAT16:
-        words = values.view(np.uint16).astype(np.uint32)
-        words <<= 16
-        return words.view(np.float32)
+        return _from_bfloat16(values.view(np.uint16))
     if dtype is dtypes.FLOAT16:
         return _from_float16(values)
     found: Array = _all_values(dtype).take(values.view(np.uint8), mode="wrap")
@@ -43,6 +41,17 @@ def _largest_magnitude(values: Array) -> int:
     positive = int(values.view(f"i{values.itemsize}").max(initial=0))
     negative = int(values.view(f"u{values.itemsize}").max(initial=0)) - sign
     return max(positive, negative)
+
+
+def _from_bfloat16(bits: Array) -> Array:
+    """Each is the upper half of its float32."""
+    if bits.size < _WORTH_THE_STEPS or not bits.flags.c_contiguous:
+        return np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)
+    # Words that start half a word late give each float its upper half, and the next one a lower half of zeros.
+    halves = np.empty(2 * bits.size + 1, np.uint16)
+    halves[0] = 0
+    halves[1:].view(np.uint32)[...] = bits.reshape(-1)
+    return halves[:-1].view(np.float32).reshape(bits.shape)
 
 
 def _from_float16(values: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
-from mltool.compare.elements.sums import FEWEST, Sums, sum_of_squares
+from mltool.compare.elements.sums import FEWEST, sums_by_block
 from mltool.formulas.expr import Expr, dtype_of
 from mltool.support.lazy import Array, np
 
@@ -135,17 +135,16 @@ class Blocked:
             return None
         if not expected.dtype == actual.dtype == np.float32:
             return None
-        errors = actual - expected
-        ends = float(errors.min()), float(errors.max())
-        block_errors, block_sizes = (_squares(each, self.kind.elements) for each in (errors, expected))
+        sums, block_sizes, block_errors = sums_by_block(expected.reshape(-1), actual.reshape(-1), self.kind.elements)
         # A block that is missed by less than its norm cannot have become all zeros.
         share = min(self.bounds.block, 0.99)
         if not block_sizes.min() > _LEAST_BLOCK_SQUARES or not (block_errors <= share**2 * block_sizes).all():
             return None
-        row_errors, row_sizes = (each.sum(axis=-1, dtype=np.float64) for each in (block_errors, block_sizes))
+        by_row = (each.reshape(-1, length // self.kind.elements) for each in (block_errors, block_sizes))
+        row_errors, row_sizes = (each.sum(axis=-1, dtype=np.float64) for each in by_row)
         if not (row_errors <= self._share_of(length, self.bounds.row) ** 2 * row_sizes).all():
             return None
-        return Sums(float(row_sizes.sum()), sum_of_squares(actual), float(row_errors.sum()), *ends).measures()
+        return sums.measures()
 
     def explains(self, measures: Measures, elements: int) -> bool:
         """Whether the type explains the error of the whole tensor, and how much the tensor shrank or grew."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
@@ -14,9 +14,6 @@ from mltool.support.lazy import Array, np
 ROW = 512  # A sum in float32 stays this short. Sums of rows are added in float64.
 _SIDE_BYTES = 1 << 19  # Both sides fit a core's cache. With less, the threads would queue for Python.
 _CACHE_LINE = 64
-_MOST_KEPT = 16
-
-_of_this_thread = threading.local()
 
 
 @cache
@@ -92,17 +89,25 @@ def _buffers_in(memory: Array, dtype: DType, count: int) -> Buffers:
     return Buffers(expected, actual, wide.reshape(2, -1, ROW), spare[:padded].view(bool))
 
 
+class _Memory(threading.local):
+    """Each thread sees its own."""
+
+    def __init__(self) -> None:
+        self.bytes = _aligned(3 * _SIDE_BYTES)
+        # Making the views takes a tenth as long as filling them.
+        self.buffers_for = lru_cache(maxsize=16)(partial(_buffers_in, self.bytes))
+
+
+_memory = cache(_Memory)  # Not before numpy is needed.
+
+
 def buffers_for(dtype: DType, count: int) -> Buffers:
-    """They share their memory with all others of this thread."""
-    own = vars(_of_this_thread)
-    if not own:
-        own.update(memory=_aligned(3 * _SIDE_BYTES), kept={})
-    kept: dict[tuple[DType, int], Buffers] = own["kept"]
-    if (dtype, count) not in kept:
-        if len(kept) == _MOST_KEPT:
-            kept.clear()
-        kept[dtype, count] = _buffers_in(own["memory"], dtype, count)
-    return kept[dtype, count]
+    """They share their memory with all else that this module gives to this thread."""
+    return _memory().buffers_for(dtype, count)
+
+
+def room_for_float32(count: int) -> Array:
+    return _memory().bytes[: 4 * count].view(np.float32)
 
 
 def _aligned(size: int) -> Array:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mltool.arrays import dtypes, streaming
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements.buffers import ROW, buffers_for, capacity
+from mltool.compare.elements.buffers import ROW, buffers_for, capacity, room_for_float32
 from mltool.compare.elements.measures import Element, Measures
 from mltool.support import progress
 from mltool.support.lazy import Array, np
@@ -24,6 +24,7 @@ _SAFE_SQUARES = (1e-24, 1e30)  # Between these, no term of a sum overflowed, and
 _LARGEST_NORM_RATIO = 4  # Past it, the law of cosines loses digits.
 _PAST_FLOAT16 = 65536.0
 _SPAN = 1 << 20  # The elements that one thread takes at a time.
+_IN_CACHE = 1 << 16  # Three arrays of this many float32 fit a core's cache.
 _FIRST_FEW = 64
 
 
@@ -136,6 +137,30 @@ def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Elem
     return None
 
 
-def sum_of_squares(values: Array) -> float:
-    rows = values.reshape(-1, math.gcd(values.size, ROW))
-    return float(np.vecdot(rows, rows).sum(dtype=np.float64))
+def sums_by_block(expected: Array, actual: Array, length: int) -> tuple[Sums, Array, Array]:
+    """Of flat float32, with no mismatches counted.
+
+    Also, for each block of `length` elements, the sums of the squares of the expected values and of the errors.
+    """
+    sizes, errors = np.empty((2, len(expected) // length), np.float32)
+    of_actual, extremes = [], []
+    for start in range(0, len(expected), _IN_CACHE):
+        e, a = expected[start : start + _IN_CACHE], actual[start : start + _IN_CACHE]
+        blocks = slice(start // length, (start + len(e)) // length)
+        sizes[blocks] = _squares_of_rows(e, length)
+        of_actual.append(_squares_of_rows(a, math.gcd(len(a), ROW)))
+        gaps = np.subtract(a, e, room_for_float32(len(e)))
+        errors[blocks] = _squares_of_rows(gaps, length)
+        extremes += [gaps.item(gaps.argmin()), gaps.item(gaps.argmax())]
+    sums = Sums(_total(sizes), _total(np.hstack(of_actual)), _total(errors), min(extremes), max(extremes))
+    return sums, sizes, errors
+
+
+def _total(squares: Array) -> float:
+    return float(squares.sum(dtype=np.float64))
+
+
+def _squares_of_rows(values: Array, length: int) -> Array:
+    rows = values.reshape(-1, length)
+    squares: Array = np.vecdot(rows, rows)
+    return squares

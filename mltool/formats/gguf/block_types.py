@@ -33,8 +33,9 @@ def _signed(codes: Array, offset: int) -> Array:
 
 def _grouped(scales: Array, codes: Array, minimums: Array | None = None) -> Array:
     """scale * code - minimum. Each scale, and each minimum, applies to an equal share of a block's codes."""
-    values = codes.astype(np.float32).reshape(*scales.shape, -1)
-    values *= scales[:, :, None]
+    values = np.repeat(scales, codes.shape[1] // scales.shape[1], axis=1)
+    values *= codes
+    values = values.reshape(*scales.shape, -1)
     if minimums is not None:
         values -= minimums[:, :, None]
     return values
