@@ -79,9 +79,14 @@ class DType(str):
         return np.dtype(str(self))
 
     @cached_property
+    def is_held_as_bits(self) -> bool:
+        """Whether it is a float that numpy lacks."""
+        return self.from_ml_dtypes and self.kind == "float"
+
+    @cached_property
     def held_as(self) -> np.dtype[Any]:
         """As `numpy`, but for a float that numpy lacks it is the integer type of its bits."""
-        if self.from_ml_dtypes and self.kind == "float":
+        if self.is_held_as_bits:
             return np.dtype(f"u{self.item_size}")
         return self.numpy
 

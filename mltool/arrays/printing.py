@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from mltool import limits
@@ -81,8 +82,15 @@ def _complex_text(value: complex, dtype: DType) -> str:
 
 def _texts(values: Sequence[Any], dtype: DType) -> list[str]:
     if dtype is dtypes.FLOAT32:  # By far the most common, and here spared the questions about each value.
-        return [repr(float(np.format_float_scientific(each))) for each in np.array(values, np.float32)]
+        return _float32_texts(np.array(values, np.float32))
     return [value_text(value, dtype) for value in values]
+
+
+def _float32_texts(values: Array) -> list[str]:
+    if np.get_printoptions()["legacy"]:  # The program that called us asked numpy for fewer digits.
+        return [float_text(value, dtypes.FLOAT32) for value in values.tolist()]
+    # numpy and Python disagree on where an exponent begins.
+    return [repr(float(text)) if "e" in text else text for text in map(str, values)]
 
 
 def debug_string(first_values: Sequence[Any] | None, dtype: DType, shape: Shape) -> str:
@@ -98,7 +106,14 @@ def debug_string(first_values: Sequence[Any] | None, dtype: DType, shape: Shape)
         return texts[0]
     if min(shape) < 0 or len(shape) > limits.RANK:
         return "[...]"
-    return _nested(texts, shape, 0)
+    if len(texts) > DEFAULT_MAX_VALUES:
+        return _nested(texts, shape, 0)
+    return _template(shape, len(texts)) % tuple(texts)
+
+
+@lru_cache(maxsize=256)  # A model has many tensors of few shapes.
+def _template(shape: Shape, count: int) -> str:
+    return _nested(["%s"] * count, shape, 0)
 
 
 def _nested(texts: list[str], shape: Shape, start: int) -> str:

@@ -118,7 +118,7 @@ class Tensor:
 
     def as_bits(self) -> Tensor:
         """A float that numpy lacks as its bits, for `widened` or for a digest. Any other tensor is itself."""
-        if not self.dtype.from_ml_dtypes or self.dtype.kind != "float":
+        if not self.dtype.is_held_as_bits:
             return self
         unsigned = dtypes.UINT16 if self.dtype.bits == 16 else dtypes.UINT8
         storage = self.storage.as_bits(unsigned)
@@ -279,15 +279,16 @@ def shape_fault(shape: Shape) -> str | None:
 def stored_tensor(name: str, dtype: DType, sizes: Iterable[int], locate: Callable[[int], Storage]) -> Tensor:
     """A tensor as a file declares it. `locate` gets the element count; if anything is wrong, only reading fails."""
     shape = _shared(tuple(sizes))
+    count = element_count(shape)
     fault = None
-    if not element_count(shape):  # It is empty, or not valid.
+    if not count:  # It is empty, or not valid.
         fault = shape_fault(shape)
     if not fault and dtype.kind == "opaque" and dtype not in dtypes.BY_NAME:
         fault = f"its element type is {dtype}, which mltool cannot read"
     if fault:
         return Tensor(name, dtype, shape, Unreadable(fault))
     try:
-        storage = locate(math.prod(shape))
+        storage = locate(count)
     except ModelError as error:
         storage = Unreadable(error.cause)
     return Tensor(name, dtype, shape, storage)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from operator import attrgetter
 
 import click
@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from mltool.arrays.quantization import can_be_quantized
 from mltool.arrays.tensor import Tensor
 from mltool.cli import arguments
+from mltool.cli.inspections import Inspections
 from mltool.cli.json_values import scales_json
 from mltool.cli.output import Output
 from mltool.errors import ModelError
@@ -22,7 +23,7 @@ from mltool.model.model import Model
 from mltool.reports import tensors as reports
 from mltool.reports.blocks import aside
 from mltool.support import progress
-from mltool.support.numbering import Folded, fold, is_out_of_order, natural_key
+from mltool.support.numbering import Folded, by_layer_number, fold, natural_key
 from mltool.support.wording import counted, listed
 from mltool.tensors.inspection import Inspection, Inspector
 from mltool.tensors.read_ahead import will_read
@@ -32,8 +33,6 @@ from mltool.tensors.slicing import parse_index
 # A remote model within either of these bounds is cheap enough to list with its values.
 _FEW_REQUESTS = 4
 _SMALL_MODEL = MIB
-_BATCH = 256  # Tensors that are inspected together.
-_BEFORE_BATCHES = 2 * reports.MOST_ROWS  # Tensors that are inspected one by one at first.
 _WIDEST_CODE = 16  # Bits.
 _statistics_of = attrgetter(*reports.STATISTICS)
 
@@ -100,28 +99,31 @@ def command(
             inspector = dataclasses.replace(as_asked, max_values=0)
             output.show([aside("Values are left out, since each tensor costs a request; --max-values N shows them.")])
         tensors = _chosen(model, names, regex, sort)
-        if sort is None and not as_json and save is None and len(names) <= 1:
-            tensors = _in_reading_order(tensors)
+        is_for_reading = sort is None and not as_json and save is None and len(names) <= 1
+        if is_for_reading and all(tensor.node.graph.holds_variables for tensor in tensors):
+            tensors = by_layer_number(tensors, lambda tensor: tensor.name)
         _announce_reads(model, tensors, inspector, saves=bool(save))
         if save is not None:
             _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
         if dequantize and (warning := _why_not_dequantized(tensors, are_named=bool(names))):
             output.warn(warning)
-        errors: list[ModelError] = []
+        inspections = Inspections(model, inspector, output)
         if model.lost_weights and model.lost and model.lost.damaged and not names:
-            errors.append(model.lost_weights)
-        inspections = _inspections(inspector, tensors, output, errors)
+            inspections.errors.append(model.lost_weights)
         if as_json:
-            output.json(_row(model, each, stats, max_values) for each in inspections)
+            from mltool.cli.json_text import json_line
+
+            output.lines(inspections.as_text(tensors, lambda each: json_line(_row(model, each, stats, max_values))))
         elif in_detail:
-            output.show([reports.details(inspections, len(tensors))])
+            output.show([reports.details(inspections.of(tensors), len(tensors))])
         elif output.is_terminal and not (show_all or stats or index or dequantize) and len(tensors) > reports.MOST_ROWS:
             groups = _folded(tensors)
-            firsts = _inspections(inspector, [group.members[0] for group in groups], output, errors)
+            firsts = inspections.of([group.members[0] for group in groups])
             output.show([reports.folded_listing(groups, firsts), reports.totals(tensors)])
         else:
-            output.show([reports.listing(inspections, len(tensors), with_statistics=stats), reports.totals(tensors)])
-        output.errors(errors)
+            listing = reports.listing(inspections.of(tensors), len(tensors), with_statistics=stats)
+            output.show([listing, reports.totals(tensors)])
+        output.errors(inspections.errors)
         return True
 
     arguments.for_each_model([path], format, output, work)
@@ -199,14 +201,6 @@ def _sorted(tensors: Sequence[Constant], order: str | None) -> Sequence[Constant
     return tensors
 
 
-def _in_reading_order(tensors: Sequence[Constant]) -> Sequence[Constant]:
-    """Weights files are often sorted as a dictionary is, with layer 10 before layer 2."""
-    is_weights_file = all(tensor.node.graph.holds_variables for tensor in tensors)
-    if is_weights_file and is_out_of_order(tensor.name for tensor in tensors):
-        return _sorted(tensors, "name")
-    return tensors
-
-
 def _folded(tensors: Sequence[Constant]) -> list[Folded[Constant]]:
     def likeness(tensor: Constant) -> Hashable:
         if tensor.storage.fault:
@@ -224,26 +218,6 @@ def _save(path: str, model: Model, tensors: Sequence[Tensor], output: Output) ->
     for warning in save(path, tensors, model):
         output.warn(warning)
     output.show([aside(f"Saved {counted(len(tensors), 'tensor')} to {path}")])
-
-
-def _inspections(
-    inspector: Inspector, tensors: Sequence[Constant], output: Output, errors: list[ModelError]
-) -> Iterator[Inspection]:
-    warnings = set()
-    ready: dict[Tensor, Inspection] = {}
-    for at, tensor in enumerate(tensors):
-        # A terminal shows only the first few, and from a server each would cost a request.
-        if at % _BATCH == _BEFORE_BATCHES and not tensor.extents():
-            ready = inspector.inspect_together(tensors[at : at + _BATCH])
-        try:
-            inspection = ready.get(tensor) or inspector.inspect(tensor)
-        except ModelError as error:
-            errors.append(error)
-            continue
-        if inspection.warning and inspection.warning not in warnings:
-            warnings.add(inspection.warning)
-            output.warn(inspection.warning)
-        yield inspection
 
 
 def _row(model: Model, inspection: Inspection, with_statistics: bool, max_values: int | None) -> dict[str, object]:

@@ -9,6 +9,7 @@ from mltool.arrays.streaming import thread_count
 from mltool.cli.output import Output
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
+from mltool.model.model import Model
 from mltool.reports.tensors import MOST_ROWS
 from mltool.support import forks, progress
 from mltool.tensors.inspection import Inspection, Inspector
@@ -23,7 +24,8 @@ _BEFORE_BATCHES = 2 * MOST_ROWS  # A terminal shows only the first few, so those
 class Inspections:
     """A warning is written once. A tensor that cannot be read is passed over, and its error is kept in `errors`."""
 
-    def __init__(self, inspector: Inspector, output: Output) -> None:
+    def __init__(self, model: Model, inspector: Inspector, output: Output) -> None:
+        self._is_remote = model.folder.is_remote
         self._inspector = inspector
         self._output = output
         self._warnings: set[str] = set()
@@ -40,16 +42,19 @@ class Inspections:
     def _each(
         self, tensors: Sequence[Constant], show: Callable[[Inspection], Shown], *, in_forks: bool
     ) -> Iterator[Shown]:
-        for tensor in tensors[:_BEFORE_BATCHES]:
+        first_batched = _BEFORE_BATCHES
+        if self._is_remote:
+            first_batched = len(tensors)  # Each may cost a request, which is better made only when it is needed.
+        for tensor in tensors[:first_batched]:
             yield from map(show, self._alone(tensor))
-        batches = [tensors[start : start + _BATCH] for start in range(_BEFORE_BATCHES, len(tensors), _BATCH)]
+        batches = [tensors[start : start + _BATCH] for start in range(first_batched, len(tensors), _BATCH)]
 
         def together(batch: Sequence[Constant]) -> dict[int, Shown]:
             found = self._inspector.inspect_together(batch)
             return {at: show(found[tensor]) for at, tensor in enumerate(batch) if tensor in found}
 
         results: Iterator[dict[int, Shown]] = map(together, batches)
-        if in_forks:
+        if in_forks and batches:
             results = forks.in_forks(together, batches, thread_count())
         for batch, ready in zip(batches, results, strict=True):
             progress.listener().advance(self._inspector.passes * sum(batch[at].storage.stored_bytes for at in ready))

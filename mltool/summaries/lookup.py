@@ -11,7 +11,7 @@ from mltool.errors import ModelError
 from mltool.model.graph import Node
 from mltool.model.model import Model
 from mltool.model.ordering import in_flow_order, neighbourhood
-from mltool.support.numbering import is_out_of_order, natural_key
+from mltool.support.numbering import by_layer_number
 from mltool.support.wording import name_hint
 
 
@@ -48,11 +48,8 @@ def select(model: Model, names: Sequence[str], up: int = 0, down: int = 0) -> Se
 
 
 def in_reading_order(selection: Selection) -> Selection:
-    """Weights files are often sorted as a dictionary is, with layer 10 before layer 2."""
-    nodes = selection.nodes
-    is_weights_file = all(node.graph.holds_variables and node.kind == "constant" for node in nodes)
-    if is_weights_file and is_out_of_order(node.name for node in nodes):
-        return replace(selection, nodes=sorted(nodes, key=lambda node: natural_key(node.name)))
+    if all(node.graph.holds_variables and node.kind == "constant" for node in selection.nodes):
+        return replace(selection, nodes=by_layer_number(selection.nodes, lambda node: node.name))
     return selection
 
 

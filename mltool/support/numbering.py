@@ -18,7 +18,14 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return parts, name
 
 
-def is_out_of_order(names: Iterable[str]) -> bool:
+def by_layer_number(items: Sequence[Item], name_of: Callable[[Item], str]) -> Sequence[Item]:
+    """Weights files are often sorted as a dictionary is, with layer 10 before layer 2. Any other order is kept."""
+    if _is_out_of_order(map(name_of, items)):
+        return sorted(items, key=lambda item: natural_key(name_of(item)))
+    return items
+
+
+def _is_out_of_order(names: Iterable[str]) -> bool:
     """Whether a name follows one that differs only by larger numbers, as 2 follows 10 in a dictionary."""
     latest: dict[tuple[str, ...], list[int]] = {}
     for name in names:

@@ -13,7 +13,6 @@ from mltool.arrays.tensor import Tensor
 from mltool.arrays.undecoded import lacks_a_decoder
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
-from mltool.support import progress
 from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
 from mltool.tensors.slicing import Index, sliced
 from mltool.tensors.small import stacked
@@ -85,7 +84,6 @@ class Inspector:
             for member, values, measures in zip(members, firsts, measured, strict=True):
                 if measures or not self.with_statistics:
                     found[member] = Inspection(member, member, values, statistics=measures)
-        progress.listener().advance(self.passes * sum(each.storage.stored_bytes for each in found))
         return found
 
     def inspect(self, constant: Constant) -> Inspection:

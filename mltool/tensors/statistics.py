@@ -16,7 +16,7 @@ from mltool.support.lazy import Array, np
 _SAFE_SIZE = 1e150  # Larger values are scaled down first, or their sums and squares may overflow.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # Not frozen, which would take three times as long to make, once for each tensor.
 class Extremes:
     """`min` and `max` are over the finite values, and None if there are none."""
 
@@ -32,7 +32,7 @@ class Extremes:
         return max(abs(self.min), abs(self.max))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Statistics(Extremes):
     """`mean` and `std` are over the `finite` values, and None if there are none. `std` is the population's."""
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
+from mltool.arrays.tensor import tensor_of
 from mltool.testing import make_tensor
 
 
@@ -67,3 +68,12 @@ def test_a_float_of_a_byte_or_less_prints_as_the_number_that_it_is(dtype):
 def test_a_whole_number_of_16_bits_keeps_its_last_digits():
     assert make_tensor([65504], [1], "float16").debug_string() == "[65504.0]"
     assert make_tensor([-10000], [1], "bfloat16").debug_string() == f"[{-156 * 64}.0]"
+
+
+@pytest.mark.parametrize("legacy", [False, "1.13"])
+def test_a_float32_has_its_shortest_digits_in_pythons_form_whatever_numpy_was_told(legacy):
+    bits = np.random.default_rng(0).integers(0, 1 << 32, 20_000, np.uint32).view(np.float32)
+    values = np.concatenate([bits, np.float32([1e-4, 9.9e-5, 1e6, 1e16, 123456792, -0.0, np.inf, -np.inf, np.nan])])
+    wanted = [repr(float(np.format_float_scientific(each, unique=True))) for each in values]
+    with np.printoptions(legacy=legacy):
+        assert tensor_of("w", values).debug_string(None) == f"[{', '.join(wanted)}]"

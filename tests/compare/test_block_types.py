@@ -118,3 +118,15 @@ def test_the_answer_is_by_type(tmp_path):
         ["type", "q8_0", "1"],
         ["type", "float32", "1"],
     ]
+
+
+def test_a_large_tensor_is_measured_as_in_float64_and_no_block_is_passed_over(quantized):
+    values = normal(1001, 352)  # Its rows straddle the parts that are summed at a time.
+    e, a = (each.astype(np.float64).reshape(-1) for each in (values, round_trip(values, "Q4_0")))
+    pair = line(values, quantized(values, "Q4_0"))
+    assert (pair.ok, pair.max_abs) == (True, pytest.approx(np.abs(a - e).max(), rel=1e-7))
+    assert pair.rel_l2 == pytest.approx(np.linalg.norm(a - e) / np.linalg.norm(e), rel=1e-7)
+    assert pair.cosine == pytest.approx(e @ a / np.linalg.norm(e) / np.linalg.norm(a), abs=1e-7)
+    for row in (0, 186, 743, 1000):
+        damaged = line(values, quantized(changed(values, np.s_[row, 320:], 0), "Q4_0"))
+        assert (damaged.cause, damaged.first.index[0]) == ("damaged", row)
