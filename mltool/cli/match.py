@@ -17,7 +17,7 @@ from mltool.model.graph import Node
 from mltool.model.model import Model
 from mltool.patterns.base import Mismatch
 from mltool.patterns.parser import Query, compile_pattern
-from mltool.patterns.search import Match, attempts, find, match_of
+from mltool.patterns.search import Match, attempts, count_matches, find, match_of
 from mltool.reports import matches as reports
 from mltool.reports.blocks import Block, Line, Span, aside, more_cell, see_also
 from mltool.support.wording import counted
@@ -109,6 +109,8 @@ class _Searcher:
     output: Output
 
     def search(self, model: Model) -> bool:
+        if self.mode == "count" and self.node is None:
+            return self._count(model)
         failures: list[tuple[Node, Mismatch]] = []
         errors: list[ModelError] = []
         if self.node is None:
@@ -128,6 +130,18 @@ class _Searcher:
             self.output.show(see_also(model.show_command(mismatch.node.name)))
         self.output.errors(errors)
         return bool(matches)
+
+    def _count(self, model: Model) -> bool:
+        errors: list[ModelError] = []
+        count = count_matches(self.query.pattern, model, errors)
+        self.output.show([self._count_line(model, count)])
+        self.output.errors(errors)
+        return count > 0
+
+    def _count_line(self, model: Model, count: int) -> Line:
+        if path := self._path_to_show(model):
+            return Line([f"{path}:{count}"], wraps=False)
+        return Line([str(count)], wraps=False)
 
     def _path_to_show(self, model: Model) -> str | None:
         """As in grep, results carry their path only if there are several files."""
@@ -157,10 +171,7 @@ class _Searcher:
     def _report(self, model: Model, matches: Sequence[Match], failures: list[tuple[Node, Mismatch]]) -> Iterator[Block]:
         path = self._path_to_show(model)
         if self.mode == "count":
-            text = str(len(matches))
-            if path:
-                text = f"{path}:{text}"
-            yield Line([text], wraps=False)
+            yield self._count_line(model, len(matches))
             return
         if self.mode == "tree":
             yield from self._trees(matches, path)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -256,6 +256,13 @@ class Columns(NamedTuple):
         self.kinds.extend(more.kinds)
 
 
+class Wiring(NamedTuple):
+    """A graph's edges by the names of values, for a format that can give them without making nodes."""
+
+    inputs_at: Callable[[int], Sequence[str]]  # By row. An omitted input is "".
+    producers: Mapping[str, int]  # Their rows. It lacks the values of outer graphs, and the undefined ones.
+
+
 class Graph(ABC):
     """Columns of names and ops, and a format's way to read the rest of a row from the file.
 
@@ -356,8 +363,7 @@ class Graph(ABC):
     def forget_value_names(self) -> None:  # noqa: B027
         """Free the index behind `value_named`, where it can be built again."""
 
-    def input_rows(self, row: int) -> Sequence[int] | None:
-        """The row that gives each input, where that is quick to say, all are of this graph, and none is omitted."""
+    def wiring(self) -> Wiring | None:
         return None
 
     def has_the_nodes_of(self, other: Graph) -> bool:

@@ -53,15 +53,22 @@ def _has_inputs(parts: Sequence[Condition], graph: Graph) -> RowTest:
     # A part without weight is `_`, which any input satisfies.
     tests = [(place, row_test(part, graph)) for place, part in enumerate(parts) if part.weight]
     count = len(parts)
+    wiring = graph.wiring()
+    if wiring is None:
+        raise NeedsNodes
+    inputs_at, producers = wiring
 
     def holds(row: int) -> bool:
-        inputs = graph.input_rows(row)
-        if inputs is None:
+        names = inputs_at(row)
+        if "" in names:
             raise NeedsNodes
-        if len(inputs) != count:
+        if len(names) != count:
             return False
-        for place, test in tests:  # noqa: SIM110 (A generator would double the time.)
-            if not test(inputs[place]):
+        for place, test in tests:
+            producer = producers.get(names[place])
+            if producer is None:
+                raise NeedsNodes
+            if not test(producer):
                 return False
         return True
 
@@ -70,7 +77,7 @@ def _has_inputs(parts: Sequence[Condition], graph: Graph) -> RowTest:
 
 def _all_of(tests: Sequence[RowTest]) -> RowTest:
     def holds(row: int) -> bool:
-        for test in tests:  # noqa: SIM110
+        for test in tests:  # noqa: SIM110 (A generator would double the time.)
             if not test(row):
                 return False
         return True

@@ -66,21 +66,33 @@ def _attempt(pattern: Pattern, root: Node, search: Search, errors: list[ModelErr
 
 
 def find(pattern: Pattern, model: Model, errors: list[ModelError] | None = None) -> Iterator[Match]:
+    for graph, row, bindings in _matching_rows(pattern, model, errors):
+        yield match_of(graph.node(row), bindings)
+
+
+def count_matches(pattern: Pattern, model: Model, errors: list[ModelError]) -> int:
+    return sum(1 for _ in _matching_rows(pattern, model, errors))
+
+
+def _matching_rows(
+    pattern: Pattern, model: Model, errors: list[ModelError] | None
+) -> Iterator[tuple[Graph, int, Bindings]]:
     search = Search(model.node_count)
     for graph in model.graphs:
         for row, holds in _sifted(pattern, graph):
-            node = graph.node(row)
             if holds:
-                yield Match(node, {})
+                yield graph, row, ()
                 continue
-            outcome = _attempt(pattern, node, search, errors)
+            outcome = _attempt(pattern, graph.node(row), search, errors)
             if outcome is not None and not isinstance(outcome, Mismatch):
-                yield match_of(node, outcome)
+                yield graph, row, outcome
 
 
 def _sifted(pattern: Pattern, graph: Graph) -> Iterator[tuple[int, bool]]:
     """The candidates that the columns do not rule out, each with whether they already show that it matches."""
     rows = _candidate_rows(pattern, graph)
+    if not rows:
+        return
     try:
         holds = row_test(pattern, graph)
     except NeedsNodes:

@@ -22,7 +22,7 @@ from mltool.formats.onnx.tensors import TYPES, TensorReader
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import Attribute, undecoded
 from mltool.model.declarations import Declaration, Roles, Size, Slot
-from mltool.model.graph import Columns, Constant, Graph, Node, Value
+from mltool.model.graph import Columns, Constant, Graph, Node, Value, Wiring
 from mltool.support.wording import decode
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -117,8 +117,8 @@ class OnnxGraph(Graph):
         # protobuf makes a new string on each access. Interning keeps one for each op.
         ops: list[str | None] = list(map(sys.intern, map(operator.attrgetter("op_type"), self._stored)))
         self.columns.extend(Columns([""] * len(ops), ops, ["op"] * len(ops)))
-        for row, op in enumerate(ops, self._first_stored):
-            if op == "Constant" and _holds_its_value(self._stored[row - self._first_stored]):
+        for row in self.rows_with_op(["Constant"]):
+            if _holds_its_value(self._stored[row - self._first_stored]):
                 self.columns.kinds[row] = "constant"
 
     def _add_domains_and_subgraphs(self) -> None:
@@ -189,14 +189,16 @@ class OnnxGraph(Graph):
             return Value(self.node(row), self._slots[row][name])
         return Value(self.node(row), 0)
 
-    def input_rows(self, row: int) -> Sequence[int] | None:
-        if row < self._first_stored:
-            return ()
-        names = self._stored[row - self._first_stored].input[:]
-        try:
-            return list(map(self._producers.__getitem__, names))
-        except KeyError:
-            return None
+    def wiring(self) -> Wiring:
+        stored, first = self._stored, self._first_stored
+
+        def inputs_at(row: int) -> Sequence[str]:
+            if row < first:
+                return ()
+            names: Sequence[str] = stored[row - first].input[:]
+            return names
+
+        return Wiring(inputs_at, self._producers)
 
     def _value(self, name: str) -> Value:
         """A subgraph may read the values of the graphs around it."""
