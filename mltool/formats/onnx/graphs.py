@@ -103,8 +103,9 @@ class OnnxGraph(Graph):
             stored = list(map(operator.attrgetter("name"), self._initializers))
             stored += [tensor.values.name for tensor in self._message.sparse_initializer]
         if self._message.input:
-            has_value = set(stored)  # An initializer may be listed as an input too. It gets only one row.
-            for index, name in enumerate(self._names(self._message.input)):
+            inputs = self._names(self._message.input)
+            has_value = set(inputs).intersection(stored)  # An initializer may be an input too. It gets only one row.
+            for index, name in enumerate(inputs):
                 if name not in has_value:
                     self.columns.append(name or f"#{index}", None, "input")
         self._first_initializer = len(self.columns.names)

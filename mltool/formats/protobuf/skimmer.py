@@ -70,6 +70,19 @@ def skim(source: Source, descriptor: Any) -> tuple[bytearray, Cuts]:
     return skimmed, skimmer.cuts
 
 
+def _past_small_fields(window: bytes, at: int, end: int, tags: frozenset[int]) -> int:
+    """A wide graph is mostly small nodes. So sizes under 1024 are decoded here, with no call."""
+    while at < end and window[at] in tags:
+        size = window[at + 1]
+        if size < 0x80:
+            at += size + 2
+        elif window[at + 2] < 8:
+            at += (window[at + 2] << 7) + size - 0x80 + 3
+        else:
+            break
+    return at
+
+
 class _Skimmer:
     """One pass over one file. All that it keeps counts towards the limit on a model's structure."""
 
@@ -118,18 +131,8 @@ class _Skimmer:
             end = len(window)
             if base + end != stop:
                 end -= LONGEST_HEADER  # A header that may cross the edge is left to the next window.
-            fast_end = end - 2
             at = 0
-            while at < end:
-                # A wide graph is mostly small nodes, so sizes under 1024 are decoded in line.
-                if window[at] in plain_tags and at < fast_end:
-                    size = window[at + 1]
-                    if size < 0x80:
-                        at += size + 2
-                        continue
-                    if window[at + 2] < 8:
-                        at += (window[at + 2] << 7) + size - 0x80 + 3
-                        continue
+            while (at := _past_small_fields(window, at, end - 2, plain_tags)) < end:
                 number, kind, first, last = read_field(window, at)
                 if number in plan.single:
                     if number in seen:
