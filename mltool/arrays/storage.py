@@ -164,7 +164,7 @@ class Raw(Storage):
 
     def read_into(self, start: int, target: Array) -> None:
         if self._is_plain and self._dtype is not dtypes.BOOL:
-            self._source.read_into(self._offset + start * target.itemsize, target.data.cast("B"))
+            self._source.read_into(self._offset + start * target.itemsize, target.view(np.uint8).data)
         else:
             super().read_into(start, target)
 

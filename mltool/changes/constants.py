@@ -15,7 +15,7 @@ from mltool.changes.graphs import op_word
 from mltool.changes.results import Change
 from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Form
-from mltool.compare.elements.comparison import are_identical
+from mltool.compare.elements.equality import are_identical
 from mltool.compare.options import Options
 from mltool.compare.plan import Plan
 from mltool.compare.planner import Planner

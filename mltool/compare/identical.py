@@ -17,7 +17,7 @@ from mltool.arrays.quantization import can_be_quantized
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import holds_nan
 from mltool.compare.coverage import counts_as_parameters
-from mltool.compare.elements.comparison import are_identical
+from mltool.compare.elements.equality import are_identical
 from mltool.compare.results import Pair
 from mltool.errors import ModelError
 from mltool.formulas.expr import Stored

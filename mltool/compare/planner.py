@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from mltool.compare import rules
 from mltool.compare.claims import Claim, Evidence, Form
 from mltool.compare.elements.ranges import is_filled_with
 from mltool.compare.plan import Plan
@@ -38,6 +37,8 @@ class Planner:
     @cached_property
     def derived(self) -> list[Form]:
         """What the rules propose. They see the plan as the names left it."""
+        from mltool.compare import rules  # Two versions of one model need none of them.
+
         return [form for rule in rules.FORMS for form in rule(self.plan)]
 
     @cached_property
@@ -85,6 +86,8 @@ class Planner:
     def folds_of(self, form: Form) -> Iterator[Form]:
         """There may be many, so each is made only when it is reached, and then remembered."""
         if form not in self._folds:
+            from mltool.compare import rules
+
             proposed = (fold for rule in rules.FOLDS for fold in rule(self.plan, form))
             self._folds[form] = itertools.chain(form.alternatives, proposed)
         self._folds[form], folds = itertools.tee(self._folds[form])

@@ -86,3 +86,21 @@ def test_a_float16_that_is_not_finite_among_large_ones(value, cause):
     expected = (BASE * 1000).astype(np.float16)
     (pair,) = mltool.diff({"w": expected}, {"w": changed(expected, 300_000, value)}).pairs
     assert (pair.mismatches, pair.max_abs, pair.cause) == (1, np.inf, cause)
+
+
+@pytest.mark.parametrize("dtype", ["<f2", ">f2", "<f4", ">f4", "<f8", "i1", ">i2", "<u8"])
+@pytest.mark.parametrize("at", [0, 63, 64, 131_072, 1 << 20, -1])
+def test_one_changed_element_of_a_file_is_found_wherever_it_is(tmp_path, dtype, at):
+    values = (np.arange((1 << 20) + 777) % 100 + 1).astype(dtype)
+    paths = [tmp_path / f"{name}.npz" for name in ("base", "copy", "changed")]
+    for path, array in zip(paths, (values, values, changed(values, at, 111)), strict=True):
+        np.savez(path, w=array)
+    assert mltool.diff(paths[0], paths[1]).pairs[0].status == "equal"
+    (pair,) = mltool.diff(paths[0], paths[2]).pairs
+    assert (pair.mismatches, pair.first.index, pair.max_abs) == (1, (at % len(values),), 111 - values[at])
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_nan_in_both_copies_is_seen(dtype):
+    values = changed(BASE, 500_000, np.nan).astype(dtype)
+    assert mltool.diff({"w": values}, {"w": values}, nan_equal=False).pairs[0].cause == "nan"

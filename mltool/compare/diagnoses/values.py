@@ -8,7 +8,8 @@ from dataclasses import replace
 from mltool.arrays.quantization import can_be_quantized
 from mltool.compare.audits.objections import Fault
 from mltool.compare.diagnoses.case import Case
-from mltool.compare.elements.comparison import Comparison, are_identical, compare, gaps_in
+from mltool.compare.elements.comparison import Comparison, compare, gaps_in
+from mltool.compare.elements.equality import are_identical
 from mltool.compare.elements.pieces import Piece, piece_at
 from mltool.compare.elements.ranges import every_piece, range_of
 from mltool.compare.elements.rounding import LEAST_MASK, code_range, quantization_of

@@ -9,9 +9,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mltool.compare.elements.buffers import FEWEST
 from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
-from mltool.compare.elements.sums import FEWEST, sums_by_block
+from mltool.compare.elements.sums import sums_by_block
 from mltool.formulas.expr import Expr, dtype_of
 from mltool.support.lazy import Array, np
 

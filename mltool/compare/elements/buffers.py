@@ -1,19 +1,55 @@
-"""The memory in which `sums` works. Each thread has one block of it, which it reuses, so that it stays in the cache."""
+"""The memory in which `sums` and `equality` work on large stored tensors.
+
+Each thread has one piece of it, which it reuses, so that it stays in the cache.
+"""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from mltool.arrays import dtypes
+from mltool.arrays import dtypes, streaming
+from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
+from mltool.arrays.streaming import ElementSpan
+from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import finish_float16, values_of_pairs
+from mltool.support import progress
 from mltool.support.lazy import Array, np
 
+FEWEST = 1 << 12  # With fewer elements, little time is saved, and the rounding errors of sums do not even out.
 ROW = 512  # A sum in float32 stays this short. Sums of rows are added in float64.
 _SIDE_BYTES = 1 << 19  # Both sides fit a core's cache. With less, the threads would queue for Python.
 _CACHE_LINE = 64
+_SPAN = 1 << 20  # The elements that one thread takes at a time.
+
+Result = TypeVar("Result")
+
+
+def can_hold(expected: Tensor, actual: Tensor) -> bool:
+    """Whether they are large, and of one type of numbers. A fill is left to the general path, which spares it."""
+    dtype = expected.dtype
+    if dtype != actual.dtype or dtype.kind not in ("int", "float") or expected.elements < FEWEST:
+        return False
+    return all(side.repeats_from() is None and side.most_at_once(0) >= streaming.CHUNK for side in (expected, actual))
+
+
+def for_each_span(expected: Tensor, actual: Tensor, work: Callable[[ElementSpan], Result]) -> dict[ElementSpan, Result]:
+    """One pass over both, on all cores. `work` does the reading."""
+    for tensor in (expected, actual):
+        tensor.require_expandable()
+        tensor.begin_pass()
+    spans = [ElementSpan(start, min(start + _SPAN, expected.elements)) for start in range(0, expected.elements, _SPAN)]
+    listener = progress.listener()
+
+    def guarded(span: ElementSpan) -> Result:
+        expected.report_progress(span, listener)
+        with np.errstate(all="ignore"):
+            return work(span)
+
+    return dict(zip(spans, streaming.in_parallel(guarded, spans), strict=True))
 
 
 @cache
@@ -106,8 +142,8 @@ def buffers_for(dtype: DType, count: int) -> Buffers:
     return _memory().buffers_for(dtype, count)
 
 
-def room_for_float32(count: int) -> Array:
-    return _memory().bytes[: 4 * count].view(np.float32)
+def room(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    return np.ndarray(shape, dtype, _memory().bytes)
 
 
 def _aligned(size: int) -> Array:

@@ -14,13 +14,13 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
-from mltool.arrays.widening import holds_nan
 from mltool.compare.elements import sums
 from mltool.compare.elements.block_errors import BLOCK_TYPES, blocked
+from mltool.compare.elements.equality import are_identical
 from mltool.compare.elements.layer_rounding import have_equal_scales
 from mltool.compare.elements.measures import Element, Measures, measures_of
 from mltool.compare.elements.pieces import Piece, Result, balanced_tile, flat_tensor, piece_at, visit
-from mltool.compare.elements.ranges import every_piece, is_filled_with
+from mltool.compare.elements.ranges import is_filled_with
 from mltool.compare.elements.rounding import MASKING, Rounding, quantization_of
 from mltool.compare.elements.tolerance import Gaps, Tolerance, gaps
 from mltool.formulas.expr import Expr, Stored, dtype_of
@@ -28,7 +28,6 @@ from mltool.support import progress
 from mltool.support.lazy import Array, np
 
 SAMPLE = 2048
-_GLANCE = 64
 _IDENTICAL = Measures()
 _NEXT_TO_NOTHING = 0.75  # A relative L2 error that leaves less than half of a tensor's energy.
 
@@ -133,35 +132,6 @@ def _same_numbers(left: Tensor | None, right: Tensor | None) -> bool:
     with progress.unreported():
         same_kind = left.elements == right.elements and left.dtype == right.dtype
         return same_kind and are_identical(Stored(left), Stored(right), True)
-
-
-def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
-    """Whether two formulas of one dtype are equal and free of NaN. That needs no arithmetic, and stops early."""
-    left, right = flat_tensor(expected), flat_tensor(actual)
-    if left and right and left.storage.encoded and right.storage.encoded and nan_equal:
-        return are_identical(Stored(left.encoded_bytes()), Stored(right.encoded_bytes()), True)
-    dtype = None
-    if left and right:
-        dtype = left.dtype
-
-    def is_equal(piece: Piece) -> object:
-        first, second = (side.values for side in piece.sides)
-        if dtype is None or dtype.kind != "float" or dtype.bits >= 32:
-            return (first == second).all()
-        # numpy has no fast == for narrow floats.
-        unsigned = f"u{dtype.item_size}"
-        return (first.view(unsigned) == second.view(unsigned)).all() and not holds_nan(second, dtype)
-
-    if left and right and _begin_differently(left, right):
-        return False
-    return every_piece([expected, actual], is_equal, as_stored=True)
-
-
-def _begin_differently(left: Tensor, right: Tensor) -> bool:
-    """Training changes the first few numbers too. A look at those spares each thread a whole piece."""
-    if not left.dtype.is_inexact or left.elements < sums.FEWEST:
-        return False
-    return bool((left.read_widened(0, _GLANCE) != right.read_widened(0, _GLANCE)).any())
 
 
 def visit_both(rounding: Rounding, work: Callable[[Piece], Result]) -> Iterator[Result]:

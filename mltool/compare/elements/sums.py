@@ -11,19 +11,16 @@ import functools
 import math
 from typing import NamedTuple
 
-from mltool.arrays import dtypes, streaming
+from mltool.arrays import dtypes
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements.buffers import ROW, buffers_for, capacity, room_for_float32
+from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, for_each_span, room
 from mltool.compare.elements.measures import Element, Measures
-from mltool.support import progress
 from mltool.support.lazy import Array, np
 
-FEWEST = 1 << 12  # With fewer elements, little time is saved, and the rounding errors of the sums do not even out.
 _SAFE_SQUARES = (1e-24, 1e30)  # Between these, no term of a sum overflowed, and none that matters vanished.
 _LARGEST_NORM_RATIO = 4  # Past it, the law of cosines loses digits.
 _PAST_FLOAT16 = 65536.0
-_SPAN = 1 << 20  # The elements that one thread takes at a time.
 _IN_CACHE = 1 << 16  # Three arrays of this many float32 fit a core's cache.
 _FIRST_FEW = 64
 
@@ -74,31 +71,16 @@ class Sums(NamedTuple):
 
 
 def can_sum(expected: Tensor, actual: Tensor) -> bool:
-    """Whether they are large tensors of one float type. A fill is left to the general path, which never expands it."""
-    dtype = expected.dtype
-    if dtype != actual.dtype or dtype.kind != "float" or dtype.bits > 32 or expected.elements < FEWEST:
-        return False
-    return all(side.repeats_from() is None and side.most_at_once(0) >= capacity(dtype) for side in (expected, actual))
+    return expected.dtype.kind == "float" and expected.dtype.bits <= 32 and can_hold(expected, actual)
 
 
 def measures_by_sums(expected: Tensor, actual: Tensor) -> Measures | None:
     """Every unequal element counts as a mismatch. None where the general path must judge."""
-    for tensor in (expected, actual):
-        tensor.require_expandable()
-        tensor.begin_pass()
-    spans = [ElementSpan(start, min(start + _SPAN, expected.elements)) for start in range(0, expected.elements, _SPAN)]
-    listener = progress.listener()
-
-    def of_span(span: ElementSpan) -> Sums:
-        expected.report_progress(span, listener)
-        with np.errstate(all="ignore"):
-            return _sums_in(span, expected, actual)
-
-    parts = list(streaming.in_parallel(of_span, spans))
-    measures = functools.reduce(Sums.joined, parts).measures()
+    parts = for_each_span(expected, actual, lambda span: _sums_in(span, expected, actual))
+    measures = functools.reduce(Sums.joined, parts.values()).measures()
     if measures is None or not measures.mismatches:
         return measures
-    span = next(span for span, part in zip(spans, parts, strict=True) if part.mismatches)
+    span = next(span for span, part in parts.items() if part.mismatches)
     return dataclasses.replace(measures, first=_first_mismatch(span, expected, actual))
 
 
@@ -149,7 +131,7 @@ def sums_by_block(expected: Array, actual: Array, length: int) -> tuple[Sums, Ar
         blocks = slice(start // length, (start + len(e)) // length)
         sizes[blocks] = _squares_of_rows(e, length)
         of_actual.append(_squares_of_rows(a, math.gcd(len(a), ROW)))
-        gaps = np.subtract(a, e, room_for_float32(len(e)))
+        gaps = np.subtract(a, e, room(e.shape, e.dtype))
         errors[blocks] = _squares_of_rows(gaps, length)
         extremes += [gaps.item(gaps.argmin()), gaps.item(gaps.argmax())]
     sums = Sums(_total(sizes), _total(np.hstack(of_actual)), _total(errors), min(extremes), max(extremes))

@@ -1,0 +1,68 @@
+"""Whether two formulas of one dtype are equal and free of NaN. That needs no arithmetic, and stops early."""
+
+from __future__ import annotations
+
+from mltool.arrays.dtypes import DType
+from mltool.arrays.streaming import ElementSpan
+from mltool.arrays.tensor import Tensor
+from mltool.arrays.widening import holds_nan
+from mltool.compare.elements import buffers
+from mltool.compare.elements.pieces import Piece, flat_tensor
+from mltool.compare.elements.ranges import every_piece
+from mltool.formulas.expr import Expr, Stored
+from mltool.support.lazy import Array
+
+_GLANCE = 64
+_BLOCK_BYTES = 1 << 18
+
+
+class _Unequal(Exception):
+    """Ends a pass on all threads."""
+
+
+def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
+    left, right = flat_tensor(expected), flat_tensor(actual)
+    if left and right and left.storage.encoded and right.storage.encoded and nan_equal:
+        return are_identical(Stored(left.encoded_bytes()), Stored(right.encoded_bytes()), True)
+    if left and right and buffers.can_hold(left, right):
+        return _begin_alike(left, right) and _are_equal_in_buffers(left, right)
+
+    def is_equal(piece: Piece) -> object:
+        first, second = (side.values for side in piece.sides)
+        if left and right:
+            return _are_equal(first, second, left.dtype)
+        return (first == second).all()  # They were widened.
+
+    return every_piece([expected, actual], is_equal, as_stored=True)
+
+
+def _are_equal(first: Array, second: Array, dtype: DType) -> bool:
+    if dtype.kind != "float" or dtype.bits >= 32:
+        return bool((first == second).all())
+    unsigned = f"u{dtype.item_size}"  # numpy has no fast == for narrow floats.
+    return bool((first.view(unsigned) == second.view(unsigned)).all()) and not holds_nan(second, dtype)
+
+
+def _begin_alike(left: Tensor, right: Tensor) -> bool:
+    """Training changes the first few numbers too. A look at those spares each thread a whole block."""
+    return bool((left.read_widened(0, _GLANCE) == right.read_widened(0, _GLANCE)).all())
+
+
+def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
+    dtype = left.dtype
+    step = _BLOCK_BYTES // dtype.item_size
+    left_bits, right_bits = left.as_bits(), right.as_bits()
+
+    def require_equal(span: ElementSpan) -> None:
+        for start in range(span.start, span.stop, step):
+            first, second = buffers.room((2, min(step, span.stop - start)), dtype.held_as)
+            left_bits.read_into(start, first)
+            right_bits.read_into(start, second)
+            if not _are_equal(first, second, dtype):
+                raise _Unequal
+
+    try:
+        buffers.for_each_span(left, right, require_equal)
+    except _Unequal:
+        return False
+    return True
