@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import click
 
@@ -97,8 +97,7 @@ def _query_in_argument(text: str) -> Query:
         raise
 
 
-@dataclass(frozen=True)
-class _Searcher:
+class _Searcher(NamedTuple):
     """One search, as the flags ask for it, to be run on each model."""
 
     query: Query

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from mltool.errors import ModelError
 from mltool.formats import signs
@@ -20,8 +20,7 @@ def imported(function: str) -> Any:
     return getattr(import_module(f"{__package__}.{module}"), name)
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """A file that belongs to a model, but is not the one to start from."""
 
     recognises: Callable[[Origin], object]

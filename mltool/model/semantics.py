@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from mltool.model.graph import Constant, Graph, Node, Value
 from mltool.model.identity import Identity
@@ -25,8 +25,7 @@ Scope: TypeAlias = tuple[str, ...]
 _MULTIPLYING = re.compile(r"einsum|attention|matmul|gemm|conv|lstm|gru|rnn|moe|dot|^fc$|call", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Passthrough:
+class Passthrough(NamedTuple):
     """Gives the input at `source` again: as it is, cast, quantized, dequantized or rearranged."""
 
     source: int = 0
@@ -59,8 +58,7 @@ class Linear:
     name: str = ""  # Of such a sublayer, within its node.
 
 
-@dataclass(frozen=True)
-class Arithmetic:
+class Arithmetic(NamedTuple):
     """Joins two inputs element by element."""
 
     symbol: Literal["+", "-", "*", "/"]
@@ -68,8 +66,7 @@ class Arithmetic:
     broadcasts: bool = True  # As numpy does. Otherwise the op itself knows the axis of the channels.
 
 
-@dataclass(frozen=True)
-class BatchNorm:
+class BatchNorm(NamedTuple):
     """With the positions of its vectors and of its data."""
 
     epsilon: float

@@ -24,8 +24,7 @@ class Span(NamedTuple):
 Cell: TypeAlias = str | Span
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """Cells that are joined with nothing between them."""
 
     cells: Sequence[Cell]
@@ -63,8 +62,7 @@ class Table:
     piped_order: Sequence[int] | None = None  # For a pipe: which columns, in which order.
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(NamedTuple):
     """Each line is the depth of a branch and its label, parents before their children."""
 
     branches: Sequence[tuple[int, Sequence[Cell]]]

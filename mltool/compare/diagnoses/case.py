@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from mltool.compare.claims import Claim
 from mltool.compare.elements.comparison import Comparison, compare
@@ -18,8 +19,7 @@ _UNRELATED = 0.9  # Below this cosine, a tensor is not its partner gone slightly
 _SHORT = 1024  # Short vectors of like numbers have a high cosine anyway.
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     """A comparison of real numbers that failed. `first` is its first mismatch."""
 
     planner: Planner

@@ -6,7 +6,6 @@ A block, a row and the tensor are each held to a relative L2 error. `benchmarks/
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from mltool.compare.elements.buffers import FEWEST
@@ -76,8 +75,7 @@ BLOCK_TYPES = {
 }
 
 
-@dataclass(frozen=True)
-class Blocked:
+class Blocked(NamedTuple):
     """One side of a comparison was quantized from the other, in blocks along `axis`."""
 
     dtype: str

@@ -7,8 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import final
+from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
@@ -32,9 +31,7 @@ _IDENTICAL = Measures()
 _NEXT_TO_NOTHING = 0.75  # A relative L2 error that leaves less than half of a tensor's energy.
 
 
-@final
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """The outcome of comparing every element. `rounding` holds the two sides, and says what was allowed for."""
 
     rounding: Rounding

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
@@ -76,8 +75,7 @@ def integer_attribute(name: str, number: int) -> TypeCode | int:
     return number
 
 
-@dataclass(frozen=True)
-class TensorReader:
+class TensorReader(NamedTuple):
     """Makes tensors of the messages of one file, whose external data is in `folder`."""
 
     document: Document
