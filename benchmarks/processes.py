@@ -3,12 +3,14 @@
 import json
 import math
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,18 +37,37 @@ def run_once(command: Sequence[str], folder: Path) -> Timing:
     return Timing(seconds, usage.ru_maxrss / 1024, process.returncode, Path(output), usage.ru_utime + usage.ru_stime)
 
 
+def shared_peak(command: Sequence[str], folder: Path) -> float:
+    """The most MiB that a process and its children held together. A page that they share counts once."""
+    peak = 0
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(FileNotFoundError, ProcessLookupError):  # One has just ended.
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                if children:
+                    peak = max(peak, sum(map(_kibibytes_of, [process.pid, *children])))
+            time.sleep(0.02)
+    return peak / 1024
+
+
+def _kibibytes_of(process: int | str) -> int:
+    shares = re.findall(r"^Pss: +(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text(), re.MULTILINE)
+    return sum(map(int, shares))
+
+
 def alternately(commands: Sequence[Sequence[str]], folder: Path, runs: int) -> list[Timing]:
-    """The median time and the highest peak of each. A first round, not counted, warms the cache."""
-    rounds = [[run_once(command, folder) for command in commands] for _ in range(runs + 1)][1:]
+    """The median time and the highest peak of each. A first round is not timed: it warms the cache, and is watched."""
+    shared_peaks = [shared_peak(command, folder) for command in commands]
+    rounds = [[run_once(command, folder) for command in commands] for _ in range(runs)]
     return [
         Timing(
             statistics.median(each.seconds for each in own),
-            max(each.mebibytes for each in own),
+            max(shared, *(each.mebibytes for each in own)),
             own[0].status,
             own[0].output,
             statistics.median(each.cpu_seconds for each in own),
         )
-        for own in zip(*rounds, strict=True)
+        for shared, *own in zip(shared_peaks, *rounds, strict=True)
     ]
 
 
