@@ -122,7 +122,8 @@ RACES = (
         2,
         300,
     ),
-    Race("Wide: `--stats`", "inspect-tensor wide.onnx --stats --json", onnx_script("statistics wide.onnx"), 2, 300),
+    # No goal: this also writes the values, twice, which the script does not. It shows that the statistics agree.
+    Race("Wide: `--stats` as JSON", "inspect-tensor wide.onnx --stats --json", onnx_script("statistics wide.onnx")),
     Race("Wide: `match`", f"match {PATTERN} wide.onnx --count", onnx_script("loop wide.onnx", "loop"), 2.5, 300),
     Race(
         "Wide: `match`",

@@ -68,31 +68,24 @@ def test_what_the_parent_has_buffered_is_written_once():
 
 
 WITH_FORKS = """
-    from mltool.cli import inspections
     from mltool.compare import ahead, verifier
-    from mltool.tensors import inspection
     from mltool.support import forks
     from tests.commands import run
 
     forks.allow()
     os.environ["MLTOOL_THREADS"] = "2"
-    ahead.LEAST_BYTES = ahead.LEAST_OF_ONE = inspections.FEWEST_FOR_FORKS = 0
-    made_here = []
-
-    def counting(function):
-        return lambda *given: made_here.append(1) or function(*given)
-
-    verifier.compare = counting(verifier.compare)
-    inspection.stacked = counting(inspection.stacked)
+    ahead.LEAST_BYTES = ahead.LEAST_OF_ONE = 0
+    compare, made_here = verifier.compare, []
+    verifier.compare = lambda *given: made_here.append(1) or compare(*given)
     result = run(*sys.argv[1:])
     print(json.dumps([result.status, result.out, result.err, len(made_here)]))
 """
 
 
-def made_in_the_parent(*arguments, command="diff-const"):
-    """The number of comparisons or batches, once the answer is found to be that of a run without forks."""
-    *answer, count = output_of(WITH_FORKS, command, *arguments)
-    alone = run(command, *arguments)
+def made_in_the_parent(*arguments):
+    """The number of such comparisons, once the answer is found to be that of a run without forks."""
+    *answer, count = output_of(WITH_FORKS, "diff-const", *arguments)
+    alone = run("diff-const", *arguments)
     assert answer == [alone.status, alone.out, alone.err]
     return count
 
@@ -126,10 +119,3 @@ def test_a_tensor_that_cannot_be_read_is_reported(write, tmp_path):
     damaged = write("b.npz", content.replace(weights["w4"].tobytes()[-64:], bytes(64)))
     assert "checksum" in run("diff-const", tmp_path / "a.npz", damaged).err
     assert made_in_the_parent(tmp_path / "a.npz", damaged) == 1
-
-
-def test_the_lines_of_many_small_tensors(write):
-    weights = {f"w{at}": normal(3, at % 4 + 1, seed=at) for at in range(900)}
-    weights |= {"w300": np.array([np.nan], np.float32), "w600": normal(5000)}
-    path = write("a.safetensors", safetensors_file(weights)[:-4])  # The last one cannot be read.
-    assert made_in_the_parent(path, "--stats", "--json", command="inspect-tensor") == 0

@@ -125,7 +125,11 @@ class DType(str):
 
     def size_of(self, elements: int) -> int:
         """The bytes that `elements` values take when packed densely."""
-        return -(-elements * round(self.bits * _LARGEST_BLOCK) // (8 * _LARGEST_BLOCK))
+        return -(-elements * self._bits_of_a_block // (8 * _LARGEST_BLOCK))
+
+    @cached_property
+    def _bits_of_a_block(self) -> int:
+        return round(self.bits * _LARGEST_BLOCK)
 
 
 def _define(name: str, kind: Kind, bits: int = 0, *, narrow: bool = False) -> DType:

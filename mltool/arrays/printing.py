@@ -81,7 +81,7 @@ def _complex_text(value: complex, dtype: DType) -> str:
 
 
 def _texts(values: Sequence[Any], dtype: DType) -> list[str]:
-    if dtype is dtypes.FLOAT32:  # By far the most common, and here spared the questions about each value.
+    if values and dtype is dtypes.FLOAT32:  # By far the most common, and here spared the questions about each value.
         return _float32_texts(np.array(values, np.float32))
     return [value_text(value, dtype) for value in values]
 

@@ -107,13 +107,11 @@ def command(
             _save(save, model, [inspector.view(tensor) for tensor in tensors], output)
         if dequantize and (warning := _why_not_dequantized(tensors, are_named=bool(names))):
             output.warn(warning)
-        inspections = Inspections(model, inspector, output)
+        inspections = Inspections(inspector, output)
         if model.lost_weights and model.lost and model.lost.damaged and not names:
             inspections.errors.append(model.lost_weights)
         if as_json:
-            from mltool.cli.json_text import json_line
-
-            output.lines(inspections.as_text(tensors, lambda each: json_line(_row(model, each, stats, max_values))))
+            output.json(_row(model, each, stats, max_values) for each in inspections.of(tensors))
         elif in_detail:
             output.show([reports.details(inspections.of(tensors), len(tensors))])
         elif output.is_terminal and not (show_all or stats or index or dequantize) and len(tensors) > reports.MOST_ROWS:

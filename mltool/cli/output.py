@@ -65,15 +65,11 @@ class Output:
     def json(self, rows: Iterable[Mapping[str, object]]) -> None:
         from mltool.cli.json_text import json_line
 
-        self.lines(map(json_line, rows))
-
-    def lines(self, lines: Iterable[str]) -> None:
-        """As `text`, for lines between which the progress bar may appear."""
         if self._quiet:
             return
-        for line in lines:
+        for row in rows:
             self._clear_bar(sys.stdout)
-            sys.stdout.write(line)
+            sys.stdout.write(json_line(row))
 
     def text(self, parts: Iterable[str]) -> None:
         """For another program to read, so exactly as it is."""

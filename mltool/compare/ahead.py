@@ -20,7 +20,7 @@ from mltool.support.lazy import np
 from mltool.weights.inventory import Weight
 
 LEAST_BYTES = 64 * MIB  # For less in all, starting the processes would cost more than they save.
-LEAST_OF_ONE = 1 << 13  # Bytes. A smaller tensor is compared as quickly as its result is handed over.
+LEAST_OF_ONE = 1 << 17  # Bytes. For a smaller tensor, handing the result over costs what sharing the work saves.
 
 
 class _Job(NamedTuple):

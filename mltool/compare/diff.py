@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 
 from mltool.arrays.tensor import Tensor
 from mltool.compare.audits.objections import Findings
+from mltool.compare.claims import Claim
 from mltool.compare.identical import Copied, compare_as_copies
 from mltool.compare.options import Options, Order
 from mltool.compare.plan import Plan
@@ -27,6 +29,8 @@ from mltool.tensors.read_ahead import will_read
 from mltool.tensors.selection import select
 from mltool.weights.as_stored import layers_as_stored
 from mltool.weights.inventory import Inventory, Weight
+
+_CLAIMS_AT_ONCE = 4096  # A forked process copies the memory that it touches, so it must not live too long.
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,6 @@ def diff_constants(
     planner = planned(*sides, options)
     plan = planner.plan
     judge = Judge(planner, _audited(planner, options), options)
-    _compare_ahead(planner, judge, selection, copied)
     lines = [*_claim_lines(planner, judge, selection, copied), *_leftover_lines(planner, judge, selection)]
     errors: list[MltoolError] = [*_errors_shown(plan, selection), *unreadable]
     if not errors and all(line.pair.ok for line in lines):
@@ -133,22 +136,27 @@ def _audited(planner: Planner, options: Options) -> Findings:
     return Findings(doubts={claim: doubt for claim, doubt in findings.doubts.items() if claim.placed_by != "name"})
 
 
-def _compare_ahead(planner: Planner, judge: Judge, selection: _Selection, copied: Copied) -> None:
+def _prepared_claims(planner: Planner, judge: Judge, selection: _Selection, copied: Copied) -> Iterator[Claim]:
+    """All claims in order. Where processes can share the comparisons, each has been made when its claim comes."""
     plan = planner.plan
     if not forks.are_allowed() or any(side.model.folder.is_remote for side in (plan.expected, plan.actual)):
+        yield from plan.claims
         return
     from mltool.compare.ahead import compare_ahead
 
-    unsettled = (claim for claim in plan.claims if claim.target.name not in copied.pairs)
-    shown = (claim for claim in unsettled if selection.shows(*claim.form.weights, claim.target))
-    compare_ahead(shown, planner.verifier, judge.orienter)
+    remaining = iter(plan.claims)
+    while claims := list(itertools.islice(remaining, _CLAIMS_AT_ONCE)):
+        unsettled = (claim for claim in claims if claim.target.name not in copied.pairs)
+        shown = (claim for claim in unsettled if selection.shows(*claim.form.weights, claim.target))
+        compare_ahead(shown, planner.verifier, judge.orienter)
+        yield from claims
 
 
 def _claim_lines(planner: Planner, judge: Judge, selection: _Selection, copied: Copied) -> Iterator[Verdict]:
     plan = planner.plan
     will_read(plan.expected.model, (each.constant for each, _ in _sides_shown(plan, selection)))
     will_read(plan.actual.model, (target.constant for _, target in _sides_shown(plan, selection)))
-    for claim in plan.claims:
+    for claim in _prepared_claims(planner, judge, selection, copied):
         if pair := copied.pairs.get(claim.target.name):
             yield Verdict(pair, claim.form.lead, claim.target, claim)
             continue

@@ -121,6 +121,10 @@ class Stored(Expr):
         yield self
 
     @property
+    def main_leaf(self) -> Stored:
+        return self
+
+    @property
     def fastest_axis(self) -> int:
         transposition = self.tensor.storage.transposition
         if transposition and transposition.shape == self.shape:

@@ -10,10 +10,9 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import BinaryIO, TypeVar
 
-from mltool.limits import MIB
 from mltool.support import progress
 
 Job = TypeVar("Job")
@@ -54,7 +53,7 @@ def in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> 
 
 def _start(work: Callable[[Job], Result], jobs: Sequence[Job], cleanup: ExitStack) -> BinaryIO:
     """The pipe from which its results can be read."""
-    reading, writing = _wide_pipe()
+    reading, writing = os.pipe()
     pipe = cleanup.enter_context(open(reading, "rb"))  # noqa: SIM115
     parent = os.getpid()
     try:
@@ -68,17 +67,6 @@ def _start(work: Callable[[Job], Result], jobs: Sequence[Job], cleanup: ExitStac
             os._exit(0)  # Whatever happened, the copy never returns to the caller or flushes its buffers.
         os.close(writing)
     return pipe
-
-
-def _wide_pipe() -> tuple[int, int]:
-    """A process can go on with its next job only if its last result fits into the pipe."""
-    assert sys.platform == "linux"
-    import fcntl
-
-    reading, writing = os.pipe()
-    with suppress(PermissionError):  # The system has a lower limit.
-        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, MIB)
-    return reading, writing
 
 
 def _fork() -> int | None:

@@ -13,6 +13,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.arrays.undecoded import lacks_a_decoder
 from mltool.errors import ModelError
 from mltool.model.graph import Constant
+from mltool.support import progress
 from mltool.tensors.plots import HeatMap, Histogram, heat_map, histogram
 from mltool.tensors.slicing import Index, sliced
 from mltool.tensors.small import stacked
@@ -72,7 +73,8 @@ class Inspector:
 
     def inspect_together(self, constants: Sequence[Constant]) -> dict[Tensor, Inspection]:
         """As `inspect` would, those of these that are small and plain enough to be worked on together."""
-        if self.index is not None or self.dequantize or self.with_plots or self.max_values == 0:
+        reads_nothing = self.max_values == 0 and not self.with_statistics
+        if self.index is not None or self.dequantize or self.with_plots or reads_nothing:
             return {}
         plain = (each for each in constants if not (self.with_quantization and can_be_quantized(each.dtype)))
         found: dict[Tensor, Inspection] = {}
@@ -84,6 +86,7 @@ class Inspector:
             for member, values, measures in zip(members, firsts, measured, strict=True):
                 if measures or not self.with_statistics:
                     found[member] = Inspection(member, member, values, statistics=measures)
+        progress.listener().advance(self.passes * sum(each.storage.stored_bytes for each in found))
         return found
 
     def inspect(self, constant: Constant) -> Inspection:

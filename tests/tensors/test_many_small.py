@@ -24,7 +24,16 @@ ODD_ONES = [
 ORDINARY = [normal(1 + number % 7, 1 + number % 67, seed=number) for number in range(600)]
 
 
-@pytest.mark.parametrize("flags", [["--stats", "--json"], ["--stats"], ["--json", "--max-values", "2"], []])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--stats", "--json"],
+        ["--stats"],
+        ["--json", "--max-values", "2"],
+        ["--stats", "--json", "--max-values", "0"],
+        [],
+    ],
+)
 def test_the_answers_are_the_same(write, monkeypatch, flags):
     arrays = [*ORDINARY[:300], *ODD_ONES, *ORDINARY[300:]]
     path = write("w.safetensors", safetensors_file({f"w{at}": each for at, each in enumerate(arrays)})[:-2])
@@ -40,9 +49,10 @@ def test_float64_at_its_ends(write):
     assert [row["stats"]["std"] for row in rows[-2:]] == pytest.approx([1e300, 1e-200], rel=1e-12, abs=0)
 
 
-def test_they_are_not_read_one_by_one(write, monkeypatch):
+@pytest.mark.parametrize("flags", [[], ["--max-values", "0"]])
+def test_they_are_not_read_one_by_one(write, monkeypatch, flags):
     path = write("w.safetensors", safetensors_file({f"w{at}": each for at, each in enumerate(ORDINARY)}))
     alone = []
     monkeypatch.setattr(inspection, "statistics", alone.append)
-    assert run("inspect-tensor", path, "--stats").status == 0
+    assert run("inspect-tensor", path, "--stats", *flags).status == 0
     assert len(alone) < len(mltool.load(path).constants) / 10
