@@ -8,13 +8,12 @@ import stat
 import sys
 import time
 import weakref
-from abc import abstractmethod
 
 from mltool.errors import ModelError
 from mltool.files.descriptors import READ_FLAGS, Descriptor
 from mltool.files.file_names import is_file_name
 from mltool.files.folders import Folder, outside_the_folder
-from mltool.files.sources import Source
+from mltool.files.sources import DirectSource
 
 _KEPT_OPEN = 64  # In the whole process, besides the first file of each model.
 _MOST_LISTED = 2000  # A subfolder may hold a whole data set.
@@ -23,7 +22,7 @@ _WORTH_AN_OPEN = 1 << 18  # Bytes. A smaller read is quicker to wait for its tur
 _kept_open: weakref.WeakSet[Descriptor] = weakref.WeakSet()
 
 
-class RegularFile(Source):
+class RegularFile(DirectSource):
     """A file as it was when it was opened: a read fails if the file has been written to since."""
 
     def __init__(self, descriptor: Descriptor, label: str) -> None:
@@ -41,14 +40,6 @@ class RegularFile(Source):
         except OSError:
             return False
         return self.identity == (status.st_dev, status.st_ino)
-
-    @abstractmethod
-    def read_into(self, offset: int, target: memoryview) -> None: ...
-
-    def _read(self, offset: int, size: int) -> bytes:
-        data = bytearray(size)
-        self.read_into(offset, memoryview(data))
-        return bytes(data)
 
     def _fill(self, descriptor: Descriptor, offset: int, target: memoryview) -> None:
         while target:

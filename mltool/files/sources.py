@@ -70,6 +70,18 @@ class Source(ABC):
     def _read(self, offset: int, size: int) -> bytes: ...
 
 
+class DirectSource(Source):
+    """One that reads straight into the caller's memory."""
+
+    @abstractmethod
+    def read_into(self, offset: int, target: memoryview) -> None: ...
+
+    def _read(self, offset: int, size: int) -> bytes:
+        data = bytearray(size)
+        self.read_into(offset, memoryview(data))
+        return bytes(data)
+
+
 class Memory(Source):
     """Bytes that came from a pipe or from the caller."""
 

@@ -14,7 +14,7 @@ from mltool.files.folders import Folder, outside_the_folder
 from mltool.files.remote.cache import PAGE, PageCache
 from mltool.files.remote.read_ahead import ByteRange, ReadAhead
 from mltool.files.remote.workers import ProcessLock, in_background
-from mltool.files.sources import Extent, Source
+from mltool.files.sources import DirectSource, Extent, Source
 
 _NO_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")  # Control characters, and what UTF-8 cannot encode.
 
@@ -31,7 +31,7 @@ class AbsentError(ModelError):
     """The server has no such file, or hides that it has."""
 
 
-class RemoteFile(Source):
+class RemoteFile(DirectSource):
     """A file as it was when it was opened: bytes of another version are an error, and are never given out."""
 
     is_remote = True
@@ -57,11 +57,6 @@ class RemoteFile(Source):
                 raise changed(url)
             data += part.data
         return data
-
-    def _read(self, offset: int, size: int) -> bytes:
-        data = bytearray(size)
-        self.read_into(offset, memoryview(data))
-        return bytes(data)
 
     def read_into(self, offset: int, target: memoryview) -> None:
         if fault := self.shortfall(offset, len(target)):
