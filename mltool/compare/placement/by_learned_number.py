@@ -18,22 +18,25 @@ _MOST_NUMBERS = 256  # Each is tried against each.
 def place_learned_numbers(planner: Planner) -> None:
     plan = planner.plan
     learned = [each for each in plan.unclaimed(plan.expected) if _is_learned(each)]
+    if not learned:
+        return
+    numbers = [each for each in plan.open_targets() if each.elements == 1 and each.is_parameter and each.uses]
     for weight in learned[:_MOST_NUMBERS]:
         with plan.recording_errors(weight):
             if "logit_scale" in weight.own_names[0]:
                 _place_temperature(planner, weight)
             else:
-                _place_as_it_is(planner, weight)
+                _place_as_it_is(planner, weight, numbers)
 
 
 def _is_learned(weight: Weight) -> bool:
     return weight.elements == 1 and weight.is_parameter and not weight.uses and weight.stored.dtype.is_real
 
 
-def _place_as_it_is(planner: Planner, weight: Weight) -> None:
+def _place_as_it_is(planner: Planner, weight: Weight, numbers: list[Weight]) -> None:
     """Where an op takes a number as a weight of its own. Equal ones may be stored once, with a use for each."""
     plan = planner.plan
-    targets = [each for each in plan.open_targets() if each.elements == 1 and each.is_parameter and each.uses]
+    targets = filter(plan.unclaimed_uses, numbers)
     for target in sorted(targets, key=lambda each: len(plan.claims_on(each)))[:_MOST_NUMBERS]:
         if planner.offer(planner.plain(weight), target, "value"):
             return
