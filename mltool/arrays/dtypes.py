@@ -195,3 +195,11 @@ def unknown(code: object) -> DType:
 def of_parts(dtype: DType) -> DType:
     """The type of a complex number's real and imaginary parts. Any other type is its own."""
     return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The lowest and the highest value."""
+    count = 1 << int(dtype.bits)
+    if dtype.startswith("u"):
+        return 0, count - 1
+    return -count // 2, count // 2 - 1

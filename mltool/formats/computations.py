@@ -10,20 +10,37 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from mltool.arrays import dtypes
 from mltool.formulas import arithmetic, moves
-from mltool.formulas.expr import Expr, FormulaError, Number, axis_in
+from mltool.formulas.expr import Expr, FormulaError, Number, axis_in, dtype_of
 from mltool.model.graph import Value
 
 Inputs: TypeAlias = Sequence[Any]  # Formulas, and None where an input is omitted.
 Computation: TypeAlias = Callable[[Value, Inputs], Expr]
 
 _MOST_INTEGERS = 1 << 16
+_MOST_CHECKED = 1 << 24
 
 
 def integers(expr: Expr) -> list[int]:
     if expr.elements > _MOST_INTEGERS:
         raise FormulaError("too many indices")
     return [int(number) for number in expr.array().reshape(-1).tolist()]
+
+
+def survives_cast(data: Expr, target: str) -> bool:
+    """Whether a cast to this type, which is no float, leaves every value as it is."""
+    dtype = dtypes.BY_NAME.get(target)
+    if dtype is None or dtype.kind != "int" or dtype_of(data).is_inexact or data.is_computed:
+        return False
+    lowest, highest = dtypes.integer_range(dtype)
+    ranges = [dtypes.integer_range(leaf.dtype) for leaf in data.leaves() if leaf.dtype is not dtypes.BOOL]
+    if all(lowest <= low and high <= highest for low, high in ranges):
+        return True
+    if data.elements > _MOST_CHECKED:
+        return False
+    values = data.array()
+    return lowest <= int(values.min(initial=0)) and int(values.max(initial=0)) <= highest
 
 
 def given(value: Value, inputs: Inputs, position: int, *attributes: str) -> list[int] | None:

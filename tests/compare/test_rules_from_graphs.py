@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.compare.scenarios import batch_norm, drawn, explained, failures, net, scale_and_shift
+from tests.compare.scenarios import batch_norm, compared, drawn, explained, failures, net, scale_and_shift
 
 pytestmark = pytest.mark.usefixtures("each_chunk_size")
 
@@ -119,3 +119,12 @@ def test_a_batch_norm_may_become_a_multiplication_and_an_addition(is_a_graph):
     assert "bn.running_mean" in failures(expected, arithmetic(scale, W["bn.bias"]))
     assert "bn.running_var" in failures(expected, arithmetic(W["bn.weight"], shift))
     assert failures(expected, arithmetic(shift, scale))
+
+
+@pytest.mark.parametrize(("stored", "as_int8"), [(100, 100), (300, 44), (-200, 56)])
+def test_a_cast_to_a_narrow_integer_keeps_only_the_low_bits(stored, as_int8):
+    gains = np.float32([2, 3, 5])
+    source = net("Cast w to=3; Cast _ to=1; Mul _ g; Add x _", {"w": np.int64([1, stored, -7]), "g": gains})
+    for number in (as_int8, stored):
+        folded = net("Add x k", {"k": np.float32([1, number, -7]) * gains})
+        assert compared(source, folded).ok == (number == as_int8)

@@ -197,3 +197,15 @@ def test_the_last_norm_of_t5_may_hold_the_factor_of_a_tied_head(tmp_path, write,
     write("t5/config.json", json.dumps({"model_type": "t5", "tie_word_embeddings": is_tied}))
     write("t5/model.safetensors", safetensors_file({"decoder.final_layer_norm.weight": scale}))
     assert diff(tmp_path / "t5", scaled_twice(tmp_path / "m.xml", scale / 2)).ok == is_tied
+
+
+@pytest.mark.parametrize(("number", "passes"), [(100, True), (300, False)])
+def test_a_conversion_to_a_type_that_lacks_a_value_is_not_followed(tmp_path, number, passes):
+    indices, gains = np.int64([[1, number, 7], [2, 0, 4]]), np.float32([[2], [3]])
+    source, folded = Net(), Net()
+    narrow = source.layer("Convert", "narrow", source.constant("w", indices), destination_type="i8")
+    floats = source.layer("Convert", "floats", narrow, destination_type="f32")
+    kernel = source.layer("Multiply", "scaled", floats, source.constant("g", gains))
+    for net, weights in ((source, kernel), (folded, folded.constant("k", np.float32(indices * gains)))):
+        net.layer("Result", "y", net.product("product", net.parameter("x", 1, 3), weights))
+    assert diff(source.save(tmp_path / "source.xml"), folded.save(tmp_path / "folded.xml")).ok == passes

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from mltool.arrays import dtypes
+from mltool.arrays.dtypes import integer_range
 from mltool.arrays.quantization import Scales
 from mltool.arrays.tensor import Tensor
 from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim
 from mltool.compare.elements.ranges import every_value, is_filled_with, range_of
-from mltool.compare.elements.rounding import MASKING, Rounding, code_range
+from mltool.compare.elements.rounding import MASKING, Rounding
 from mltool.formulas.arithmetic import along, combine
 from mltool.formulas.expr import Expr, FormulaError, Stored, axis_in
 from mltool.model.graph import Node, Value
@@ -103,7 +104,7 @@ def _audit_scales(claim: Claim, node: Node, scales: Scales, values: Expr, findin
             if scales.zero_point:
                 codes = combine("+", codes, _spread(scales.zero_point, values, scales))
             low, high = range_of(codes)
-            lowest, highest = code_range(dtype)
+            lowest, highest = integer_range(dtype)
             if low < lowest - 1 or high > highest + 1:
                 findings.fault(claim, "clipped", f"{node.name} clips it at the ends of {dtype}")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from mltool.arrays.dtypes import integer_range
 from mltool.arrays.quantization import can_be_quantized
 from mltool.compare.audits.objections import Fault
 from mltool.compare.diagnoses.case import Case
@@ -12,7 +13,7 @@ from mltool.compare.elements.comparison import Comparison, compare, gaps_in
 from mltool.compare.elements.equality import are_identical
 from mltool.compare.elements.pieces import Piece, piece_at
 from mltool.compare.elements.ranges import every_piece, range_of
-from mltool.compare.elements.rounding import LEAST_MASK, code_range, quantization_of
+from mltool.compare.elements.rounding import LEAST_MASK, quantization_of
 from mltool.formulas.arithmetic import Clipped, combine
 from mltool.formulas.expr import Stored, dtype_of
 from mltool.support.lazy import np
@@ -122,7 +123,7 @@ def _is_saturated(piece: Piece, comparison: Comparison) -> bool:
     """Whether each mismatch has a code at an end of its type's range, and should lie further out."""
     e, a, found = gaps_in(piece, comparison.rounding, comparison.tolerance)
     codes = piece.sides[1].codes
-    lowest, highest = code_range(dtype_of(comparison.actual))
+    lowest, highest = integer_range(dtype_of(comparison.actual))
     if codes is None:
         return False
     at_an_end = (codes.reshape(-1) <= lowest + 1) | (codes.reshape(-1) == highest)

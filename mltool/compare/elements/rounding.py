@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mltool.arrays import dtypes
-from mltool.arrays.dtypes import DType
+from mltool.arrays.dtypes import DType, integer_range
 from mltool.arrays.floats import spacing
 from mltool.arrays.quantization import Quantization
 from mltool.compare.elements.layer_rounding import COARSEST_FLOAT8_HALF_STEP, have_equal_scales, layer_error
@@ -205,7 +205,7 @@ class Rounding:
         half: Array = np.minimum(_compact(numbers.step) / 2, cap) * (1 + 2 * FLOAT32_ERROR)
         if dtype.kind != "int" or numbers.codes is None or numbers.zero_point is None:
             return half
-        lowest, highest = code_range(dtype)
+        lowest, highest = integer_range(dtype)
         usual = half
         if _has_a_range_in_float16(side):
             # coremltools works out the range in float16, so it may stop short of the outermost values.
@@ -249,13 +249,6 @@ def _widest_code(quantization: Quantization) -> float:
     if quantization.zero_point:
         return quantization.largest_code * 2
     return quantization.largest_code
-
-
-def code_range(dtype: DType) -> tuple[int, int]:
-    count = 1 << int(dtype.bits)
-    if dtype.startswith("u"):
-        return 0, count - 1
-    return -count // 2, count // 2 - 1
 
 
 def _cast(dtype: DType, sizes: Array, e: Numbers, a: Numbers) -> Array:

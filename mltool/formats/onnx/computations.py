@@ -18,13 +18,13 @@ _MOST_REPEATS = 64
 
 
 def _cast(value: Value, inputs: Inputs) -> Expr:
-    """Formulas compute in float64, so a cast is the data itself unless it rounds, or turns indices into floats."""
+    """Formulas compute in float64, so a cast changes nothing unless it rounds, wraps or makes floats of indices."""
     data: Expr = inputs[0]
     target = str(setting(value, "to", "float"))
     if "float" not in target:
-        if dtype_of(data).is_inexact or data.is_computed or target == "bool":
-            return index_arithmetic.at_once(index_arithmetic.cast)(value, inputs)
-        return data
+        if shared.survives_cast(data, target):
+            return data
+        return index_arithmetic.at_once(index_arithmetic.cast)(value, inputs)
     holds_indices = dtype_of(data).kind != "float" and index_arithmetic.holds_no_weight(data)
     if holds_indices and data.elements <= _MOST_INDICES:
         return Stored(tensor_of(value.name, data.array().astype("float32")))

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from mltool.arrays import dtypes
 from mltool.arrays.tensor import Tensor, tensor_of
 from mltool.formats.computations import Computation, Inputs, setting
 from mltool.formulas.expr import Expr, FormulaError, Stored
@@ -76,9 +77,10 @@ def _range(_: Value, start: Array, stop: Array, step: Array) -> Array:
 
 
 def cast(value: Value, data: Array) -> Array:
-    if setting(value, "to") == "bool":
+    target = dtypes.BY_NAME[str(setting(value, "to"))]
+    if target is dtypes.BOOL:
         return data.astype(bool)
-    return data.astype(np.int64)
+    return data.astype(np.int64).astype(target.numpy).astype(np.int64)  # A narrow type keeps only the low bits.
 
 
 def quotient(_: Value, left: Array, right: Array) -> Array:

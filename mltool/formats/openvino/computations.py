@@ -5,7 +5,7 @@ from __future__ import annotations
 from mltool.formats import computations as shared
 from mltool.formats.computations import Computation, Inputs, given, integers, setting
 from mltool.formulas import arithmetic, moves
-from mltool.formulas.expr import Expr, FormulaError, dtype_of
+from mltool.formulas.expr import Expr, FormulaError
 from mltool.model.graph import Value
 
 _SYMBOLS = {"Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "Power": "**"}
@@ -13,8 +13,9 @@ _SYMBOLS = {"Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "Power"
 
 def _convert(value: Value, inputs: Inputs) -> Expr:
     data: Expr = inputs[0]
-    if "float" not in setting(value, "destination_type") and dtype_of(data).is_inexact:
-        raise FormulaError("a conversion to integers rounds")
+    target = str(setting(value, "destination_type"))
+    if "float" not in target and not shared.survives_cast(data, target):
+        raise FormulaError("a conversion to integers rounds, or meets a value that its type lacks")
     return data
 
 
