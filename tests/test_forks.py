@@ -9,8 +9,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from mltool.compare import ahead
 from tests.commands import EXAMPLES, ROOT, run
 from tests.files import normal, safetensors_file
+from tests.remote.server import Server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
@@ -68,13 +70,14 @@ def test_what_the_parent_has_buffered_is_written_once():
 
 
 WITH_FORKS = """
-    from mltool.compare import ahead, verifier
+    from mltool.compare import ahead, diff, verifier
     from mltool.support import forks
     from tests.commands import run
 
     forks.allow()
     os.environ["MLTOOL_THREADS"] = "2"
     ahead.LEAST_BYTES = ahead.LEAST_OF_ONE = 0
+    diff._CLAIMS_AT_ONCE = 12
     compare, made_here = verifier.compare, []
     verifier.compare = lambda *given: made_here.append(1) or compare(*given)
     result = run(*sys.argv[1:])
@@ -92,7 +95,7 @@ def made_in_the_parent(*arguments):
 
 @pytest.mark.parametrize("flag", ["--json", "--all", "--plot"])
 def test_a_fine_tune(write, flag):
-    base = {f"w{at}": normal(90, 64, seed=at) for at in range(6)}
+    base = {f"w{at}": normal(90, 64, seed=at) for at in range(24)}
     tuned = base | {"w1": base["w1"] + normal(90, 64, seed=9) / 50, "w2": base["w2"] * 2, "w3": base["w3"] * np.nan}
     paths = [
         write(name, safetensors_file({key: each.astype(ml_dtypes.bfloat16) for key, each in weights.items()}))
@@ -119,3 +122,36 @@ def test_a_tensor_that_cannot_be_read_is_reported(write, tmp_path):
     damaged = write("b.npz", content.replace(weights["w4"].tobytes()[-64:], bytes(64)))
     assert "checksum" in run("diff-const", tmp_path / "a.npz", damaged).err
     assert made_in_the_parent(tmp_path / "a.npz", damaged) == 1
+
+
+THE_COMMAND = """
+    import contextlib, io
+    from mltool.cli import main
+    from mltool.compare import ahead
+    from mltool.support import forks, progress
+
+    os.environ["MLTOOL_THREADS"] = "2"
+    ahead.LEAST_BYTES = 0
+    in_forks, shared, counted = forks.in_forks, [], []
+    forks.in_forks = lambda work, jobs, count: shared.extend(jobs) or in_forks(work, jobs, count)
+    listener = progress.Listener()
+    listener.advance = counted.append
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(SystemExit), progress.reported_to(listener):
+        main()
+    print(json.dumps([sorted(job.target.name for job in shared), sum(counted)]))
+"""
+LARGE = {f"w{at}": normal(ahead.LEAST_OF_ONE // 4, seed=at) for at in range(5)}
+
+
+def test_the_command_shares_what_is_selected_and_counts_its_progress(write):
+    path = write("a.safetensors", safetensors_file(LARGE))
+    shared, counted = output_of(THE_COMMAND, "diff-const", path, path, "--exclude", "w3", "--json")
+    assert (shared, counted) == (["w0", "w1", "w2", "w4"], 4 * ahead.LEAST_OF_ONE)
+
+
+def test_a_connection_to_a_server_is_not_shared(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    path = write("a.safetensors", safetensors_file(LARGE))
+    with Server(tmp_path) as server:
+        shared, counted = output_of(THE_COMMAND, "diff-const", path, f"{server.url}/a.safetensors", "--json")
+    assert (shared, counted) == ([], 5 * ahead.LEAST_OF_ONE)

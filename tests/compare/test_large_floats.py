@@ -5,13 +5,18 @@ import numpy as np
 import pytest
 
 import mltool
+from mltool import limits
 from mltool.arrays import dtypes
+from mltool.arrays.tensor import tensor_of
 from mltool.compare.elements.buffers import buffers_for
+from mltool.compare.elements.equality import are_identical
+from mltool.formulas.expr import Stored
+from mltool.support import progress
 from tests.compare.scenarios import changed
 from tests.files import normal
 
 TYPES = [np.float32, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn]
-COUNT = 600_001  # Several chunks, of which the last is odd and no whole number of rows.
+COUNT = 1_200_001  # Several spans and blocks, of which the last is odd and no whole number of rows.
 BASE = normal(COUNT)
 TUNED = BASE + normal(COUNT, seed=1) / 30
 
@@ -104,3 +109,39 @@ def test_one_changed_element_of_a_file_is_found_wherever_it_is(tmp_path, dtype, 
 def test_nan_in_both_copies_is_seen(dtype):
     values = changed(BASE, 500_000, np.nan).astype(dtype)
     assert mltool.diff({"w": values}, {"w": values}, nan_equal=False).pairs[0].cause == "nan"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_an_offset_is_told_only_if_all_spans_have_it(dtype):
+    values = np.round(BASE * 8).astype(dtype)
+    first, last = np.s_[: 1 << 20], np.s_[1 << 20 :]
+    for moved in (first, last):
+        for offset in (1, -1):
+            actual = changed(values, moved, values[moved] + offset)
+            assert mltool.diff({"w": values}, {"w": actual}).pairs[0].cause != "offset"
+    assert mltool.diff({"w": values}, {"w": values + 1}).pairs[0].cause == "offset"
+
+
+@pytest.mark.parametrize("expected", [BASE, TUNED])
+def test_the_checksum_is_tested(tmp_path, write, expected):
+    np.savez(tmp_path / "a.npz", w=BASE)
+    damaged = write("b.npz", (tmp_path / "a.npz").read_bytes().replace(BASE[-16:].tobytes(), bytes(64)))
+    with pytest.raises(mltool.MltoolError, match="checksum"):
+        mltool.diff({"w": changed(expected, np.s_[-16:], 0)}, damaged)
+
+
+@pytest.mark.parametrize("actual", [BASE, TUNED])
+def test_progress_counts_each_byte_once(actual):
+    counts, listener = [], progress.Listener()
+    listener.advance = counts.append
+    with progress.reported_to(listener):
+        mltool.diff({"w": BASE}, {"w": actual})
+    assert sum(counts) == BASE.nbytes
+
+
+def test_a_broadcast_tensor_is_not_expanded_without_limit(monkeypatch):
+    monkeypatch.setattr(limits, "EXPANDED_ELEMENTS", 1000)
+    tensor = tensor_of("w", BASE)
+    tensor.storage.stored_bytes = 8  # As for a view of PyTorch with a stride of 0.
+    with pytest.raises(mltool.MltoolError, match="would be expanded"):
+        are_identical(Stored(tensor), Stored(tensor), True)

@@ -37,6 +37,7 @@ def test_pir_ops_answer_to_their_short_names():
         "builtin.parameter",
     )
     assert names("Input", PADDLE / "pir") == ["image"]
+    assert match.name in names("matmul", PADDLE / "pir")
 
 
 def test_a_block_reads_the_last_earlier_write_of_an_outer_variable():

@@ -54,3 +54,17 @@ def test_only_the_nodes_that_match_are_made(write, monkeypatch):
     monkeypatch.setattr(graph, "node", lambda row: touched.append(row) or node_at(row))
     assert [each.name for each in mltool.match("Relu(MatMul(Input, Const))", model)] == ["b"]
     assert len(touched) == 1
+
+
+def test_a_domain_is_part_of_an_op_and_a_foreign_constant_is_none(write):
+    nodes = [onnx_node("Constant", [], name, value_int=3) | {"domain": name} for name in ("ai.onnx", "other")]
+    model = mltool.load(write("a.onnx", onnx_model(nodes)))
+    assert [(node.op, node.kind) for node in model.nodes[1:]] == [("Constant", "constant"), ("other.Constant", "op")]
+
+
+@pytest.mark.parametrize("field", ["g", "graphs"])
+def test_a_graph_in_any_attribute_is_searched(write, field):
+    body = {"node": [onnx_node("Relu", ["x"], "inner")]}
+    attribute = {"name": "body", field: body if field == "g" else [body]}
+    path = write("a.onnx", onnx_model([onnx_node("Aa", ["x"], "y") | {"attribute": [attribute]}]))
+    assert [each.name for each in mltool.match("Relu(Input)", path)] == ["inner"]

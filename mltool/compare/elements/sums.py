@@ -100,8 +100,11 @@ def _sums_in(span: ElementSpan, expected: Tensor, actual: Tensor) -> Sums:
         squares.append(np.vecdot(rows, rows))
         errors = np.subtract(a.wide, e.wide, a.wide)
         error_squares.append(np.vecdot(rows[1], rows[1]))
+        differing = int(np.count_nonzero(np.not_equal(errors, 0, flags)))
+        unequal += differing
+        if differing == len(e.stored) < len(errors):
+            errors = errors[flags]  # Only the padding is 0, and that must not pass for an extreme.
         extremes += [errors.item(errors.argmin()), errors.item(errors.argmax())]  # Quicker than min and max.
-        unequal += int(np.count_nonzero(np.not_equal(errors, 0, flags)))
     of_rows = np.vstack([np.hstack(squares), np.hstack(error_squares)])
     if dtype is dtypes.FLOAT16:
         of_rows[of_rows >= _PAST_FLOAT16**2] = np.inf  # Such a row may hold a value that is not finite.
