@@ -4,11 +4,14 @@ import json
 import subprocess
 import sys
 import textwrap
+import threading
+import time
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from mltool.arrays import streaming
 from mltool.compare import ahead
 from tests.commands import EXAMPLES, ROOT, run
 from tests.files import normal, safetensors_file
@@ -42,14 +45,58 @@ def test_what_a_process_does_not_deliver_is_done_by_its_parent(mishap):
     assert output_of(program) == [[0, False], [1, False], [2, True], [3, False], [4, True]]
 
 
-def test_a_system_with_no_room_for_a_process():
-    program = """
+@pytest.mark.parametrize("call", ["fork", "pipe"])
+def test_a_system_with_no_room_for_a_process(call):
+    program = f"""
         def refuse():
             raise BlockingIOError
-        os.fork = refuse
+        os.{call} = refuse
         print(json.dumps(list(in_forks(abs, [-1, -2, -3], 2))))
     """
     assert output_of(program) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("jobs", "forks"), [(0, 0), (3, 3), (100, 64)])
+def test_no_more_processes_are_started_than_can_be_of_use(jobs, forks):
+    program = f"""
+        started = []
+        os.register_at_fork(before=lambda: started.append(1))
+        list(in_forks(abs, range({jobs}), 2000))
+        print(len(started))
+    """
+    assert output_of(program) == forks
+
+
+def test_the_progress_bar_is_at_rest_during_a_fork():
+    program = """
+        from mltool.cli.progress_bar import ProgressBar
+        from mltool.support import progress
+
+        bar, states = ProgressBar(), []
+        os.register_at_fork(before=lambda: states.append(bar.paused().locked()))
+        with progress.reported_to(bar):
+            list(in_forks(abs, range(2), 2))
+        print(json.dumps(states))
+    """
+    assert output_of(program) == [True, True]
+
+
+@pytest.mark.parametrize("failing", range(3))
+def test_no_thread_works_on_after_a_pass_has_ended_early(monkeypatch, failing):
+    monkeypatch.setenv("MLTOOL_THREADS", "3")
+    all_have_begun, ended = threading.Barrier(3), []
+
+    def work(piece):
+        all_have_begun.wait(60)
+        if piece == failing:
+            raise LookupError
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(0.2)
+        ended.append(piece)
+
+    with pytest.raises(LookupError):
+        list(streaming.in_parallel(work, range(3)))
+    assert len(ended) == 2
 
 
 def test_an_error_is_raised_in_the_parent_and_leaves_no_process():

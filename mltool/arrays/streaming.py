@@ -14,7 +14,7 @@ from mltool.errors import ModelError, OptionError
 from mltool.support.lazy import np
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 CHUNK = 1 << 18  # In elements.
 _BATCH = 256  # Pieces whose results are held at once.
@@ -86,11 +86,22 @@ def _run_batch(work: Callable[[Piece], Result], batch: list[Piece]) -> list[Resu
     threads = thread_count()
     _keep_freed_memory()
     helpers = [_pool(os.getpid()).submit(take_tickets) for _ in range(min(threads, len(batch)) - 1)]
-    take_tickets()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    try:
+        take_tickets()
+    except Exception:  # Only Ctrl-C does not wait.
+        _finish(helpers)
+        raise
+    for helper in _finish(helpers):
+        helper.result()
     return [results[ticket] for ticket in range(len(batch))]
+
+
+def _finish(helpers: list[Future[None]]) -> list[Future[None]]:
+    """Those that had started, once all are done. One that outlived its pass could hold a lock during a fork."""
+    started = [helper for helper in helpers if not helper.cancel()]
+    for helper in started:
+        helper.exception()
+    return started
 
 
 def thread_count() -> int:

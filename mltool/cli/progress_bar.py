@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import time
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from mltool.support.progress import Listener
@@ -35,6 +36,9 @@ class ProgressBar(Listener):
     def advance(self, size: int) -> None:
         with self._counts:
             self._done += size
+
+    def paused(self) -> AbstractContextManager[object]:
+        return self._screen
 
     def make_way(self) -> None:
         with self._screen:

@@ -41,10 +41,9 @@ class _Found(NamedTuple):
 
 def compare_ahead(claims: Iterable[Claim], verifier: Verifier, orienter: Orienter) -> None:
     """The verifier then knows the comparisons. It makes any that were left out itself, and reports their errors."""
-    count = streaming.thread_count()
     large = [claim for claim in claims if _size_of(claim) >= LEAST_OF_ONE]
     total = sum(map(_size_of, large))
-    if count == 1 or total < LEAST_BYTES:
+    if total < LEAST_BYTES or (count := streaming.thread_count()) == 1:
         return
     # A tensor that would keep one process busy after the others are done is left to threads, which share it.
     divisible = [claim for claim in large if _size_of(claim) <= total / (2 * count)]

@@ -30,7 +30,7 @@ from mltool.tensors.selection import select
 from mltool.weights.as_stored import layers_as_stored
 from mltool.weights.inventory import Inventory, Weight
 
-_CLAIMS_AT_ONCE = 4096  # A forked process copies the memory that it touches, so it must not live too long.
+_CLAIMS_AT_ONCE = 4096  # A forked process copies the memory that it touches, so each gets only so many.
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Source(ABC):
     size: int
     label = "the file"
     is_remote = False  # Whether a read may cost a request to a server.
+    is_compressed = False  # Whether a read may cost unpacking all that comes before it.
 
     def shortfall(self, offset: int, size: int) -> str | None:
         """Why these bytes are not there, or None if they are."""
@@ -102,6 +103,7 @@ class Window(Source):
         self.size = size
         self.label = label
         self.is_remote = whole.is_remote
+        self.is_compressed = whole.is_compressed
 
     def in_file(self, offset: int, size: int) -> Extent:
         return self._whole.in_file(self._start + offset, size)

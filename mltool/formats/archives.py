@@ -75,6 +75,7 @@ class _DeflatedMember(Source):
     """The unpacked bytes of a member. They are inflated as they are read."""
 
     label = _LABEL
+    is_compressed = True
 
     def __init__(self, inflater: Inflater, member: zipfile.ZipInfo, packed: Source) -> None:
         self._inflater, self._member, self._packed = inflater, member, packed

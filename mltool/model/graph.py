@@ -364,6 +364,7 @@ class Graph(ABC):
         """Free the index behind `value_named`, where it can be built again."""
 
     def wiring(self) -> Wiring | None:
+        """None where only the nodes know their inputs."""
         return None
 
     def has_the_nodes_of(self, other: Graph) -> bool:

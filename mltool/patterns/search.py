@@ -79,8 +79,8 @@ def _matching_rows(
 ) -> Iterator[tuple[Graph, int, Bindings]]:
     search = Search(model.node_count)
     for graph in model.graphs:
-        for row, holds in _sifted(pattern, graph):
-            if holds:
+        for row, is_proven in _sifted(pattern, graph):
+            if is_proven:
                 yield graph, row, ()
                 continue
             outcome = _attempt(pattern, graph.node(row), search, errors)

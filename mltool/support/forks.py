@@ -6,6 +6,7 @@ Processes do not wait for each other. They only save time: what one does not del
 
 from __future__ import annotations
 
+import io
 import os
 import signal
 import sys
@@ -18,11 +19,12 @@ from mltool.support import progress
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_MOST = 64
 _is_allowed = False
 
 
 def allow() -> None:
-    """For the command line alone. A program that calls the library may have threads that a fork would harm."""
+    """A copy inherits the locks that other threads hold. Only the command line knows that all of those are at rest."""
     global _is_allowed
     if sys.platform == "linux":  # Windows cannot fork, and the libraries of macOS may crash if it does.
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, the id of a child could be reused.
@@ -40,8 +42,10 @@ def in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> 
     """
     import pickle
 
+    count = min(count, len(jobs), _MOST)
     with ExitStack() as cleanup:
-        pipes = [_start(work, jobs[first::count], cleanup) for first in range(count)]
+        with progress.listener().paused():
+            pipes = [_start(work, jobs[first::count], cleanup) for first in range(count)]
         for index, job in enumerate(jobs):
             try:
                 result = pickle.load(pipes[index % count])  # Only our own copy writes there.
@@ -52,37 +56,31 @@ def in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> 
 
 
 def _start(work: Callable[[Job], Result], jobs: Sequence[Job], cleanup: ExitStack) -> BinaryIO:
-    """The pipe from which its results can be read."""
-    reading, writing = os.pipe()
-    pipe = cleanup.enter_context(open(reading, "rb"))  # noqa: SIM115
+    """Where its results can be read. That is empty if the system has no room for another pipe or process."""
+    assert sys.platform != "win32"
     parent = os.getpid()
     try:
-        if child := _fork():
-            cleanup.callback(_end, child)
-        elif child == 0:
-            pipe.close()  # So that a write fails once the parent is gone.
-            _serve(work, jobs, writing)
+        reading, writing = os.pipe()
+        pipe = cleanup.enter_context(open(reading, "rb"))  # noqa: SIM115
+        with open(writing, "wb") as own_end:
+            if child := os.fork():
+                cleanup.callback(_end, child)
+            else:
+                pipe.close()  # So that a write fails once the parent is gone.
+                _serve(work, jobs, own_end)
+    except OSError:
+        return io.BytesIO()
     finally:
         if os.getpid() != parent:
             os._exit(0)  # Whatever happened, the copy never returns to the caller or flushes its buffers.
-        os.close(writing)
     return pipe
 
 
-def _fork() -> int | None:
-    """None if the system has no room for another process."""
-    assert sys.platform != "win32"
-    try:
-        return os.fork()
-    except OSError:
-        return None
-
-
-def _serve(work: Callable[[Job], Result], jobs: Sequence[Job], descriptor: int) -> None:
+def _serve(work: Callable[[Job], Result], jobs: Sequence[Job], pipe: BinaryIO) -> None:
     import pickle
 
     os.environ["MLTOOL_THREADS"] = "1"  # The other cores have their own copies.
-    with open(descriptor, "wb") as pipe, progress.unreported():
+    with progress.unreported():
         for job in jobs:
             pipe.write(pickle.dumps(work(job)))
             pipe.flush()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 
@@ -15,6 +15,10 @@ class Listener:
 
     def advance(self, size: int) -> None:
         """`size` more bytes were read. Called from any thread."""
+
+    def paused(self) -> AbstractContextManager[object]:
+        """Within this, any thread of its own is at rest."""
+        return nullcontext()
 
 
 _NOBODY = Listener()

@@ -41,7 +41,10 @@ def for_each_span(expected: Tensor, actual: Tensor, work: Callable[[ElementSpan]
     for tensor in (expected, actual):
         tensor.require_expandable()
         tensor.begin_pass()
-    spans = [ElementSpan(start, min(start + _SPAN, expected.elements)) for start in range(0, expected.elements, _SPAN)]
+    length = _SPAN
+    if any(extent.source.is_compressed for side in (expected, actual) for extent in side.storage.extents()):
+        length //= 4  # Threads that read far apart would each unpack what lies between.
+    spans = [ElementSpan(at, min(at + length, expected.elements)) for at in range(0, expected.elements, length)]
     listener = progress.listener()
 
     def guarded(span: ElementSpan) -> Result:
@@ -66,7 +69,7 @@ def capacity(dtype: DType) -> int:
 
 
 class Side:
-    """Room for `count` elements of one tensor. Fill `stored` and call `widen`.
+    """The memory for `count` elements of one tensor. Fill `stored` and call `widen`.
 
     `wide` then has their values, with zeros up to a whole `ROW`. Their order may have changed, in a way that depends
     only on the dtype and the count. A float16 that is not finite has become a number from 65536 up.
@@ -142,7 +145,8 @@ def buffers_for(dtype: DType, count: int) -> Buffers:
     return _memory().buffers_for(dtype, count)
 
 
-def room(shape: Shape, dtype: np.dtype[Any]) -> Array:
+def scratch(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """An array in this thread's memory. It is good until the thread asks this module for another."""
     return np.ndarray(shape, dtype, _memory().bytes)
 
 

@@ -55,7 +55,7 @@ def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
 
     def require_equal(span: ElementSpan) -> None:
         for start in range(span.start, span.stop, step):
-            first, second = buffers.room((2, min(step, span.stop - start)), dtype.held_as)
+            first, second = buffers.scratch((2, min(step, span.stop - start)), dtype.held_as)
             left_bits.read_into(start, first)
             right_bits.read_into(start, second)
             if not _are_equal(first, second, dtype):

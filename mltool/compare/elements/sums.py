@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mltool.arrays import dtypes
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, for_each_span, room
+from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, for_each_span, scratch
 from mltool.compare.elements.measures import Element, Measures
 from mltool.support.lazy import Array, np
 
@@ -98,7 +98,7 @@ def _sums_in(span: ElementSpan, expected: Tensor, actual: Tensor) -> Sums:
         right.read_into(start, a.stored)
         a.widen()
         squares.append(np.vecdot(rows, rows))
-        errors = np.subtract(a.wide, e.wide, a.wide)
+        errors = np.subtract(a.wide, e.wide, a.wide)  # In place, so `rows[1]` now holds the errors.
         error_squares.append(np.vecdot(rows[1], rows[1]))
         differing = int(np.count_nonzero(np.not_equal(errors, 0, flags)))
         unequal += differing
@@ -134,7 +134,7 @@ def sums_by_block(expected: Array, actual: Array, length: int) -> tuple[Sums, Ar
         blocks = slice(start // length, (start + len(e)) // length)
         sizes[blocks] = _squares_of_rows(e, length)
         of_actual.append(_squares_of_rows(a, math.gcd(len(a), ROW)))
-        gaps = np.subtract(a, e, room(e.shape, e.dtype))
+        gaps = np.subtract(a, e, scratch(e.shape, e.dtype))
         errors[blocks] = _squares_of_rows(gaps, length)
         extremes += [gaps.item(gaps.argmin()), gaps.item(gaps.argmax())]
     sums = Sums(_total(sizes), _total(np.hstack(of_actual)), _total(errors), min(extremes), max(extremes))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from mltool.arrays.quantization import Quantization, Scales
 from mltool.arrays.tensor import Tensor
@@ -75,6 +75,13 @@ class Context:
     scales_of: Callable[[Value], Scales | None] = field(default_factory=lambda: _Remembered(ActivationScales().find))
 
 
+class _Producers(NamedTuple):
+    """Where each value of a graph comes from. Of two with one name, the last counts."""
+
+    rows: dict[str, int]
+    slots: dict[tuple[int, str], int]  # By row and name, only for the nodes with several outputs.
+
+
 class OnnxGraph(Graph):
     """Its rows are the declared inputs, the dense and then the sparse initializers, and the nodes."""
 
@@ -91,7 +98,6 @@ class OnnxGraph(Graph):
         self._declare_values()
         self._first_stored = len(self.columns.names)
         self._subgraphs: dict[int, dict[str, list[Graph]]] = {}
-        self._slots: dict[int, dict[str, int]] = {}  # Of each row with several outputs. `_producers` fills it.
         self._add_nodes()
         if not is_plain:
             self._add_domains_and_subgraphs()
@@ -141,18 +147,18 @@ class OnnxGraph(Graph):
         return name
 
     @cached_property
-    def _producers(self) -> dict[str, int]:
-        """By the name of a value, the row that gives it."""
-        producers = dict(zip(self.columns.names, range(self._first_stored), strict=False))
+    def _producers(self) -> _Producers:
+        rows = dict(zip(self.columns.names, range(self._first_stored), strict=False))
+        slots: dict[tuple[int, str], int] = {}
         for row, message in enumerate(self._stored, self._first_stored):
             outputs = message.output
             if len(outputs) == 1:
-                producers[outputs[0]] = row
+                rows[outputs[0]] = row
             else:
-                producers.update(dict.fromkeys(outputs, row))
-                self._slots[row] = {name: slot for slot, name in enumerate(outputs)}
-        producers.pop("", None)
-        return producers
+                rows.update(dict.fromkeys(outputs, row))
+                slots.update(((row, name), slot) for slot, name in enumerate(outputs))
+        rows.pop("", None)
+        return _Producers(rows, slots)
 
     def forget_value_names(self) -> None:
         vars(self).pop("_producers", None)
@@ -183,12 +189,11 @@ class OnnxGraph(Graph):
         return names
 
     def value_named(self, name: str) -> Value | None:
-        row = self._producers.get(name)
+        rows, slots = self._producers
+        row = rows.get(name)
         if row is None:
             return None
-        if row in self._slots:
-            return Value(self.node(row), self._slots[row][name])
-        return Value(self.node(row), 0)
+        return Value(self.node(row), slots.get((row, name), 0))
 
     def wiring(self) -> Wiring:
         stored, first = self._stored, self._first_stored
@@ -199,7 +204,7 @@ class OnnxGraph(Graph):
             names: Sequence[str] = stored[row - first].input[:]
             return names
 
-        return Wiring(inputs_at, self._producers)
+        return Wiring(inputs_at, self._producers.rows)
 
     def _value(self, name: str) -> Value:
         """A subgraph may read the values of the graphs around it."""
