@@ -17,6 +17,7 @@ from mltool.support.lazy import Array, np
 _Place = tuple[Tensor, Shape] | None
 
 _MOST_OVERREAD = 4  # A box of a reshaped tensor may read this many times its own elements at once.
+_WORTH_A_READ = 4096  # Skipping fewer elements than this costs more than reading them.
 
 
 class Transposed(Expr):
@@ -220,9 +221,16 @@ class Taken(Expr):
     def numbers(self, box: Box) -> Numbers:
         extent = box[self.axis]
         needed, places = np.unique(self.indices[extent.start : extent.stop], return_inverse=True)
-        runs = np.split(needed, np.flatnonzero(np.diff(needed) > 1) + 1)
-        found = [self.inner.numbers(_replaced(box, self.axis, range(run[0], run[-1] + 1))) for run in runs]
+        found = [self._slices(box, group) for group in _neighbours(needed, math.prod(map(len, box)) // len(extent))]
         return _joined(found, self.axis).moved(lambda array: array.take(places, self.axis))
+
+    def _slices(self, box: Box, ascending: Array) -> Numbers:
+        """They are read as one, with whatever lies between them."""
+        first, last = int(ascending[0]), int(ascending[-1])
+        found = self.inner.numbers(_replaced(box, self.axis, range(first, last + 1)))
+        if len(ascending) == last + 1 - first:
+            return found
+        return found.moved(lambda array: array.take(ascending - first, self.axis))
 
     @property
     def fastest_axis(self) -> int:
@@ -233,6 +241,14 @@ class Taken(Expr):
 
     def formula(self) -> str:
         return f"take({self.inner.formula()}, {tuple_text(self.indices)}, axis={self.axis})"
+
+
+def _neighbours(ascending: Array, slice_elements: int) -> list[Array]:
+    """The indices in groups that are cheaper to read at once, and that each lie within one chunk."""
+    skipped = np.diff(ascending) - 1
+    is_far = skipped > _WORTH_A_READ // slice_elements
+    enters_a_chunk = np.diff(ascending // max(1, streaming.CHUNK // slice_elements)) > 0
+    return np.split(ascending, np.flatnonzero(is_far | enters_a_chunk) + 1)
 
 
 def _replaced(box: Box, axis: int, extent: range) -> Box:

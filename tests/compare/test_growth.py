@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import mltool
+from mltool.arrays.tensor import Tensor
 from mltool.compare import verifier
-from tests.files import onnx_model, onnx_node
+from tests.files import normal, onnx_model, onnx_node
 
 COUNT = 150
 
@@ -83,3 +84,11 @@ def test_the_roles_of_a_wide_node_are_not_listed_again_for_each_input():
     node = mltool.load(onnx_model([onnx_node("Concat", ["x"] * 3, "y", "join", axis=0)])).node("join")
     assert len(node.roles) == 3
     assert node.roles is node.roles
+
+
+def test_a_long_vector_in_another_order_is_not_read_element_by_element(monkeypatch):
+    values = normal(600_000)
+    reads, read_box = [], Tensor.read_box
+    monkeypatch.setattr(Tensor, "read_box", lambda *given: reads.append(1) or read_box(*given))
+    (pair,) = mltool.diff({"w": values}, {"w": np.random.default_rng(0).permutation(values)}).pairs
+    assert (pair.cause, len(reads) < 100) == ("permuted", True)
