@@ -1,6 +1,7 @@
 """A verdict on GGUF's block types with no tolerance. The gguf package quantizes."""
 
 import gguf
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -121,12 +122,21 @@ def test_the_answer_is_by_type(tmp_path):
 
 
 def test_a_large_tensor_is_measured_as_in_float64_and_no_block_is_passed_over(quantized):
-    values = normal(1001, 352)  # Its rows straddle the parts that are summed at a time.
+    values = normal(3101, 352)  # Its rows straddle the parts that are summed at a time.
     e, a = (each.astype(np.float64).reshape(-1) for each in (values, round_trip(values, "Q4_0")))
     pair = line(values, quantized(values, "Q4_0"))
     assert (pair.ok, pair.max_abs) == (True, pytest.approx(np.abs(a - e).max(), rel=1e-7))
     assert pair.rel_l2 == pytest.approx(np.linalg.norm(a - e) / np.linalg.norm(e), rel=1e-7)
     assert pair.cosine == pytest.approx(e @ a / np.linalg.norm(e) / np.linalg.norm(a), abs=1e-7)
-    for row in (0, 186, 743, 1000):
+    for row in (0, 372, 743, 2977, 2978, 3100):
         damaged = line(values, quantized(changed(values, np.s_[row, 320:], 0), "Q4_0"))
         assert (damaged.cause, damaged.first.index[0]) == ("damaged", row)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_the_callers_array_is_left_as_it_was(quantized, dtype, is_moved):
+    values = normal(300, 512).astype(dtype)
+    given = values.T.copy() if is_moved else values.copy()
+    pair = line(given, quantized(values.astype(np.float32), "Q4_0"))
+    assert (pair.ok, given.tobytes()) == (True, (values.T if is_moved else values).tobytes())

@@ -6,8 +6,10 @@ A block, a row and the tensor are each held to a relative L2 error. `benchmarks/
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from mltool.arrays.boxes import Shape
 from mltool.compare.elements.buffers import FEWEST
 from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.rounding import Rounding, quantization_of
@@ -123,18 +125,18 @@ class Blocked(NamedTuple):
         is_kept = (_squares(quantized, run) > 0) | is_tiny
         return np.moveaxis(np.repeat((in_blocks & in_rows & is_kept) * _ANY_ERROR, run, axis=-1), -1, self.axis)
 
-    def measures_if_sound(self, expected: Array, actual: Array) -> Measures | None:
-        """A fast path for whole rows of float32. None where `bound` must judge them.
+    def has_a_fast_path(self, shape: Shape) -> bool:
+        """Whether `measures_if_sound` can judge rows of this shape."""
+        is_along_rows = self.axis == len(shape) - 1 and shape[-1] % self.kind.elements == 0
+        return is_along_rows and not self.backwards and math.prod(shape) >= FEWEST
+
+    def measures_if_sound(self, parts: Iterable[tuple[Array, Array]], length: int) -> Measures | None:
+        """A fast path for whole rows of this length, in parts as `sums_by_block` takes them.
 
         It is stricter than `bound`: each block and row must be sound even without the floor of `_allowed`.
+        None where `bound` must judge them.
         """
-        length = expected.shape[-1]
-        is_along_rows = self.axis == expected.ndim - 1 and length % self.kind.elements == 0
-        if not is_along_rows or self.backwards or expected.size < FEWEST:
-            return None
-        if not expected.dtype == actual.dtype == np.float32:
-            return None
-        sums, block_sizes, block_errors = sums_by_block(expected.reshape(-1), actual.reshape(-1), self.kind.elements)
+        sums, block_sizes, block_errors = sums_by_block(parts, self.kind.elements)
         # A block that is missed by less than its norm cannot have become all zeros.
         share = min(self.bounds.block, 0.99)
         if not block_sizes.min() > _LEAST_BLOCK_SQUARES or not (block_errors <= share**2 * block_sizes).all():

@@ -36,14 +36,17 @@ def can_hold(expected: Tensor, actual: Tensor) -> bool:
     return all(side.repeats_from() is None and side.most_at_once(0) >= streaming.CHUNK for side in (expected, actual))
 
 
-def for_each_span(expected: Tensor, actual: Tensor, work: Callable[[ElementSpan], Result]) -> dict[ElementSpan, Result]:
-    """One pass over both, on all cores. `work` does the reading."""
+def for_each_span(
+    expected: Tensor, actual: Tensor, work: Callable[[ElementSpan], Result], unit: int = 1
+) -> dict[ElementSpan, Result]:
+    """One pass over both, on all cores. `work` does the reading. Each span is a multiple of `unit`."""
     for tensor in (expected, actual):
         tensor.require_expandable()
         tensor.begin_pass()
     length = _SPAN
     if any(extent.source.is_compressed for side in (expected, actual) for extent in side.storage.extents()):
         length //= 4  # Threads that read far apart would each unpack what lies between.
+    length = max(1, length // unit) * unit
     spans = [ElementSpan(at, min(at + length, expected.elements)) for at in range(0, expected.elements, length)]
     listener = progress.listener()
 

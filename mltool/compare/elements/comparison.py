@@ -15,6 +15,7 @@ from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
 from mltool.compare.elements import sums
 from mltool.compare.elements.block_errors import BLOCK_TYPES, blocked
+from mltool.compare.elements.block_passes import measures_in_blocks
 from mltool.compare.elements.equality import are_identical
 from mltool.compare.elements.layer_rounding import have_equal_scales
 from mltool.compare.elements.measures import Element, Measures, measures_of
@@ -196,14 +197,9 @@ def _measure_pieces(rounding: Rounding, tolerance: Tolerance) -> Measures:
         count = int(np.count_nonzero(unequal)) * piece.repeat
         return Measures(count > 0, count, first=_first(piece, unequal, e, a))
 
-    def of_blocks(piece: Piece) -> Measures:
-        assert blocks is not None
-        expected, actual = (side.values for side in piece.sides)
-        return blocks.measures_if_sound(expected, actual) or of_numbers(piece)
-
     rounding.prepare()
     if blocks:
-        parts = visit_both(rounding, of_blocks)
+        parts = measures_in_blocks(rounding, blocks, of_numbers)
     elif dtype.bits:
         parts = visit_both(rounding, of_numbers)
     else:

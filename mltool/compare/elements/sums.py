@@ -9,19 +9,20 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, for_each_span, scratch
+from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, for_each_span
 from mltool.compare.elements.measures import Element, Measures
 from mltool.support.lazy import Array, np
 
+IN_CACHE = 1 << 17  # Arrays of this many float32 stay in a core's cache from one step to the next.
 _SAFE_SQUARES = (1e-24, 1e30)  # Between these, no term of a sum overflowed, and none that matters vanished.
 _LARGEST_NORM_RATIO = 4  # Past it, the law of cosines loses digits.
 _PAST_FLOAT16 = 65536.0
-_IN_CACHE = 1 << 16  # Three arrays of this many float32 fit a core's cache.
 _FIRST_FEW = 64
 
 
@@ -122,21 +123,21 @@ def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Elem
     return None
 
 
-def sums_by_block(expected: Array, actual: Array, length: int) -> tuple[Sums, Array, Array]:
-    """Of flat float32, with no mismatches counted.
+def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Sums, Array, Array]:
+    """Each part has flat float32 of both sides, at most `IN_CACHE` of them. The expected ones are overwritten.
 
-    Also, for each block of `length` elements, the sums of the squares of the expected values and of the errors.
+    Also gives, for each block of `length` elements, the sums of the squares of the expected values and of the errors.
+    No mismatches are counted.
     """
-    sizes, errors = np.empty((2, len(expected) // length), np.float32)
-    of_actual, extremes = [], []
-    for start in range(0, len(expected), _IN_CACHE):
-        e, a = expected[start : start + _IN_CACHE], actual[start : start + _IN_CACHE]
-        blocks = slice(start // length, (start + len(e)) // length)
-        sizes[blocks] = _squares_of_rows(e, length)
-        of_actual.append(_squares_of_rows(a, math.gcd(len(a), ROW)))
-        gaps = np.subtract(a, e, scratch(e.shape, e.dtype))
-        errors[blocks] = _squares_of_rows(gaps, length)
+    of_expected, of_actual, of_errors, extremes = [], [], [], []
+    ones = np.ones(length, np.float32)
+    for expected, actual in parts:
+        of_actual.append(_squares_of_rows(actual, math.gcd(len(actual), ROW)))
+        of_expected.append(_squares_of_rows(expected, length))
+        gaps = np.subtract(actual, expected, expected)
         extremes += [gaps.item(gaps.argmin()), gaps.item(gaps.argmax())]
+        of_errors.append(np.square(gaps, gaps).reshape(-1, length) @ ones)  # Quicker, where it may overwrite.
+    sizes, errors = np.hstack(of_expected), np.hstack(of_errors)
     sums = Sums(_total(sizes), _total(np.hstack(of_actual)), _total(errors), min(extremes), max(extremes))
     return sums, sizes, errors
 
