@@ -57,7 +57,8 @@ def in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> 
 
 def _start(work: Callable[[Job], Result], jobs: Sequence[Job], cleanup: ExitStack) -> BinaryIO:
     """Where its results can be read. That is empty if the system has no room for another pipe or process."""
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        return io.BytesIO()
     parent = os.getpid()
     try:
         reading, writing = os.pipe()
@@ -87,6 +88,6 @@ def _serve(work: Callable[[Job], Result], jobs: Sequence[Job], pipe: BinaryIO) -
 
 
 def _end(child: int) -> None:
-    assert sys.platform != "win32"
-    os.kill(child, signal.SIGKILL)
-    os.waitpid(child, 0)
+    if sys.platform != "win32":
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
