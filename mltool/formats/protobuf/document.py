@@ -109,7 +109,7 @@ def _narrowed(integers: Array, dtype: DType) -> Array:
 
 def parse_bytes(data: bytes | bytearray, name: str) -> Message:
     try:
-        return message_class(name).FromString(data)
+        return message_class(name).FromString(memoryview(data))  # protobuf 5 takes no bytearray.
     except (DecodeError, UnicodeDecodeError):
         raise ModelError(
             f"its {name.partition('.')[2]} message is corrupt, has a name that is not UTF-8, "
