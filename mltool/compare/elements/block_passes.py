@@ -12,7 +12,7 @@ from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import widened
 from mltool.compare.elements.block_errors import Blocked
-from mltool.compare.elements.buffers import for_each_span
+from mltool.compare.elements.buffers import cuts, for_each_span
 from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.pieces import TILE, Piece, flat_tensor, piece_at, visit
 from mltool.compare.elements.rounding import Rounding
@@ -44,10 +44,10 @@ def measures_in_blocks(rounding: Rounding, blocks: Blocked, judge: Callable[[Pie
 
     def of_span(span: ElementSpan) -> Measures:
         """Stored rows are read a part at a time, which spares making pieces unless something is wrong."""
-        parts = ((read_expected(*part), actual.read(*part)) for part in _cuts(span, IN_CACHE))
+        parts = ((read_expected(*part), actual.read(*part)) for part in cuts(span, IN_CACHE))
         if measures := blocks.measures_if_sound(parts, length):
             return measures
-        rows = _cuts(span, max(1, streaming.CHUNK // length) * length)
+        rows = cuts(span, max(1, streaming.CHUNK // length) * length)
         boxes = (box for part in rows for box in boxes_between(shape, *part))
         pieces = (piece_at(sides, box) for box in boxes)
         return functools.reduce(operator.add, map(of_piece, pieces))
@@ -66,14 +66,10 @@ def _stored_rows(rounding: Rounding, blocks: Blocked) -> tuple[Tensor, Tensor] |
     return expected, actual
 
 
-def _cuts(span: ElementSpan, step: int) -> Iterator[tuple[int, int]]:
-    return ((start, min(start + step, span.stop)) for start in range(span.start, span.stop, step))
-
-
 def _if_sound(piece: Piece, blocks: Blocked) -> Measures | None:
     expected, actual = (side.values for side in piece.sides)
     if not blocks.has_a_fast_path(expected.shape) or not expected.dtype == actual.dtype == np.float32:
         return None
     e, a = expected.reshape(-1), actual.reshape(-1)
-    parts = ((e[start:stop].copy(), a[start:stop]) for start, stop in _cuts(ElementSpan(0, len(e)), IN_CACHE))
+    parts = ((e[start:stop].copy(), a[start:stop]) for start, stop in cuts(ElementSpan(0, len(e)), IN_CACHE))
     return blocks.measures_if_sound(parts, expected.shape[-1])

@@ -6,7 +6,7 @@ Each thread has one piece of it, which it reuses, so that it stays in the cache.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -36,6 +36,11 @@ def can_hold(expected: Tensor, actual: Tensor) -> bool:
     return all(side.repeats_from() is None and side.most_at_once(0) >= streaming.CHUNK for side in (expected, actual))
 
 
+def cuts(span: ElementSpan, step: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of each `step` elements. The last may have fewer."""
+    return ((start, min(start + step, span.stop)) for start in range(span.start, span.stop, step))
+
+
 def for_each_span(
     expected: Tensor, actual: Tensor, work: Callable[[ElementSpan], Result], unit: int = 1
 ) -> dict[ElementSpan, Result]:
@@ -47,7 +52,7 @@ def for_each_span(
     if any(extent.source.is_compressed for side in (expected, actual) for extent in side.storage.extents()):
         length //= 4  # Threads that read far apart would each unpack what lies between.
     length = max(1, length // unit) * unit
-    spans = [ElementSpan(at, min(at + length, expected.elements)) for at in range(0, expected.elements, length)]
+    spans = [ElementSpan(*cut) for cut in cuts(ElementSpan(0, expected.elements), length)]
     listener = progress.listener()
 
     def guarded(span: ElementSpan) -> Result:

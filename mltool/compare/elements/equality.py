@@ -54,8 +54,8 @@ def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
     left_bits, right_bits = left.as_bits(), right.as_bits()
 
     def require_equal(span: ElementSpan) -> None:
-        for start in range(span.start, span.stop, step):
-            first, second = buffers.scratch((2, min(step, span.stop - start)), dtype.held_as)
+        for start, stop in buffers.cuts(span, step):
+            first, second = buffers.scratch((2, stop - start), dtype.held_as)
             left_bits.read_into(start, first)
             right_bits.read_into(start, second)
             if not _are_equal(first, second, dtype):

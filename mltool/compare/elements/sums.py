@@ -15,7 +15,7 @@ from typing import NamedTuple
 from mltool.arrays import dtypes
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, for_each_span
+from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, cuts, for_each_span
 from mltool.compare.elements.measures import Element, Measures
 from mltool.support.lazy import Array, np
 
@@ -92,8 +92,8 @@ def _sums_in(span: ElementSpan, expected: Tensor, actual: Tensor) -> Sums:
     step = capacity(dtype)
     squares, error_squares, extremes = [], [], []
     unequal = 0
-    for start in range(span.start, span.stop, step):
-        e, a, rows, flags = buffers_for(dtype, min(step, span.stop - start))
+    for start, stop in cuts(span, step):
+        e, a, rows, flags = buffers_for(dtype, stop - start)
         left.read_into(start, e.stored)
         e.widen()
         right.read_into(start, a.stored)
