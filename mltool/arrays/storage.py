@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,9 +53,11 @@ class Storage(ABC):
     def read(self, start: int, stop: int) -> Array:
         """The elements [start, stop) in row-major order, as a flat array that the caller must not change."""
 
-    def read_into(self, start: int, target: Array) -> None:
-        """Fill a flat, contiguous array of the type that `read` gives."""
-        target[...] = self.read(start, start + len(target))
+    def fill_in_turn(self, start: int, target: Array, times: int) -> Iterator[None]:
+        """As `Source.fill_in_turn`, for a flat, contiguous array of the type that `read` gives."""
+        for first in range(start, start + times * len(target), len(target)):
+            target[...] = self.read(first, first + len(target))
+            yield
 
     def repeats_from(self) -> int | None:
         """The index from which all elements are the same, for storage that holds that value once."""
@@ -162,11 +164,10 @@ class Raw(Storage):
             data.view(f"u{word}").byteswap(inplace=True)
         return data.view(dtype.numpy)
 
-    def read_into(self, start: int, target: Array) -> None:
+    def fill_in_turn(self, start: int, target: Array, times: int) -> Iterator[None]:
         if self._is_plain and self._dtype is not dtypes.BOOL:
-            self._source.read_into(self._offset + start * target.itemsize, target.view(np.uint8).data)
-        else:
-            super().read_into(start, target)
+            return self._source.fill_in_turn(self._offset + start * target.itemsize, target.view(np.uint8).data, times)
+        return super().fill_in_turn(start, target, times)
 
     @property
     def _is_plain(self) -> bool:
@@ -259,8 +260,8 @@ class Checked(Storage):
     def read(self, start: int, stop: int) -> Array:
         return self._inner.read(start, stop)
 
-    def read_into(self, start: int, target: Array) -> None:
-        self._inner.read_into(start, target)
+    def fill_in_turn(self, start: int, target: Array, times: int) -> Iterator[None]:
+        return self._inner.fill_in_turn(start, target, times)
 
     def most_at_once(self, start: int) -> int:
         return self._inner.most_at_once(start)

@@ -103,10 +103,10 @@ class Tensor:
             raise error.at(self.path, self.name) from None
         return values
 
-    def read_into(self, start: int, target: Array) -> None:
-        """Within a pass, which has tested the checksum."""
+    def fill_in_turn(self, start: int, target: Array, times: int) -> Iterator[None]:
+        """As `Storage.fill_in_turn`. Within a pass, which has tested the checksum."""
         try:
-            self.storage.read_into(start, target)
+            yield from self.storage.fill_in_turn(start, target, times)
         except ModelError as error:
             raise error.at(self.path, self.name) from None
 

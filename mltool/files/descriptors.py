@@ -17,6 +17,8 @@ if sys.platform == "win32":
         It is closed when its last holder lets go, and so never under a read in another thread.
         """
 
+        serves_all_at_once = False
+
         def __init__(self, number: int) -> None:
             self.number = number
             self._file = open(number, "rb", buffering=0, closefd=False)  # noqa: SIM115
@@ -40,6 +42,7 @@ else:
     class Descriptor:
         """It is closed when its last holder lets go, and so never under a read in another thread."""
 
+        serves_all_at_once = True
         is_busy = False
 
         def __init__(self, number: int) -> None:

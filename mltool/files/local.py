@@ -8,6 +8,7 @@ import stat
 import sys
 import time
 import weakref
+from collections.abc import Iterator
 
 from mltool.errors import ModelError
 from mltool.files.descriptors import READ_FLAGS, Descriptor
@@ -46,12 +47,18 @@ class RegularFile(DirectSource):
             try:
                 count = descriptor.read_into(offset, target)
             except OSError as error:
-                raise ModelError(f"cannot read {self.label}: {error.strerror}") from None
+                raise self._unreadable(error) from None
             if not count:
                 raise ModelError(f"{self.label} was truncated while it was being read")
             offset += count
             target = target[count:]
-        # After the read, so that a write during it is seen too.
+        self._require_unchanged(descriptor)
+
+    def _unreadable(self, error: OSError) -> ModelError:
+        return ModelError(f"cannot read {self.label}: {error.strerror}")
+
+    def _require_unchanged(self, descriptor: Descriptor) -> None:
+        """To be called after a read, so that a write during it is seen too."""
         if _version_of(os.fstat(descriptor.number)) != self._version:
             raise _changed(self.label)
 
@@ -84,6 +91,21 @@ class File(RegularFile):
             self._fill(own, offset, target)
         finally:
             own.close()
+
+    def fill_in_turn(self, offset: int, target: memoryview, times: int) -> Iterator[None]:
+        """Between the steps of numpy, each line of Python runs with a cold cache. So this does little but read."""
+        descriptor = self._descriptor
+        if descriptor is None or not Descriptor.serves_all_at_once:
+            descriptor = _open(self.path, self.label)
+        size = len(target)
+        try:
+            for start in range(offset, offset + times * size, size):
+                if descriptor.read_into(start, target) < size:
+                    self._fill(descriptor, start, target)
+                yield
+        except OSError as error:
+            raise self._unreadable(error) from None
+        self._require_unchanged(descriptor)
 
 
 class LocalFolder(Folder):

@@ -49,6 +49,12 @@ class Source(ABC):
     def read_into(self, offset: int, target: memoryview) -> None:
         target[:] = self.read(offset, len(target))
 
+    def fill_in_turn(self, offset: int, target: memoryview, times: int) -> Iterator[None]:
+        """Each step overwrites `target` with the next bytes. Trust them only once the steps have run out."""
+        for turn in range(times):
+            self.read_into(offset + turn * len(target), target)
+            yield
+
     def blocks(self, offset: int, size: int) -> Iterator[bytes]:
         for start in range(offset, offset + size, _BLOCK):
             yield self.read(start, min(_BLOCK, offset + size - start))
@@ -116,6 +122,11 @@ class Window(Source):
             raise ModelError(fault)
         self._whole.read_into(self._start + offset, target)
 
+    def fill_in_turn(self, offset: int, target: memoryview, times: int) -> Iterator[None]:
+        if fault := self.shortfall(offset, times * len(target)):
+            raise ModelError(fault)
+        return self._whole.fill_in_turn(self._start + offset, target, times)
+
     def _read(self, offset: int, size: int) -> bytes:
         return self._whole.read(self._start + offset, size)
 
@@ -152,6 +163,9 @@ class LazyWindow(Source):
 
     def read_into(self, offset: int, target: memoryview) -> None:
         self._window.read_into(offset, target)
+
+    def fill_in_turn(self, offset: int, target: memoryview, times: int) -> Iterator[None]:
+        return self._window.fill_in_turn(offset, target, times)
 
     def _read(self, offset: int, size: int) -> bytes:
         return self._window.read(offset, size)

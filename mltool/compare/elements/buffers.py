@@ -21,7 +21,8 @@ from mltool.support.lazy import Array, np
 
 FEWEST = 1 << 12  # With fewer elements, little time is saved, and the rounding errors of sums do not even out.
 ROW = 512  # A sum in float32 stays this short. Sums of rows are added in float64.
-_SIDE_BYTES = 1 << 19  # Both sides fit a core's cache. With less, the threads would queue for Python.
+_SIDE_BYTES = 1 << 19  # Both sides just fit a core's cache. With less, threads would queue for Python.
+_SIDE_BYTES_ALONE = 1 << 18  # A single thread is faster if the cache has room for Python too.
 _CACHE_LINE = 64
 _SPAN = 1 << 20  # The elements that one thread takes at a time.
 
@@ -39,6 +40,21 @@ def can_hold(expected: Tensor, actual: Tensor) -> bool:
 def cuts(span: ElementSpan, step: int) -> Iterator[tuple[int, int]]:
     """The start and stop of each `step` elements. The last may have fewer."""
     return ((start, min(start + step, span.stop)) for start in range(span.start, span.stop, step))
+
+
+class Run(NamedTuple):
+    """`times` blocks of `length` elements, one after the other from `start` on."""
+
+    start: int
+    length: int
+    times: int
+
+
+def runs(span: ElementSpan, length: int) -> list[Run]:
+    """The whole blocks, and then the rest."""
+    times, rest = divmod(span.stop - span.start, length)
+    both = Run(span.start, length, times), Run(span.stop - rest, rest, 1)
+    return [run for run in both if run.length and run.times]
 
 
 def for_each_span(
@@ -71,16 +87,23 @@ def _wide_type(dtype: DType) -> np.dtype[np.floating]:
     return np.dtype(np.float64)
 
 
+def side_bytes() -> int:
+    """How much of each side to work on at a time. No result may depend on it."""
+    if streaming.thread_count() == 1:
+        return _SIDE_BYTES_ALONE
+    return _SIDE_BYTES
+
+
 def capacity(dtype: DType) -> int:
-    """The most elements that the buffers hold of each side."""
-    return _SIDE_BYTES // _wide_type(dtype).itemsize
+    """The elements of each side to widen at a time."""
+    return side_bytes() // _wide_type(dtype).itemsize
 
 
 class Side:
     """The memory for `count` elements of one tensor. Fill `stored` and call `widen`.
 
-    `wide` then has their values, with zeros up to a whole `ROW`. Their order may have changed, in a way that depends
-    only on the dtype and the count. A float16 that is not finite has become a number from 65536 up.
+    `wide` then has their values, padded with zeros. Those of 16 bits are in two planes: all at even places, and then
+    all at odd ones. A float16 that is not finite has become a number from 65536 up.
     """
 
     def __init__(self, wide: Array, spare: Array, dtype: DType, count: int) -> None:
@@ -95,21 +118,15 @@ class Side:
         else:
             self._bits = spare.view(dtype.held_as)[: len(wide)]
         self.stored = self._bits[:count]
+        self._is_padded = count < len(wide)
 
     def widen(self) -> None:
-        if self._dtype.bits == 16:
-            self._widen_words()
+        if self._dtype.bits != 16:
+            self._widen_from_spare()
             return
-        if self._dtype.bits == 32:
-            self.wide[...] = self._bits
-        else:
-            values_of_pairs(self._dtype).take(self._bits.view(np.uint16), out=self.wide.view(np.uint64), mode="wrap")
-        self.wide[self._count :] = 0
-
-    def _widen_words(self) -> None:
-        """Each element goes to the upper half of a word. For a bfloat16, that is its float32."""
-        if self._count % ROW:
+        if self._is_padded:
             self._bits[self._count :] = 0
+        # Each element goes to the upper half of a word. For a bfloat16, that is its float32.
         np.left_shift(self._second_half, self._shift, self._first_half)
         np.bitwise_and(self._second_half, self._mask, self._second_half)
         if self._dtype is dtypes.FLOAT16:
@@ -117,23 +134,31 @@ class Side:
             signed >>= 3  # The exponent of a float32 has this many more bits.
             finish_float16(signed)
 
+    def _widen_from_spare(self) -> None:
+        if self._dtype.bits == 32:
+            self.wide[...] = self._bits
+        else:
+            values_of_pairs(self._dtype).take(self._bits.view(np.uint16), out=self.wide.view(np.uint64), mode="wrap")
+        if self._is_padded:
+            self.wide[self._count :] = 0
+
 
 class Buffers(NamedTuple):
     """Views of one thread's memory."""
 
     expected: Side
     actual: Side
-    rows: Array  # The `wide` of both, in rows.
-    flags: Array  # One for each pair of elements. Filling a side may overwrite them.
+    rows: Array  # The `wide` of both, by side, plane and row. A row has the same elements whatever the count.
+    flags: Array  # One for each pair of elements. They lie over the `wide` of `expected`.
 
 
 def _buffers_in(memory: Array, dtype: DType, count: int) -> Buffers:
-    padded = -(-count // ROW) * ROW
+    planes = 2 if dtype.bits == 16 else 1
+    padded = -(-count // (planes * ROW)) * planes * ROW
     size = 2 * padded * _wide_type(dtype).itemsize
     wide = memory[:size].view(_wide_type(dtype)).reshape(2, padded)
-    spare = memory[size:]
-    expected, actual = (Side(values, spare, dtype, count) for values in wide)
-    return Buffers(expected, actual, wide.reshape(2, -1, ROW), spare[:padded].view(bool))
+    expected, actual = (Side(values, memory[size:], dtype, count) for values in wide)
+    return Buffers(expected, actual, wide.reshape(2, planes, -1, ROW), memory[:padded].view(bool))
 
 
 class _Memory(threading.local):

@@ -54,11 +54,10 @@ def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
     left_bits, right_bits = left.as_bits(), right.as_bits()
 
     def require_equal(span: ElementSpan) -> None:
-        for start, stop in buffers.cuts(span, step):
-            first, second = buffers.scratch((2, stop - start), dtype.held_as)
-            left_bits.read_into(start, first)
-            right_bits.read_into(start, second)
-            if not _are_equal(first, second, dtype):
+        for start, length, times in buffers.runs(span, step):
+            first, second = buffers.scratch((2, length), dtype.held_as)
+            fills = left_bits.fill_in_turn(start, first, times), right_bits.fill_in_turn(start, second, times)
+            if not all(_are_equal(first, second, dtype) for _ in zip(*fills, strict=True)):
                 raise _Unequal
 
     try:

@@ -9,13 +9,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
+from mltool.arrays.dtypes import DType
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements.buffers import ROW, buffers_for, can_hold, capacity, cuts, for_each_span
+from mltool.compare.elements.buffers import ROW, Run, Side, buffers_for, can_hold, capacity, for_each_span, runs
 from mltool.compare.elements.measures import Element, Measures
 from mltool.support.lazy import Array, np
 
@@ -77,7 +78,8 @@ def can_sum(expected: Tensor, actual: Tensor) -> bool:
 
 def measures_by_sums(expected: Tensor, actual: Tensor) -> Measures | None:
     """Every unequal element counts as a mismatch. None where the general path must judge."""
-    parts = for_each_span(expected, actual, lambda span: _sums_in(span, expected, actual))
+    sides = _Sides(expected.as_bits(), actual.as_bits(), expected.dtype, capacity(expected.dtype))
+    parts = for_each_span(expected, actual, sides.sums_in)
     measures = functools.reduce(Sums.joined, parts.values()).measures()
     if measures is None or not measures.mismatches:
         return measures
@@ -85,32 +87,54 @@ def measures_by_sums(expected: Tensor, actual: Tensor) -> Measures | None:
     return dataclasses.replace(measures, first=_first_mismatch(span, expected, actual))
 
 
-def _sums_in(span: ElementSpan, expected: Tensor, actual: Tensor) -> Sums:
-    """All the time of a large comparison is spent in this loop."""
-    dtype = expected.dtype
-    left, right = expected.as_bits(), actual.as_bits()
-    step = capacity(dtype)
-    squares, error_squares, extremes = [], [], []
-    unequal = 0
-    for start, stop in cuts(span, step):
-        e, a, rows, flags = buffers_for(dtype, stop - start)
-        left.read_into(start, e.stored)
-        e.widen()
-        right.read_into(start, a.stored)
-        a.widen()
-        squares.append(np.vecdot(rows, rows))
-        errors = np.subtract(a.wide, e.wide, a.wide)  # In place, so `rows[1]` now holds the errors.
-        error_squares.append(np.vecdot(rows[1], rows[1]))
-        differing = int(np.count_nonzero(np.not_equal(errors, 0, flags)))
-        unequal += differing
-        if differing == len(e.stored) < len(errors):
-            errors = errors[flags]  # Only the padding is 0, and that must not pass for an extreme.
-        extremes += [errors.item(errors.argmin()), errors.item(errors.argmax())]  # Quicker than min and max.
-    of_rows = np.vstack([np.hstack(squares), np.hstack(error_squares)])
-    if dtype is dtypes.FLOAT16:
-        of_rows[of_rows >= _PAST_FLOAT16**2] = np.inf  # Such a row may hold a value that is not finite.
-    of_expected, of_actual, of_errors = of_rows.sum(axis=1, dtype=np.float64).tolist()
-    return Sums(of_expected, of_actual, of_errors, min(extremes), max(extremes), unequal)
+class _Sides(NamedTuple):
+    """The bits of two tensors of `dtype`, which are summed `block` elements at a time."""
+
+    expected: Tensor
+    actual: Tensor
+    dtype: DType
+    block: int
+
+    def sums_in(self, span: ElementSpan) -> Sums:
+        squares, extremes, counts = zip(*map(self._of_run, runs(span, self.block)), strict=True)
+        of_rows = np.concatenate(squares, axis=-1)
+        if self.dtype is dtypes.FLOAT16:
+            of_rows[of_rows >= _PAST_FLOAT16**2] = np.inf  # Such a row may hold a value that is not finite.
+        of_expected, of_actual, of_errors = of_rows.reshape(3, -1).astype(np.float64).sum(axis=1).tolist()
+        return Sums(of_expected, of_actual, of_errors, min(map(min, extremes)), max(map(max, extremes)), sum(counts))
+
+    def _of_run(self, run: Run) -> tuple[Array, list[float], int]:
+        """The squares of each row of both sides and of the errors, some errors that include the extremes, and a count
+        of the unequal elements. All the time of a large comparison is spent in this loop.
+        """
+        e, a, rows, flags = buffers_for(self.dtype, run.length)
+        _, planes, height, _ = rows.shape
+        squares = np.empty((3, planes, run.times, height), rows.dtype)
+        by_block = np.moveaxis(squares, 2, 0)
+        errors, rows_of_errors = a.wide, rows[1]  # They replace the values of ACTUAL.
+        zero = np.zeros((), errors.dtype)
+        extremes, unequal = [], 0
+        fills = (
+            _widening(self.expected.fill_in_turn(run.start, e.stored, run.times), e),
+            _widening(self.actual.fill_in_turn(run.start, a.stored, run.times), a),
+        )
+        for _, _, of_sides, of_errors in zip(*fills, by_block[:, :2], by_block[:, 2], strict=True):
+            np.vecdot(rows, rows, of_sides)
+            np.subtract(a.wide, e.wide, errors)
+            np.vecdot(rows_of_errors, rows_of_errors, of_errors)
+            differing = int(np.count_nonzero(np.not_equal(errors, zero, flags)))
+            unequal += differing
+            real = errors
+            if differing == run.length < len(errors):
+                real = errors[flags]  # Only the padding is 0, and that must not pass for an extreme.
+            extremes += [real.item(real.argmin()), real.item(real.argmax())]  # Quicker than min and max.
+        return squares.reshape(3, planes, -1), extremes, unequal
+
+
+def _widening(fills: Iterable[None], side: Side) -> Iterator[None]:
+    for _ in fills:
+        side.widen()
+        yield
 
 
 def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Element | None:
