@@ -30,7 +30,33 @@ def test_the_results_are_in_order_and_come_from_other_processes():
     results = output_of("print(json.dumps(list(in_forks(lambda n: (n * n, os.getpid() - parent), range(7), 3))))")
     squares, processes = zip(*results, strict=True)
     assert squares == (0, 1, 4, 9, 16, 25, 36)
-    assert len(set(processes) - {0}) == 3
+    assert 0 not in processes
+
+
+def test_a_free_process_takes_the_jobs_that_a_busy_one_leaves():
+    program = """
+        reading, writing = os.pipe()
+        def work(job):
+            if job == 0:
+                os.read(reading, 1)  # It lasts until the last job is done.
+            if job == 6:
+                os.write(writing, b".")
+            return os.getpid()
+        print(json.dumps(list(in_forks(work, range(7), 2))))
+    """
+    busy, *others = output_of(program)
+    assert len(set(others) - {busy}) == 1
+    assert busy not in others
+
+
+def test_jobs_and_results_past_the_size_of_a_pipe():
+    program = """
+        def work(job):
+            return job, "." * (200_000 if job < 4 else 0)
+        results = list(in_forks(work, range(30_000), 2))
+        print(json.dumps(results == list(map(work, range(30_000)))))
+    """
+    assert output_of(program) is True
 
 
 @pytest.mark.parametrize("mishap", ["os.kill(os.getpid(), signal.SIGKILL)", "raise MemoryError", "sys.exit(3)"])
@@ -42,7 +68,7 @@ def test_what_a_process_does_not_deliver_is_done_by_its_parent(mishap):
             return job, os.getpid() == parent
         print(json.dumps(list(in_forks(work, range(5), 2))))
     """
-    assert output_of(program) == [[0, False], [1, False], [2, True], [3, False], [4, True]]
+    assert output_of(program) == [[0, False], [1, False], [2, True], [3, False], [4, False]]
 
 
 @pytest.mark.parametrize("call", ["fork", "pipe"])
@@ -99,15 +125,25 @@ def test_no_thread_works_on_after_a_pass_has_ended_early(monkeypatch, failing):
     assert len(ended) == 2
 
 
-def test_an_error_is_raised_in_the_parent_and_leaves_no_process():
+def test_an_error_is_raised_in_the_parent():
     program = """
         try:
-            list(in_forks(lambda job: time.sleep(600) if job else 1 / job, range(2), 2))
+            list(in_forks(lambda job: 1 / job, range(2), 2))
         except ZeroDivisionError:
-            try:
-                os.wait()
-            except ChildProcessError:
-                print('"none left"')
+            print('"raised"')
+    """
+    assert output_of(program) == "raised"
+
+
+def test_a_run_that_ends_early_leaves_no_process():
+    program = """
+        results = in_forks(time.sleep, [0, 100], 2)
+        next(results)
+        results.close()
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            print('"none left"')
     """
     assert output_of(program) == "none left"
 

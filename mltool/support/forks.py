@@ -6,13 +6,13 @@ Processes do not wait for each other. They only save time: what one does not del
 
 from __future__ import annotations
 
-import io
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from typing import BinaryIO, TypeVar
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
 
 from mltool.support import progress
 
@@ -20,6 +20,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MOST = 64
+_TICKET_BYTES = 4
 _is_allowed = False
 
 
@@ -36,29 +37,42 @@ def are_allowed() -> bool:
 
 
 def in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> Iterator[Result]:
-    """The results in the order of the jobs, which are dealt out in turn to `count` processes.
+    """The results in the order of the jobs. Each of `count` processes takes the next job when it is free.
 
     The results must be picklable. Whatever else `work` changes is lost, and it must write nothing.
     """
-    import pickle
-
-    count = min(count, len(jobs), _MOST)
     with ExitStack() as cleanup:
-        with progress.listener().paused():
-            pipes = [_start(work, jobs[first::count], cleanup) for first in range(count)]
+        pipes = []
+        # If the system has no room for another pipe or process, there are fewer.
+        with progress.listener().paused(), suppress(OSError):
+            tickets = _tickets(len(jobs), cleanup)
+            for _ in range(min(count, len(jobs), _MOST)):
+                pipes.append(_start(partial(_serve, work, jobs, tickets), cleanup))
+        arrivals = _arrivals(pipes)
+        arrived: dict[int, Result] = {}
         for index, job in enumerate(jobs):
-            try:
-                result = pickle.load(pipes[index % count])  # Only our own copy writes there.
-            except (EOFError, pickle.UnpicklingError):
-                # It failed, was killed or could not be started. An error that stopped it is now raised here.
-                result = work(job)
-            yield result
+            while index not in arrived and (arrival := next(arrivals, None)):
+                arrived.update(arrival)
+            if index in arrived:
+                yield arrived.pop(index)
+            else:
+                yield work(job)  # Its process failed or was killed. An error that stopped it is now raised here.
 
 
-def _start(work: Callable[[Job], Result], jobs: Sequence[Job], cleanup: ExitStack) -> BinaryIO:
-    """Where its results can be read. That is empty if the system has no room for another pipe or process."""
+def _tickets(count: int, cleanup: ExitStack) -> int:
+    """A pipe with the number of each job, or of as many as it holds. Each number is read by only one process."""
+    reading, writing = os.pipe()
+    cleanup.callback(os.close, reading)
+    with open(writing, "wb", buffering=0) as pipe:
+        os.set_blocking(writing, False)
+        pipe.write(b"".join(index.to_bytes(_TICKET_BYTES) for index in range(count)))
+    return reading
+
+
+def _start(serve: Callable[[BinaryIO], None], cleanup: ExitStack) -> BinaryIO:
+    """Where its results can be read."""
     if sys.platform == "win32":
-        return io.BytesIO()
+        raise OSError("Windows cannot fork")
     parent = os.getpid()
     try:
         reading, writing = os.pipe()
@@ -68,23 +82,42 @@ def _start(work: Callable[[Job], Result], jobs: Sequence[Job], cleanup: ExitStac
                 cleanup.callback(_end, child)
             else:
                 pipe.close()  # So that a write fails once the parent is gone.
-                _serve(work, jobs, own_end)
-    except OSError:
-        return io.BytesIO()
+                serve(own_end)
     finally:
         if os.getpid() != parent:
             os._exit(0)  # Whatever happened, the copy never returns to the caller or flushes its buffers.
     return pipe
 
 
-def _serve(work: Callable[[Job], Result], jobs: Sequence[Job], pipe: BinaryIO) -> None:
+def _serve(work: Callable[[Job], Result], jobs: Sequence[Job], tickets: int, pipe: BinaryIO) -> None:
     import pickle
 
     os.environ["MLTOOL_THREADS"] = "1"  # The other cores have their own copies.
     with progress.unreported():
-        for job in jobs:
-            pipe.write(pickle.dumps(work(job)))
+        while ticket := os.read(tickets, _TICKET_BYTES):
+            index = int.from_bytes(ticket)
+            pipe.write(pickle.dumps({index: work(jobs[index])}))
             pipe.flush()
+
+
+def _arrivals(pipes: Sequence[BinaryIO]) -> Iterator[dict[int, Any]]:
+    """Each result under the number of its job, as they come, until all processes have ended."""
+    import pickle
+    import select
+
+    if sys.platform == "win32":
+        return
+    open_pipes = {pipe.fileno(): pipe for pipe in pipes}
+    waiting = select.poll()
+    for number in open_pipes:
+        waiting.register(number, select.POLLIN)
+    while open_pipes:
+        for number, _ in waiting.poll():
+            try:
+                yield pickle.load(open_pipes[number])  # Only our own copy writes there.
+            except (EOFError, pickle.UnpicklingError):
+                waiting.unregister(number)
+                del open_pipes[number]
 
 
 def _end(child: int) -> None:
