@@ -14,22 +14,31 @@ _INTERRUPTED = 130  # As a shell reports Ctrl-C: 128 + SIGINT.
 
 
 def main() -> None:
-    try:
-        status = _run()
-    except KeyboardInterrupt:  # Also during the imports, which are most of a short run.
-        status = _INTERRUPTED
+    status = _status()
     if status == _INTERRUPTED:
-        _exit_without_waiting()
+        _exit_at_once(status)  # Python would still join threads that may be waiting for a stalled server.
     sys.exit(status)
 
 
-def _exit_without_waiting() -> None:
-    """The clean-up is done, but Python would still join threads that may be waiting for a stalled server."""
+def script() -> None:
+    """The installed command. Python would spend a tenth of a short run on taking its modules apart."""
+    _exit_at_once(_status())
+
+
+def _status() -> int:
+    try:
+        return _run()
+    except KeyboardInterrupt:  # Also during the imports, which are most of a short run.
+        return _INTERRUPTED
+
+
+def _exit_at_once(status: int) -> None:
+    """The clean-up is done by now."""
     try:
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
-        os._exit(_INTERRUPTED)
+        os._exit(status)
 
 
 def _run() -> int:

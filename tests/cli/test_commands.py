@@ -8,7 +8,7 @@ import pytest
 
 import mltool
 from mltool.cli import progress_bar
-from tests.commands import EXAMPLES, on_terminal, run
+from tests.commands import EXAMPLES, ROOT, on_terminal, run
 from tests.files import const, graph, normal, safetensors_file
 from tests.platforms import IS_WINDOWS
 
@@ -19,6 +19,16 @@ COMMANDS = ["match", "inspect-tensor", "diff-const", "show", "summary", "check",
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_examples(command):
     assert f"  mltool {command} " in run(command, "--help").out.partition("Examples:")[2]
+
+
+@pytest.mark.parametrize("other", [NET, EDITED, "absent.pb"])
+def test_the_installed_command_ends_with_its_status_and_all_its_output(other, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    arguments = ["diff-const", NET, other, "--all"]
+    program = "from mltool.cli import script; script()"
+    ended = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, encoding="utf-8", cwd=ROOT)
+    wanted = run(*arguments)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (wanted.status, wanted.out, wanted.err)
 
 
 def test_the_module_runs():
