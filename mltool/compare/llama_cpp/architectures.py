@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
-from importlib import resources
 from typing import Any, NamedTuple
 
 from mltool.errors import PatternError
@@ -43,7 +43,9 @@ class Architecture(NamedTuple):
 
 @cache
 def _table() -> dict[str, Any]:
-    return tomllib.loads(resources.files(__package__).joinpath("converter.toml").read_text("utf-8"))
+    # Not by importlib.resources, whose import takes a tenth of a short run.
+    with open(os.path.join(os.path.dirname(__file__), "converter.toml"), "rb") as file:
+        return tomllib.load(file)
 
 
 def rows_of(steps: str) -> list[Row]:
