@@ -57,10 +57,15 @@ def test_both_zeros_are_one_number_and_nan_is_seen(dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-def test_the_number_of_threads_changes_nothing(dtype, monkeypatch):
-    def with_threads(count):
-        monkeypatch.setenv("MLTOOL_THREADS", count)
-        return mltool.diff({"w": BASE.astype(dtype)}, {"w": TUNED.astype(dtype)}).pairs
+@pytest.mark.parametrize("count", [5000, 70_001, 200_003, COUNT, 9 * COUNT])
+def test_the_number_of_threads_changes_nothing(dtype, count, monkeypatch):
+    """A single thread takes smaller blocks and longer spans. The sizes vary so much that any other order would show."""
+    sizes = np.exp2(np.arange(count, dtype=np.float32) // 4096 % 23 - 17)
+    expected, actual = ({"w": (np.resize(each, count) * sizes).astype(dtype)} for each in (BASE, TUNED))
+
+    def with_threads(threads):
+        monkeypatch.setenv("MLTOOL_THREADS", threads)
+        return mltool.diff(expected, actual).pairs
 
     assert with_threads("1") == with_threads("5")
 
@@ -95,7 +100,9 @@ def test_a_float16_that_is_not_finite_among_large_ones(value, cause):
 
 @pytest.mark.parametrize("dtype", ["<f2", ">f2", "<f4", ">f4", "<f8", "i1", ">i2", "<u8"])
 @pytest.mark.parametrize("at", [0, 63, 64, 131_072, 1 << 20, -1])
-def test_one_changed_element_of_a_file_is_found_wherever_it_is(tmp_path, dtype, at):
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_one_changed_element_of_a_file_is_found_wherever_it_is(tmp_path, monkeypatch, dtype, at, threads):
+    monkeypatch.setenv("MLTOOL_THREADS", threads)
     values = (np.arange((1 << 20) + 777) % 100 + 1).astype(dtype)
     paths = [tmp_path / f"{name}.npz" for name in ("base", "copy", "changed")]
     for path, array in zip(paths, (values, values, changed(values, at, 111)), strict=True):

@@ -1,16 +1,23 @@
 """Files and folders that change, or are gone, while a model is open."""
 
+import itertools
 import os
 import time
 
 import pytest
 
 import mltool
+from mltool.compare.diagnoses.order import Diagnostician
+from mltool.compare.elements import sums
 from mltool.errors import ModelError
+from mltool.files.descriptors import Descriptor
+from mltool.files.local import File
+from mltool.files.sources import Memory, Window
 from tests.files import normal, onnx_model, safetensors_file
 from tests.platforms import posix_only
 
 OLD, NEW = normal(8, 8), normal(8, 8, seed=1)
+LARGE = normal(64, 128)
 EXTERNAL = {"name": "w", "dims": [8, 8], "data_type": 1, "data_location": 1}
 WITH_A_DATA_FILE = onnx_model([], {"w": EXTERNAL | {"external_data": [{"key": b"location", "value": b"w.data"}]}})
 
@@ -32,6 +39,44 @@ def test_a_rewritten_file_is_not_read_as_the_old_one(write, is_closed):
     rewrite_later(path, safetensors_file({"w": NEW}))
     with pytest.raises(ModelError, match="has changed since"):
         mltool.diff(before, path)
+
+
+@pytest.mark.parametrize(("content", "message"), [(NEW.tobytes(), "has changed since"), (b"short", "was truncated")])
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_file_that_is_rewritten_between_two_blocks(write, content, message, is_closed):
+    path = write("w.data", OLD.tobytes())
+    file, block = File(str(path), "w.data"), bytearray(64)
+    if is_closed:
+        file.close()
+    fills = file.fill_in_turn(32, memoryview(block), 3)
+    assert [bytes(block) for _ in itertools.islice(fills, 2)] == [OLD.tobytes()[32:96], OLD.tobytes()[96:160]]
+    rewrite_later(path, content)
+    with pytest.raises(ModelError, match=message):
+        list(fills)
+
+
+@pytest.mark.parametrize("actual", [LARGE, LARGE + 1])
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_write_during_the_last_block_of_a_comparison_is_seen(write, monkeypatch, actual, side):
+    contents = [safetensors_file({"w": each}) for each in (LARGE, actual)]
+    paths = [write(f"{at}.safetensors", content) for at, content in enumerate(contents)]
+    read_into = Descriptor.read_into
+
+    def with_a_write(descriptor, offset, target):
+        if len(target) == LARGE.nbytes:
+            rewrite_later(paths[side], contents[side])
+        return read_into(descriptor, offset, target)
+
+    monkeypatch.setattr(Descriptor, "read_into", with_a_write)
+    monkeypatch.setattr(sums, "_first_mismatch", lambda *_: None)  # It reads again, and would notice by itself.
+    monkeypatch.setattr(Diagnostician, "why_different", lambda *_: None)
+    with pytest.raises(ModelError, match="has changed since"):
+        mltool.diff(*paths)
+
+
+def test_blocks_are_not_read_past_the_end_of_a_member():
+    with pytest.raises(ModelError, match="needs 12 bytes at offset 0, but a member has 10"):
+        Window(Memory(bytes(99)), 0, 10, "a member").fill_in_turn(0, memoryview(bytearray(4)), 3)
 
 
 @posix_only("a system that replaces an open file")

@@ -12,7 +12,7 @@ from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import widened
 from mltool.compare.elements.block_errors import Blocked
-from mltool.compare.elements.buffers import cuts, for_each_span
+from mltool.compare.elements.buffers import cuts, for_each_span, shared_span
 from mltool.compare.elements.measures import Measures
 from mltool.compare.elements.pieces import TILE, Piece, flat_tensor, piece_at, visit
 from mltool.compare.elements.rounding import Rounding
@@ -52,7 +52,8 @@ def measures_in_blocks(rounding: Rounding, blocks: Blocked, judge: Callable[[Pie
         pieces = (piece_at(sides, box) for box in boxes)
         return functools.reduce(operator.add, map(of_piece, pieces))
 
-    return iter(for_each_span(expected, actual, of_span, unit=length).values())
+    whole_rows = max(1, shared_span(expected, actual) // length) * length
+    return iter(for_each_span(expected, actual, of_span, whole_rows).values())
 
 
 def _stored_rows(rounding: Rounding, blocks: Blocked) -> tuple[Tensor, Tensor] | None:

@@ -24,7 +24,8 @@ ROW = 512  # A sum in float32 stays this short. Sums of rows are added in float6
 _SIDE_BYTES = 1 << 19  # Both sides just fit a core's cache. With less, threads would queue for Python.
 _SIDE_BYTES_ALONE = 1 << 18  # A single thread is faster if the cache has room for Python too.
 _CACHE_LINE = 64
-_SPAN = 1 << 20  # The elements that one thread takes at a time.
+_SPAN = 1 << 20  # The elements that one of several threads takes at a time.
+_SPANS_ALONE = 8  # A single thread takes this many as one, since beginning a span costs as much as a block.
 
 Result = TypeVar("Result")
 
@@ -57,17 +58,27 @@ def runs(span: ElementSpan, length: int) -> list[Run]:
     return [run for run in both if run.length and run.times]
 
 
+def shared_span(expected: Tensor, actual: Tensor) -> int:
+    """The elements that one of several threads takes at a time."""
+    if any(extent.source.is_compressed for side in (expected, actual) for extent in side.storage.extents()):
+        return _SPAN // 4  # Threads that read far apart would each unpack what lies between.
+    return _SPAN
+
+
+def quickest_span(expected: Tensor, actual: Tensor) -> int:
+    """A multiple of `shared_span`. No result may depend on which."""
+    if streaming.thread_count() == 1:
+        return _SPANS_ALONE * shared_span(expected, actual)
+    return shared_span(expected, actual)
+
+
 def for_each_span(
-    expected: Tensor, actual: Tensor, work: Callable[[ElementSpan], Result], unit: int = 1
+    expected: Tensor, actual: Tensor, work: Callable[[ElementSpan], Result], length: int
 ) -> dict[ElementSpan, Result]:
-    """One pass over both, on all cores. `work` does the reading. Each span is a multiple of `unit`."""
+    """One pass over both in spans of `length` elements, on all cores. `work` does the reading."""
     for tensor in (expected, actual):
         tensor.require_expandable()
         tensor.begin_pass()
-    length = _SPAN
-    if any(extent.source.is_compressed for side in (expected, actual) for extent in side.storage.extents()):
-        length //= 4  # Threads that read far apart would each unpack what lies between.
-    length = max(1, length // unit) * unit
     spans = [ElementSpan(*cut) for cut in cuts(ElementSpan(0, expected.elements), length)]
     listener = progress.listener()
 

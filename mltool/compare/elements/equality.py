@@ -13,7 +13,6 @@ from mltool.formulas.expr import Expr, Stored
 from mltool.support.lazy import Array
 
 _GLANCE = 64
-_BLOCK_BYTES = 1 << 18
 
 
 class _Unequal(Exception):
@@ -50,7 +49,7 @@ def _begin_alike(left: Tensor, right: Tensor) -> bool:
 
 def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
     dtype = left.dtype
-    step = _BLOCK_BYTES // dtype.item_size
+    step = buffers.side_bytes() // dtype.item_size
     left_bits, right_bits = left.as_bits(), right.as_bits()
 
     def require_equal(span: ElementSpan) -> None:
@@ -61,7 +60,7 @@ def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
                 raise _Unequal
 
     try:
-        buffers.for_each_span(left, right, require_equal)
+        buffers.for_each_span(left, right, require_equal, buffers.quickest_span(left, right))
     except _Unequal:
         return False
     return True

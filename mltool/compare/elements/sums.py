@@ -7,16 +7,27 @@ there, and declines wherever its sums might be wrong.
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
-from mltool.arrays.streaming import ElementSpan
+from mltool.arrays.streaming import CHUNK, ElementSpan
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements.buffers import ROW, Run, Side, buffers_for, can_hold, capacity, for_each_span, runs
+from mltool.compare.elements.buffers import (
+    ROW,
+    Run,
+    Side,
+    buffers_for,
+    can_hold,
+    capacity,
+    cuts,
+    for_each_span,
+    quickest_span,
+    runs,
+    shared_span,
+)
 from mltool.compare.elements.measures import Element, Measures
 from mltool.support.lazy import Array, np
 
@@ -36,16 +47,6 @@ class Sums(NamedTuple):
     lowest: float
     highest: float
     mismatches: int = 0
-
-    def joined(self, other: Sums) -> Sums:
-        return Sums(
-            self.expected + other.expected,
-            self.actual + other.actual,
-            self.error + other.error,
-            min(self.lowest, other.lowest),
-            max(self.highest, other.highest),
-            self.mismatches + other.mismatches,
-        )
 
     def measures(self) -> Measures | None:
         """None where the sums cannot be trusted, or something is not finite. The general path must then judge."""
@@ -78,39 +79,59 @@ def can_sum(expected: Tensor, actual: Tensor) -> bool:
 
 def measures_by_sums(expected: Tensor, actual: Tensor) -> Measures | None:
     """Every unequal element counts as a mismatch. None where the general path must judge."""
-    sides = _Sides(expected.as_bits(), actual.as_bits(), expected.dtype, capacity(expected.dtype))
-    parts = for_each_span(expected, actual, sides.sums_in)
-    measures = functools.reduce(Sums.joined, parts.values()).measures()
+    dtype = expected.dtype
+    sides = _Sides(expected.as_bits(), actual.as_bits(), dtype, capacity(dtype), shared_span(expected, actual))
+    by_span = for_each_span(expected, actual, sides.totals_in, quickest_span(expected, actual))
+    whole = _joined(by_span.values())
+    of_expected, of_actual, of_errors = whole.squares.sum(axis=-1).tolist()
+    measures = Sums(of_expected, of_actual, of_errors, whole.lowest, whole.highest, whole.unequal).measures()
     if measures is None or not measures.mismatches:
         return measures
-    span = next(span for span, part in parts.items() if part.mismatches)
+    span = next(span for span, part in by_span.items() if part.unequal)
     return dataclasses.replace(measures, first=_first_mismatch(span, expected, actual))
 
 
+class _Totals(NamedTuple):
+    """Of a stretch of both sides. Along its first axis, `squares` is for EXPECTED, ACTUAL and the errors.
+
+    Along its last one it has sums that are yet to be added up: the order of that must not depend on the threads.
+    """
+
+    squares: Array
+    lowest: float
+    highest: float
+    unequal: int
+
+
+def _joined(parts: Iterable[_Totals]) -> _Totals:
+    squares, lowest, highest, unequal = zip(*parts, strict=True)
+    return _Totals(np.concatenate(squares, axis=-1), min(lowest), max(highest), sum(unequal))
+
+
 class _Sides(NamedTuple):
-    """The bits of two tensors of `dtype`, which are summed `block` elements at a time."""
+    """The bits of two tensors of `dtype`. They are widened `block` elements at a time."""
 
     expected: Tensor
     actual: Tensor
     dtype: DType
     block: int
+    per_sum: int  # Elements. Each span starts at a multiple of this.
 
-    def sums_in(self, span: ElementSpan) -> Sums:
-        squares, extremes, counts = zip(*map(self._of_run, runs(span, self.block)), strict=True)
-        of_rows = np.concatenate(squares, axis=-1)
+    def totals_in(self, span: ElementSpan) -> _Totals:
+        totals = _joined(map(self._of_run, runs(span, self.block)))
+        of_rows = totals.squares.astype(np.float64)
         if self.dtype is dtypes.FLOAT16:
             of_rows[of_rows >= _PAST_FLOAT16**2] = np.inf  # Such a row may hold a value that is not finite.
-        of_expected, of_actual, of_errors = of_rows.reshape(3, -1).astype(np.float64).sum(axis=1).tolist()
-        return Sums(of_expected, of_actual, of_errors, min(map(min, extremes)), max(map(max, extremes)), sum(counts))
+        _, planes, height = of_rows.shape
+        starts = np.arange(0, height, self.per_sum // (planes * ROW))
+        return totals._replace(squares=np.add.reduceat(of_rows, starts, axis=-1).sum(axis=1))
 
-    def _of_run(self, run: Run) -> tuple[Array, list[float], int]:
-        """The squares of each row of both sides and of the errors, some errors that include the extremes, and a count
-        of the unequal elements. All the time of a large comparison is spent in this loop.
-        """
+    def _of_run(self, run: Run) -> _Totals:
+        """With a sum for each plane and row. All the time of a large comparison is spent in this loop."""
         e, a, rows, flags = buffers_for(self.dtype, run.length)
         _, planes, height, _ = rows.shape
         squares = np.empty((3, planes, run.times, height), rows.dtype)
-        by_block = np.moveaxis(squares, 2, 0)
+        by_block = squares.transpose(2, 0, 1, 3)
         errors, rows_of_errors = a.wide, rows[1]  # They replace the values of ACTUAL.
         zero = np.zeros((), errors.dtype)
         extremes, unequal = [], 0
@@ -128,7 +149,7 @@ class _Sides(NamedTuple):
             if differing == run.length < len(errors):
                 real = errors[flags]  # Only the padding is 0, and that must not pass for an extreme.
             extremes += [real.item(real.argmin()), real.item(real.argmax())]  # Quicker than min and max.
-        return squares.reshape(3, planes, -1), extremes, unequal
+        return _Totals(squares.reshape(3, planes, -1), min(extremes), max(extremes), unequal)
 
 
 def _widening(fills: Iterable[None], side: Side) -> Iterator[None]:
@@ -139,11 +160,12 @@ def _widening(fills: Iterable[None], side: Side) -> Iterator[None]:
 
 def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Element | None:
     """After training, it is nearly always among the first few."""
-    for stop in (min(span.stop, span.start + _FIRST_FEW), span.stop):
-        e, a = (side.read_widened(span.start, stop) for side in (expected, actual))
+    first_few = span.start, min(span.stop, span.start + _FIRST_FEW)
+    for start, stop in (first_few, *cuts(span, CHUNK)):
+        e, a = (side.read_widened(start, stop) for side in (expected, actual))
         index = int((e != a).argmax())
         if e[index] != a[index]:
-            return Element(span.start + index, e.item(index), a.item(index))
+            return Element(start + index, e.item(index), a.item(index))
     return None
 
 
