@@ -15,7 +15,7 @@ Box: TypeAlias = tuple[range, ...]
 
 _WINDOW = 1 << 20  # In elements. Only runs that start within one such window are read together.
 _MOST_RUNS = 1 << 18  # Their starts are listed, at eight bytes each.
-_ELEMENTS_WORTH_A_READ = 2048  # Skipping fewer than this costs more than reading them.
+ELEMENTS_WORTH_A_READ = 2048  # Skipping fewer than this costs more than reading them.
 
 
 def whole(shape: Shape) -> Box:
@@ -167,7 +167,7 @@ def read_runs(storage: Storage, starts: Array, length: int) -> Array:
     cuts = [0, *(np.flatnonzero(np.diff(starts // window)) + 1).tolist(), len(starts)]
     for low, high in itertools.pairwise(cuts):
         first, last = int(starts[low]), int(starts[high - 1])
-        if high - low > 1 and last - first <= (high - low) * (length + _ELEMENTS_WORTH_A_READ):
+        if high - low > 1 and last - first <= (high - low) * (length + ELEMENTS_WORTH_A_READ):
             span = storage.read(first, last + length)
             if span.itemsize == 1:
                 span = span.view(np.uint8)  # numpy cannot make windows on float8_e5m2.

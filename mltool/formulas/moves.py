@@ -9,7 +9,7 @@ import operator
 from collections.abc import Sequence
 
 from mltool.arrays import streaming
-from mltool.arrays.boxes import Box, Shape, coordinates_of, positions_in, shape_of, strides_of
+from mltool.arrays.boxes import ELEMENTS_WORTH_A_READ, Box, Shape, coordinates_of, positions_in, shape_of, strides_of
 from mltool.arrays.tensor import Tensor
 from mltool.formulas.expr import ATOM, Expr, FormulaError, Number, Numbers, Stored, axis_in, tuple_text
 from mltool.support.lazy import Array, np
@@ -17,7 +17,6 @@ from mltool.support.lazy import Array, np
 _Place = tuple[Tensor, Shape] | None
 
 _MOST_OVERREAD = 4  # A box of a reshaped tensor may read this many times its own elements at once.
-_WORTH_A_READ = 4096  # Skipping fewer elements than this costs more than reading them.
 
 
 class Transposed(Expr):
@@ -246,7 +245,7 @@ class Taken(Expr):
 def _neighbours(ascending: Array, slice_elements: int) -> list[Array]:
     """The indices in groups that are cheaper to read at once, and that each lie within one chunk."""
     skipped = np.diff(ascending) - 1
-    is_far = skipped > _WORTH_A_READ // slice_elements
+    is_far = skipped > ELEMENTS_WORTH_A_READ // slice_elements
     enters_a_chunk = np.diff(ascending // max(1, streaming.CHUNK // slice_elements)) > 0
     return np.split(ascending, np.flatnonzero(is_far | enters_a_chunk) + 1)
 
