@@ -13,7 +13,7 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements import sums
+from mltool.compare.elements import small, sums
 from mltool.compare.elements.block_errors import BLOCK_TYPES, blocked
 from mltool.compare.elements.block_passes import measures_in_blocks
 from mltool.compare.elements.equality import are_identical
@@ -65,9 +65,12 @@ def compare(rounding: Rounding, tolerance: Tolerance) -> Comparison:
         if same_scales and are_identical(Stored(expected.tensor), Stored(actual.tensor), tolerance.nan_equal):
             return Comparison(rounding, tolerance, _IDENTICAL, same_scales)
     is_plain = dtype_of(expected) == dtype_of(actual) and not (expected.is_computed or rounding.is_quantized)
-    if is_plain and are_identical(expected, actual, tolerance.nan_equal):
-        return Comparison(rounding, tolerance, _IDENTICAL, same_scales)
-    measures = _measure(rounding, tolerance)
+    if is_plain:
+        measures = _measure_plain(rounding, tolerance)
+    else:
+        measures = _measure(rounding, tolerance)
+    if not measures.differs:
+        return Comparison(rounding, tolerance, measures, same_scales)
     # Each element may be within its bound while the whole tensor is too far off. It is then judged with no such bounds.
     if _keeps_next_to_nothing(rounding, measures):
         rounding = dataclasses.replace(rounding, arithmetic_only=True)
@@ -166,6 +169,18 @@ def _dtype_of_values(side: Expr) -> DType:
     if quantization_of(side) or dtype_of(side).kind == "block":
         return dtypes.FLOAT32
     return dtype_of(side)
+
+
+def _measure_plain(rounding: Rounding, tolerance: Tolerance) -> Measures:
+    """Both sides have one dtype, and neither is computed or quantized. So they may well be identical."""
+    left, right = flat_tensor(rounding.expected), flat_tensor(rounding.actual)
+    if tolerance.is_exact and left and right and small.are_small_floats(left, right):
+        measures = small.measures_at_once(left, right)
+        if measures is not None:
+            return measures
+    if are_identical(rounding.expected, rounding.actual, tolerance.nan_equal):
+        return _IDENTICAL
+    return _measure(rounding, tolerance)
 
 
 def _measure(rounding: Rounding, tolerance: Tolerance) -> Measures:

@@ -1,4 +1,4 @@
-"""Large plain tensors take a quicker way, which must give what arithmetic in float64 gives."""
+"""Plain float tensors take quicker ways, which must give what arithmetic in float64 gives."""
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +8,7 @@ import mltool
 from mltool import limits
 from mltool.arrays import dtypes
 from mltool.arrays.tensor import tensor_of
+from mltool.compare.elements import small
 from mltool.compare.elements.buffers import buffers_for
 from mltool.compare.elements.equality import are_identical
 from mltool.formulas.expr import Stored
@@ -36,6 +37,12 @@ def assert_measured_as_in_float64(expected, actual):
 @pytest.mark.parametrize("actual", [TUNED, changed(BASE, 400_000, 9), changed(BASE, -1, 9), -BASE, BASE[::-1] / 100])
 def test_the_measures(dtype, actual):
     assert_measured_as_in_float64(BASE.astype(dtype), actual.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("count", [1, 100, small.MOST, small.MOST + 1])
+def test_the_measures_on_both_sides_of_what_is_read_at_once(dtype, count):
+    assert_measured_as_in_float64(BASE[:count].astype(dtype), changed(TUNED[:count], -1, -9).astype(dtype))
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e30])
@@ -138,12 +145,13 @@ def test_the_checksum_is_tested(tmp_path, write, expected):
 
 
 @pytest.mark.parametrize("actual", [BASE, TUNED])
-def test_progress_counts_each_byte_once(actual):
+@pytest.mark.parametrize("count", [100, COUNT])
+def test_progress_counts_each_byte_once(actual, count):
     counts, listener = [], progress.Listener()
     listener.advance = counts.append
     with progress.reported_to(listener):
-        mltool.diff({"w": BASE}, {"w": actual})
-    assert sum(counts) == BASE.nbytes
+        mltool.diff({"w": BASE[:count]}, {"w": actual[:count]})
+    assert sum(counts) == 4 * count
 
 
 def test_a_broadcast_tensor_is_not_expanded_without_limit(monkeypatch):
