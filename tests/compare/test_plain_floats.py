@@ -8,7 +8,7 @@ import mltool
 from mltool import limits
 from mltool.arrays import dtypes
 from mltool.arrays.tensor import tensor_of
-from mltool.compare.elements import small
+from mltool.compare.elements import comparison, small_floats
 from mltool.compare.elements.buffers import buffers_for
 from mltool.compare.elements.equality import are_identical
 from mltool.formulas.expr import Stored
@@ -40,7 +40,7 @@ def test_the_measures(dtype, actual):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("count", [1, 100, small.MOST, small.MOST + 1])
+@pytest.mark.parametrize("count", [1, 100, small_floats.MOST, small_floats.MOST + 1])
 def test_the_measures_on_both_sides_of_what_is_read_at_once(dtype, count):
     assert_measured_as_in_float64(BASE[:count].astype(dtype), changed(TUNED[:count], -1, -9).astype(dtype))
 
@@ -75,6 +75,41 @@ def test_the_number_of_threads_changes_nothing(dtype, count, monkeypatch):
         return mltool.diff(expected, actual).pairs
 
     assert with_threads("1") == with_threads("5")
+
+
+NARROW = [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
+
+
+def cast_pair(expected, actual):
+    (pair,) = mltool.diff({"w": expected}, {"w": actual}, allow_converted=True).pairs
+    return pair
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_the_measures_of_a_cast(dtype, monkeypatch):
+    monkeypatch.setattr(comparison, "measures_of", None)  # The general path is not needed.
+    pair = cast_pair(BASE, BASE.astype(dtype))
+    e, a = BASE.astype(np.float64), BASE.astype(dtype).astype(np.float64)
+    assert (pair.status, pair.mismatches, pair.max_abs) == ("converted", 0, np.abs(a - e).max())
+    assert pair.rel_l2 == pytest.approx(np.linalg.norm(a - e) / np.linalg.norm(e), rel=1e-7)
+    assert pair.cosine == pytest.approx(e @ a / np.linalg.norm(e) / np.linalg.norm(a), abs=1e-9)
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_cast_may_be_off_by_one_step_and_no_more(dtype, sign):
+    info = ml_dtypes.finfo(dtype)
+    step, least, largest = float(info.eps), float(info.smallest_subnormal), float(info.max)
+
+    def mismatches(source, result):
+        return cast_pair(changed(BASE, 777, sign * source), changed(BASE.astype(dtype), 777, sign * result)).mismatches
+
+    assert mismatches(2 - 2 * step, 2 - step) == 0
+    assert mismatches(2 - 2.1 * step, 2 - step) == 1
+    assert mismatches(4.9 * least, 6 * least) == 1
+    if dtype is not ml_dtypes.bfloat16:  # Its largest values are those of a mask, which may be clamped.
+        assert mismatches(largest * (1 + 0.3 * step), largest) == 1
+    assert mismatches(1, np.nan) == 1
 
 
 def test_rows_in_another_order_are_still_told_in_bfloat16():

@@ -13,9 +13,10 @@ from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
 from mltool.arrays.quantization import Quantization
 from mltool.arrays.tensor import Tensor
-from mltool.compare.elements import small, sums
+from mltool.compare.elements import small_floats, sums
 from mltool.compare.elements.block_errors import BLOCK_TYPES, blocked
 from mltool.compare.elements.block_passes import measures_in_blocks
+from mltool.compare.elements.casts import measures_if_nearest
 from mltool.compare.elements.equality import are_identical
 from mltool.compare.elements.layer_rounding import have_equal_scales
 from mltool.compare.elements.measures import Element, Measures, measures_of
@@ -174,8 +175,8 @@ def _dtype_of_values(side: Expr) -> DType:
 def _measure_plain(rounding: Rounding, tolerance: Tolerance) -> Measures:
     """Both sides have one dtype, and neither is computed or quantized. So they may well be identical."""
     left, right = flat_tensor(rounding.expected), flat_tensor(rounding.actual)
-    if tolerance.is_exact and left and right and small.are_small_floats(left, right):
-        measures = small.measures_at_once(left, right)
+    if tolerance.is_exact and left and right and small_floats.are_small_floats(left, right):
+        measures = small_floats.measures_at_once(left, right)
         if measures is not None:
             return measures
     if are_identical(rounding.expected, rounding.actual, tolerance.nan_equal):
@@ -203,6 +204,8 @@ def _measure_pieces(rounding: Rounding, tolerance: Tolerance) -> Measures:
     blocks = blocked(rounding)
 
     def of_numbers(piece: Piece) -> Measures:
+        if rounding.cast_type and (measures := measures_if_nearest(piece, rounding.cast_type)):
+            return measures
         e, a, found = gaps_in(piece, rounding, tolerance)
         return measures_of(found, _first(piece, found.beyond, e, a), piece.repeat)
 

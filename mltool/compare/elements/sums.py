@@ -169,6 +169,12 @@ def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Elem
     return None
 
 
+def sums_of(expected: Array, actual: Array, errors: Array) -> Sums:
+    """Of flat float32. No mismatches are counted."""
+    of_expected, of_actual, of_errors = map(_sum_of_squares, (expected, actual, errors))
+    return Sums(of_expected, of_actual, of_errors, errors.item(errors.argmin()), errors.item(errors.argmax()))
+
+
 def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Sums, Array, Array]:
     """Each part has flat float32 of both sides, at most `IN_CACHE` of them. The expected ones are overwritten.
 
@@ -178,14 +184,22 @@ def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Su
     of_expected, of_actual, of_errors, extremes = [], [], [], []
     ones = np.ones(length, np.float32)
     for expected, actual in parts:
-        of_actual.append(_squares_of_rows(actual, math.gcd(len(actual), ROW)))
+        of_actual.append(_sum_of_squares(actual))
         of_expected.append(_squares_of_rows(expected, length))
         gaps = np.subtract(actual, expected, expected)
         extremes += [gaps.item(gaps.argmin()), gaps.item(gaps.argmax())]
         of_errors.append(np.square(gaps, gaps).reshape(-1, length) @ ones)  # Quicker, where it may overwrite.
     sizes, errors = np.hstack(of_expected), np.hstack(of_errors)
-    sums = Sums(_total(sizes), _total(np.hstack(of_actual)), _total(errors), min(extremes), max(extremes))
+    sums = Sums(_total(sizes), sum(of_actual), _total(errors), min(extremes), max(extremes))
     return sums, sizes, errors
+
+
+def _sum_of_squares(values: Array) -> float:
+    whole = len(values) // ROW * ROW
+    total = _total(_squares_of_rows(values[:whole], ROW))
+    if whole < len(values):
+        total += float(np.vecdot(values[whole:], values[whole:]))
+    return total
 
 
 def _total(squares: Array) -> float:
