@@ -15,7 +15,7 @@ from mltool.changes.metadata import are_equal, differing_indices
 from mltool.changes.results import Change
 from mltool.compare.results import Pair
 from mltool.model.metadata import is_array
-from mltool.reports.values import cut_short, differ_verb, plain_text
+from mltool.reports.value_text import cut_short, differ_verb, plain_text
 from mltool.support.wording import counted, shape_text
 
 _LONGEST_VALUE = 60

@@ -9,7 +9,7 @@ from mltool.arrays.tensor import familiar_name
 from mltool.compare.results import Pair
 from mltool.compare.verdicts import Verdict
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Style, number_cell
-from mltool.reports.values import differ_verb
+from mltool.reports.value_text import differ_verb
 from mltool.support.wording import listed, shape_text
 from mltool.weights import names
 from mltool.weights.inventory import Weight

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from mltool.model.graph import Graph, Node
 from mltool.model.metadata import MetadataValue
-from mltool.reports.values import cut_short, few_values, plain_text, settings_text, telling_attributes, type_text
+from mltool.reports.value_text import cut_short, few_values, plain_text, settings_text, telling_attributes, type_text
 from mltool.summaries.lookup import Selection
 from mltool.support.wording import printable
 

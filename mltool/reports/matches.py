@@ -11,7 +11,7 @@ from mltool.patterns.base import Mismatch
 from mltool.patterns.parser import Query
 from mltool.patterns.search import Match
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, Tree, aside, count_cell
-from mltool.reports.values import few_values, settings_text, telling_attributes, type_text
+from mltool.reports.value_text import few_values, settings_text, telling_attributes, type_text
 from mltool.support.wording import counted
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mltool.model.metadata import MetadataValue, is_array
 from mltool.reports.blocks import Block, Column, Line, Row, Span, Table
-from mltool.reports.values import FEW_VALUES, plain_text
+from mltool.reports.value_text import FEW_VALUES, plain_text
 from mltool.support.wording import counted
 
 _COLUMNS = (Column("", "name"), Column("", "values"))

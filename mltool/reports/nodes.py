@@ -10,7 +10,7 @@ from mltool.arrays import dtypes
 from mltool.errors import ModelError
 from mltool.model.graph import Constant, Graph, Node, Value
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, more_cell
-from mltool.reports.values import few_values, scales_text, settings_text, telling_attributes, type_text
+from mltool.reports.value_text import few_values, scales_text, settings_text, telling_attributes, type_text
 from mltool.summaries.lookup import Selection
 from mltool.support.wording import counted, listed, shape_text
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mltool.reports.blocks import Block, Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell
 from mltool.reports.metadata import metadata_table
-from mltool.reports.values import FEW_VALUES
+from mltool.reports.value_text import FEW_VALUES
 from mltool.summaries.contents import Contents, NodeEntry
 from mltool.summaries.modules import Breakdown
 from mltool.summaries.names import placed_name

@@ -11,7 +11,7 @@ from mltool.arrays.printing import value_text
 from mltool.arrays.tensor import Tensor, element_count, familiar_name
 from mltool.model.graph import Constant
 from mltool.reports.blocks import Cell, Column, Line, Row, Span, Table, aside, bytes_cell, count_cell, number_cell
-from mltool.reports.values import scales_text
+from mltool.reports.value_text import scales_text
 from mltool.support.numbering import Folded
 from mltool.support.wording import byte_size, counted, listed, shape_text
 from mltool.tensors.inspection import Inspection

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mltool.checks.findings import Finding, Severity, about_constant
 from mltool.checks.metadata.heads import head_contradictions
-from mltool.checks.metadata.layers import layer_contradictions
+from mltool.checks.metadata.layer_count import layer_contradictions
 from mltool.checks.metadata.settings import settings_in
 from mltool.checks.metadata.vocabulary import vocabulary_contradictions
 from mltool.model.model import Model

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 from mltool.compare.audits.objections import Findings
 from mltool.compare.claims import Claim, Form
-from mltool.compare.labels import LabelIndex, Match, parts_conflict
+from mltool.compare.name_fit import LabelIndex, Match, parts_conflict
 from mltool.compare.planner import Planner
 from mltool.model.semantics import scope_of
 from mltool.weights import names

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mltool.compare.claims import Evidence, Form
 from mltool.compare.elements.ranges import is_filled_with
-from mltool.compare.labels import LabelIndex, Match, parts_conflict
+from mltool.compare.name_fit import LabelIndex, Match, parts_conflict
 from mltool.compare.planner import Planner
 from mltool.weights import names
 from mltool.weights.inventory import Weight

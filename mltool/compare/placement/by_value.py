@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mltool.compare.claims import Form
 from mltool.compare.elements.ranges import is_uniform
-from mltool.compare.labels import parts_conflict, size_key, size_keys
+from mltool.compare.name_fit import parts_conflict, size_key, size_keys
 from mltool.compare.placement.corners import ValueIndex, corners
 from mltool.compare.planner import Planner
 from mltool.weights.inventory import Weight

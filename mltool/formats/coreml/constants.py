@@ -6,7 +6,7 @@ from mltool.arrays import dtypes
 from mltool.arrays.storage import Unreadable
 from mltool.arrays.tensor import Tensor, absent_tensor
 from mltool.errors import ModelError
-from mltool.formats.coreml import compressed, values
+from mltool.formats.coreml import compressed, program_values
 from mltool.formats.coreml.context import Context
 from mltool.formats.coreml.graphs import Block, Row, Weight
 from mltool.formats.protobuf.schema import Message
@@ -38,7 +38,7 @@ class ConstantOp:
         if self._op == "const":
             if "val" not in self._stated:
                 return Weight(absent_tensor(declared.name, "its op has no val"))
-            return Weight(values.tensor(self._context, declared.name, self._stated["val"]))
+            return Weight(program_values.tensor(self._context, declared.name, self._stated["val"]))
         try:
             weight = self._decompressed()
             shape = weight.tensor.shape
@@ -53,7 +53,9 @@ class ConstantOp:
             raise ModelError(f"it is compressed by {self._op}, which mltool does not know")
         if self._steps > _MOST_STEPS:
             raise ModelError(f"it is compressed by more than {_MOST_STEPS} ops")
-        parts = {name: Weight(values.tensor(self._context, name, value)) for name, value in self._stated.items()}
+        parts = {
+            name: Weight(program_values.tensor(self._context, name, value)) for name, value in self._stated.items()
+        }
         for name, producer in self._producers.items():
             if producer is None:
                 raise ModelError(f"its {name} is no constant")
@@ -80,7 +82,7 @@ class ConstantOp:
 
     def _part(self, name: str) -> Tensor | None:
         if name in self._stated:
-            return values.tensor(self._context, name, self._stated[name])
+            return program_values.tensor(self._context, name, self._stated[name])
         if producer := self._producers.get(name):
             return producer._row.weight.tensor
         return None

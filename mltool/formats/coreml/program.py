@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from mltool.errors import ModelError
-from mltool.formats.coreml import compressed, values
+from mltool.formats.coreml import compressed, program_values
 from mltool.formats.coreml.constants import ConstantOp
 from mltool.formats.coreml.context import Context
 from mltool.formats.coreml.description import add_features
@@ -59,7 +59,7 @@ def _function(context: Context, function: Message, name: str) -> Block:
         context.notes.append(f"{name} is read for {function.opset}; its blocks for {listed(others)} are skipped")
     block = context.new_block(name)
     for variable in function.inputs:
-        block.add_input(values.declaration(variable))
+        block.add_input(program_values.declaration(variable))
     _BlockReader(context, block, bodies[function.opset]).read()
     return block
 
@@ -77,7 +77,7 @@ class _BlockReader:
         block = self._block
         block.has_unique_names = True
         for variable in self._message.inputs:
-            block.add_input(values.declaration(variable))
+            block.add_input(program_values.declaration(variable))
         for position, op in enumerate(self._message.operations):
             name = op.outputs[0].name if op.outputs else f"#{position}"
             block.define(self._add(op, name))
@@ -88,7 +88,7 @@ class _BlockReader:
         block = self._block
         holds_a_weight = op.type == "const" or op.type.startswith(compressed.PREFIX)
         stated = {entry.key: entry.value for entry in op.attributes}
-        row = Row([values.declaration(variable) for variable in op.outputs])
+        row = Row([program_values.declaration(variable) for variable in op.outputs])
         for entry in sorted(op.inputs, key=lambda entry: (_RANKS.get(entry.key, len(_RANKS)), entry.key)):
             bindings = entry.value.arguments
             if holds_a_weight and len(bindings) == 1 and bindings[0].HasField("value"):
@@ -116,7 +116,7 @@ class _BlockReader:
         if not binding.HasField("value"):
             return self._block.look_up(binding.name)
         self._open_file_of(binding.value)
-        return self._block.add_weight(name, lambda: Weight(values.tensor(self._context, name, binding.value)))
+        return self._block.add_weight(name, lambda: Weight(program_values.tensor(self._context, name, binding.value)))
 
     def _open_file_of(self, value: Message) -> None:
         if value.HasField("blobFileValue"):
@@ -157,4 +157,4 @@ def _only_parts(block: Message) -> set[str]:
 def _attributes(context: Context, stated: dict[str, Message]) -> dict[str, Attribute]:
     """`val` is the constant itself, and `name` the converter's name for the op."""
     shown = sorted(stated.keys() - {"val", "name"})
-    return {name: values.attribute(context, name, stated[name]) for name in shown}
+    return {name: program_values.attribute(context, name, stated[name]) for name in shown}

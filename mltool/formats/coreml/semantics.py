@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mltool import limits
-from mltool.formats.coreml.values import single_value
+from mltool.formats.coreml.program_values import single_value
 from mltool.formats.operands import cast, each_of, matrix_product, transpose
 from mltool.model.attributes import Attribute
 from mltool.model.graph import Node

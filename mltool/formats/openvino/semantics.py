@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mltool.formats.openvino.labels import label_of, module_label_of
+from mltool.formats.openvino.layer_names import label_of, module_label_of
 from mltool.formats.openvino.networks import Network
 from mltool.formats.openvino.roles import EARLY_BATCH_NORM
 from mltool.formats.operands import batch_norm, each_of, einsum, matrix_product, transpose_by_input

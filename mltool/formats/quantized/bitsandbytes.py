@@ -15,7 +15,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.arrays.unused_range import unused_range
 from mltool.errors import ModelError
 from mltool.formats.origin import decode_text, parse_json
-from mltool.formats.quantized.layers import STATE
+from mltool.formats.quantized.layer_tensors import STATE
 from mltool.formats.quantized.packing import mapped, reshaped
 from mltool.formats.quantized.parts import FLOATS, Parts, blocks_of, in_blocks
 from mltool.formats.quantized.settings import Settings, positive, quoted, table, two_sizes

@@ -11,7 +11,7 @@ from mltool.arrays.tensor import Tensor
 from mltool.arrays.unused_range import unused_range
 from mltool.errors import ModelError
 from mltool.formats.quantized import awq, bitsandbytes, compressed_tensors, fp8, gptq, mxfp4
-from mltool.formats.quantized.layers import find_cache_scales, find_layers
+from mltool.formats.quantized.layer_tensors import find_cache_scales, find_layers
 from mltool.formats.quantized.objections import Objections
 from mltool.formats.quantized.parts import Parts
 from mltool.formats.quantized.settings import Settings, UnknownLayout, quoted
