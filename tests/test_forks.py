@@ -71,6 +71,16 @@ def test_what_a_process_does_not_deliver_is_done_by_its_parent(mishap):
     assert output_of(program) == [[0, False], [1, False], [2, True], [3, False], [4, False]]
 
 
+def test_half_a_result_is_not_taken():
+    program = """
+        import pickle
+        dumps = pickle.dumps
+        pickle.dumps = lambda result: dumps(result)[:-3]
+        print(json.dumps(list(in_forks(abs, [-7], 1))))
+    """
+    assert output_of(program) == [7]
+
+
 @pytest.mark.parametrize("call", ["fork", "pipe"])
 def test_a_system_with_no_room_for_a_process(call):
     program = f"""

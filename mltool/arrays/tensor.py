@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from copy import copy as shallow_copy
 from functools import lru_cache
 from typing import TypeVar
@@ -103,7 +103,7 @@ class Tensor:
             raise error.at(self.path, self.name) from None
         return values
 
-    def fill_in_turn(self, start: int, target: Array, times: int) -> Iterator[None]:
+    def fill_in_turn(self, start: int, target: Array, times: int) -> Generator[None]:
         """As `Storage.fill_in_turn`. Within a pass, which has tested the checksum."""
         try:
             yield from self.storage.fill_in_turn(start, target, times)

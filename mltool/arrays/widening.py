@@ -6,6 +6,7 @@ ml_dtypes, which takes several times as long as the rest of a short run.
 
 from __future__ import annotations
 
+import math
 from functools import cache
 
 from mltool.arrays import dtypes
@@ -66,8 +67,17 @@ def finish_float16(words: Array) -> Array:
     """Turns int32 to float32 in place. Each has the bits of a float16, shifted left by 13 with its sign."""
     words &= np.int32(-0x70002000)  # 0x8FFFE000 keeps one sign bit, the exponent and the fraction.
     floats = words.view(np.float32)
-    floats *= np.float32(2.0**112)  # The difference between the exponents' biases.
+    if _keeps_subnormals():
+        floats *= np.float32(2.0**112)  # The difference between the exponents' biases.
+    else:
+        halves = (words >> 16 & 0x8000) | (words >> 13 & 0x7FFF)
+        floats[...] = halves.astype(np.uint16).view(np.float16)
     return floats
+
+
+def _keeps_subnormals() -> bool:
+    """A library can make a thread take them for 0, as torch.set_flush_denormal does."""
+    return math.ulp(0.0) * 2 > 0
 
 
 @cache

@@ -94,8 +94,10 @@ class File(RegularFile):
 
     def fill_in_turn(self, offset: int, target: memoryview, times: int) -> Iterator[None]:
         """Between the steps of numpy, each line of Python runs with a cold cache. So this does little but read."""
-        descriptor = self._descriptor
-        if descriptor is None or not Descriptor.serves_all_at_once:
+        kept = self._descriptor
+        if kept and Descriptor.serves_all_at_once:
+            descriptor = kept
+        else:
             descriptor = _open(self.path, self.label)
         size = len(target)
         try:
@@ -103,9 +105,12 @@ class File(RegularFile):
                 if descriptor.read_into(start, target) < size:
                     self._fill(descriptor, start, target)
                 yield
+            self._require_unchanged(descriptor)
         except OSError as error:
             raise self._unreadable(error) from None
-        self._require_unchanged(descriptor)
+        finally:
+            if descriptor is not kept:
+                descriptor.close()
 
 
 class LocalFolder(Folder):

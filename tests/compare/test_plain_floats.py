@@ -1,5 +1,9 @@
 """Plain float tensors take quicker ways, which must give what arithmetic in float64 gives."""
 
+import ctypes
+import platform
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -8,7 +12,7 @@ import mltool
 from mltool import limits
 from mltool.arrays import dtypes
 from mltool.arrays.tensor import tensor_of
-from mltool.compare.elements import comparison, small_floats
+from mltool.compare.elements import buffers, comparison, small_floats, sums
 from mltool.compare.elements.buffers import buffers_for
 from mltool.compare.elements.equality import are_identical
 from mltool.formulas.expr import Stored
@@ -56,11 +60,14 @@ def test_an_error_whose_square_vanishes():
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-def test_both_zeros_are_one_number_and_nan_is_seen(dtype):
-    expected = changed(BASE, 300_000, 0.0).astype(dtype)
-    assert mltool.diff({"w": expected}, {"w": changed(expected, 300_000, -0.0)}).pairs[0].status == "equal"
-    (pair,) = mltool.diff({"w": expected}, {"w": changed(expected, 300_000, np.nan)}).pairs
-    assert (pair.mismatches, pair.first.index, pair.cause) == (1, (300_000,), "nan")
+@pytest.mark.parametrize("at", [30, 300_000])
+def test_both_zeros_are_one_number_and_nan_is_seen(dtype, at):
+    expected = changed(BASE[: 4 * at], at, 0.0).astype(dtype)
+    assert mltool.diff({"w": expected}, {"w": changed(expected, at, -0.0)}).pairs[0].status == "equal"
+    with_nan = changed(expected, at, np.nan)
+    (pair,) = mltool.diff({"w": expected}, {"w": with_nan}).pairs
+    assert (pair.mismatches, pair.first.index, pair.cause) == (1, (at,), "nan")
+    assert mltool.diff({"w": with_nan}, {"w": with_nan}).pairs[0].status == "equal"
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -75,6 +82,18 @@ def test_the_number_of_threads_changes_nothing(dtype, count, monkeypatch):
         return mltool.diff(expected, actual).pairs
 
     assert with_threads("1") == with_threads("5")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_single_thread_adds_up_its_long_spans_as_several_would(monkeypatch, seed):
+    monkeypatch.setattr(buffers, "_SPAN", 1 << 16)
+    expected, actual = (tensor_of("w", normal(COUNT, seed=seed + at)) for at in range(2))
+
+    def with_threads(threads):
+        monkeypatch.setenv("MLTOOL_THREADS", threads)
+        return sums.measures_by_sums(expected, actual)
+
+    assert with_threads("1") == with_threads("2")
 
 
 NARROW = [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
@@ -123,13 +142,13 @@ def test_every_finite_value_is_widened_beside_its_partner(dtype):
     with np.errstate(invalid="ignore"):
         values = values[np.isfinite(values.astype(np.float32))][1:]  # An odd number of them.
     sides = values, np.roll(values, 5)
-    buffers = buffers_for(dtype, len(values))
-    buffers.rows[...] = 7  # What the last block left.
-    for room, side in zip((buffers.expected, buffers.actual), sides, strict=True):
+    memory = buffers_for(dtype, len(values))
+    memory.rows[...] = 7  # What the last block left.
+    for room, side in zip((memory.expected, memory.actual), sides, strict=True):
         room.stored[...] = side.view(room.stored.dtype)
         room.widen()
     wanted = zip(*(side.astype(np.float32).tolist() for side in sides), strict=True)
-    found = zip(*buffers.rows.reshape(2, -1).tolist(), strict=True)
+    found = zip(*memory.rows.reshape(2, -1).tolist(), strict=True)
     assert sorted(filter(any, found)) == sorted(filter(any, wanted))
 
 
@@ -179,9 +198,10 @@ def test_the_checksum_is_tested(tmp_path, write, expected):
         mltool.diff({"w": changed(expected, np.s_[-16:], 0)}, damaged)
 
 
-@pytest.mark.parametrize("actual", [BASE, TUNED])
+@pytest.mark.parametrize("actual", [BASE, TUNED, changed(BASE, 99, 9)])
 @pytest.mark.parametrize("count", [100, COUNT])
-def test_progress_counts_each_byte_once(actual, count):
+def test_progress_counts_each_byte_once(actual, count, monkeypatch):
+    monkeypatch.setenv("MLTOOL_THREADS", "1")
     counts, listener = [], progress.Listener()
     listener.advance = counts.append
     with progress.reported_to(listener):
@@ -195,3 +215,23 @@ def test_a_broadcast_tensor_is_not_expanded_without_limit(monkeypatch):
     tensor.storage.stored_bytes = 8  # As for a view of PyTorch with a stride of 0.
     with pytest.raises(mltool.MltoolError, match="would be expanded"):
         are_identical(Stored(tensor), Stored(tensor), True)
+
+
+@pytest.fixture
+def flushed_subnormals():
+    """As torch.set_flush_denormal(True) leaves a thread: two bits are set in the last word of its environment."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        pytest.skip("the layout of the floating-point environment is that of Linux on x86-64")
+    library, saved = ctypes.CDLL(None), (ctypes.c_uint32 * 8)()
+    library.fegetenv(saved)
+    library.fesetenv((ctypes.c_uint32 * 8)(*saved[:7], saved[7] | 0x8040))
+    yield
+    library.fesetenv(saved)
+
+
+@pytest.mark.parametrize("count", [5000, 100_000])
+def test_the_least_float16_count_where_a_library_flushes_subnormals(flushed_subnormals, count):
+    expected, actual = (changed(BASE[:count].astype(np.float16), 7, steps * 2.0**-24) for steps in (100, -900))
+    assert np.float32(1e-30) * np.float32(1e-10) == 0
+    (pair,) = mltool.diff({"w": expected}, {"w": actual}).pairs
+    assert (pair.mismatches, pair.max_abs) == (1, 1000 * 2.0**-24)

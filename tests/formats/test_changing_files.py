@@ -1,5 +1,6 @@
 """Files and folders that change, or are gone, while a model is open."""
 
+import errno
 import itertools
 import os
 import time
@@ -8,16 +9,18 @@ import pytest
 
 import mltool
 from mltool.compare.diagnoses.order import Diagnostician
-from mltool.compare.elements import sums
+from mltool.compare.elements import equality, small_floats, sums
 from mltool.errors import ModelError
+from mltool.files import local
 from mltool.files.descriptors import Descriptor
 from mltool.files.local import File
 from mltool.files.sources import Memory, Window
+from tests.compare.scenarios import changed
 from tests.files import normal, onnx_model, safetensors_file
 from tests.platforms import posix_only
 
 OLD, NEW = normal(8, 8), normal(8, 8, seed=1)
-LARGE = normal(64, 128)
+LARGE = normal(small_floats.MOST + 1024)
 EXTERNAL = {"name": "w", "dims": [8, 8], "data_type": 1, "data_location": 1}
 WITH_A_DATA_FILE = onnx_model([], {"w": EXTERNAL | {"external_data": [{"key": b"location", "value": b"w.data"}]}})
 
@@ -72,6 +75,33 @@ def test_a_write_during_the_last_block_of_a_comparison_is_seen(write, monkeypatc
     monkeypatch.setattr(Diagnostician, "why_different", lambda *_: None)
     with pytest.raises(ModelError, match="has changed since"):
         mltool.diff(*paths)
+
+
+def test_a_disk_that_fails_during_a_comparison(write, monkeypatch):
+    path, read_into = write("m.safetensors", safetensors_file({"w": LARGE})), Descriptor.read_into
+
+    def failing(descriptor, offset, target):
+        if len(target) == LARGE.nbytes:
+            raise OSError(errno.EIO, "Input/output error")
+        return read_into(descriptor, offset, target)
+
+    monkeypatch.setattr(Descriptor, "read_into", failing)
+    with pytest.raises(ModelError, match=r"m\.safetensors.*w.*cannot read .*: Input/output error"):
+        mltool.diff(path, path)
+
+
+def test_a_pass_that_ends_early_closes_its_files(write, monkeypatch):
+    """The command hardly ever collects garbage, so nothing may wait for that."""
+    paths = [write(f"{at}.safetensors", safetensors_file({"w": changed(LARGE, 999, at)})) for at in range(2)]
+    models = [mltool.load(path) for path in paths]
+    for model in models:
+        model.close()
+    opened, errors, open_file = [], [], local._open
+    monkeypatch.setattr(local, "_open", lambda *given: opened.append(open_file(*given)) or opened[-1])
+    monkeypatch.setattr(equality._Unequal, "__init__", lambda error: errors.append(error))  # As a future holds it.
+    assert mltool.diff(*models).pairs[0].mismatches == 1
+    assert errors
+    assert not any(descriptor.close.alive for descriptor in opened)
 
 
 def test_blocks_are_not_read_past_the_end_of_a_member():

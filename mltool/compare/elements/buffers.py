@@ -1,12 +1,14 @@
 """The memory in which `sums` and `equality` work on large stored tensors.
 
-Each thread has one piece of it, which it reuses, so that it stays in the cache.
+Each thread has one piece of it, which it reuses, so that it stays in the cache. A thread takes a span of the tensors
+at a time, and reads that to its memory part by part.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,7 +27,7 @@ _SIDE_BYTES = 1 << 19  # Both sides just fit a core's cache. With less, threads 
 _SIDE_BYTES_ALONE = 1 << 18  # A single thread is faster if the cache has room for Python too.
 _CACHE_LINE = 64
 _SPAN = 1 << 20  # The elements that one of several threads takes at a time.
-_SPANS_ALONE = 8  # A single thread takes this many as one, since beginning a span costs as much as a block.
+_SPANS_ALONE = 8  # A single thread takes this many as one, since beginning a span costs as much as a part.
 
 Result = TypeVar("Result")
 
@@ -44,7 +46,7 @@ def cuts(span: ElementSpan, step: int) -> Iterator[tuple[int, int]]:
 
 
 class Run(NamedTuple):
-    """`times` blocks of `length` elements, one after the other from `start` on."""
+    """`times` parts of `length` elements, one after the other from `start` on."""
 
     start: int
     length: int
@@ -52,10 +54,18 @@ class Run(NamedTuple):
 
 
 def runs(span: ElementSpan, length: int) -> list[Run]:
-    """The whole blocks, and then the rest."""
+    """The whole parts, and then the rest."""
     times, rest = divmod(span.stop - span.start, length)
     both = Run(span.start, length, times), Run(span.stop - rest, rest, 1)
     return [run for run in both if run.length and run.times]
+
+
+@contextmanager
+def side_by_side(expected: Generator[None], actual: Generator[None]) -> Iterator[Iterator[object]]:
+    """A step of EXPECTED's `fill_in_turn` and then one of ACTUAL's, again and again. Their files are closed after."""
+    with closing(expected), closing(actual):
+        # Strict, so that ACTUAL's steps run out too. Only then is its file tested for a change.
+        yield zip(expected, actual, strict=True)
 
 
 def shared_span(expected: Tensor, actual: Tensor) -> int:
@@ -83,9 +93,10 @@ def for_each_span(
     listener = progress.listener()
 
     def guarded(span: ElementSpan) -> Result:
-        expected.report_progress(span, listener)
         with np.errstate(all="ignore"):
-            return work(span)
+            result = work(span)
+        expected.report_progress(span, listener)  # Not for a span that ends the pass: another pass will count it.
+        return result
 
     return dict(zip(spans, streaming.in_parallel(guarded, spans), strict=True))
 
@@ -105,7 +116,7 @@ def side_bytes() -> int:
     return _SIDE_BYTES
 
 
-def capacity(dtype: DType) -> int:
+def part_length(dtype: DType) -> int:
     """The elements of each side to widen at a time."""
     return side_bytes() // _wide_type(dtype).itemsize
 
@@ -130,6 +141,13 @@ class Side:
             self._bits = spare.view(dtype.held_as)[: len(wide)]
         self.stored = self._bits[:count]
         self._is_padded = count < len(wide)
+
+    def load_in_turn(self, bits: Tensor, run: Run) -> Generator[None]:
+        """Each step reads and widens the next part. It does both at once, since both sides may share `stored`."""
+        with closing(bits.fill_in_turn(run.start, self.stored, run.times)) as fills:
+            for _ in fills:
+                self.widen()
+                yield
 
     def widen(self) -> None:
         if self._dtype.bits != 16:

@@ -56,8 +56,9 @@ def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
         for start, length, times in buffers.runs(span, step):
             first, second = buffers.scratch((2, length), dtype.held_as)
             fills = left_bits.fill_in_turn(start, first, times), right_bits.fill_in_turn(start, second, times)
-            if not all(_are_equal(first, second, dtype) for _ in zip(*fills, strict=True)):
-                raise _Unequal
+            with buffers.side_by_side(*fills) as steps:
+                if not all(_are_equal(first, second, dtype) for _ in steps):
+                    raise _Unequal
 
     try:
         buffers.for_each_span(left, right, require_equal, buffers.quickest_span(left, right))

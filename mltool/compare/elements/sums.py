@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mltool.arrays import dtypes
@@ -18,15 +18,15 @@ from mltool.arrays.tensor import Tensor
 from mltool.compare.elements.buffers import (
     ROW,
     Run,
-    Side,
     buffers_for,
     can_hold,
-    capacity,
     cuts,
     for_each_span,
+    part_length,
     quickest_span,
     runs,
     shared_span,
+    side_by_side,
 )
 from mltool.compare.elements.measures import Element, Measures
 from mltool.support.lazy import Array, np
@@ -80,7 +80,7 @@ def can_sum(expected: Tensor, actual: Tensor) -> bool:
 def measures_by_sums(expected: Tensor, actual: Tensor) -> Measures | None:
     """Every unequal element counts as a mismatch. None where the general path must judge."""
     dtype = expected.dtype
-    sides = _Sides(expected.as_bits(), actual.as_bits(), dtype, capacity(dtype), shared_span(expected, actual))
+    sides = _Sides(expected.as_bits(), actual.as_bits(), dtype, part_length(dtype), shared_span(expected, actual))
     by_span = for_each_span(expected, actual, sides.totals_in, quickest_span(expected, actual))
     whole = _joined(by_span.values())
     of_expected, of_actual, of_errors = whole.squares.sum(axis=-1).tolist()
@@ -109,53 +109,45 @@ def _joined(parts: Iterable[_Totals]) -> _Totals:
 
 
 class _Sides(NamedTuple):
-    """The bits of two tensors of `dtype`. They are widened `block` elements at a time."""
+    """The bits of two tensors of `dtype`."""
 
     expected: Tensor
     actual: Tensor
     dtype: DType
-    block: int
-    per_sum: int  # Elements. Each span starts at a multiple of this.
+    part_length: int
+    shared_span: int
 
     def totals_in(self, span: ElementSpan) -> _Totals:
-        totals = _joined(map(self._of_run, runs(span, self.block)))
+        """With one sum for each `shared_span`, also where a single thread took several. So threads change no result."""
+        totals = _joined(map(self._of_run, runs(span, self.part_length)))
         of_rows = totals.squares.astype(np.float64)
         if self.dtype is dtypes.FLOAT16:
             of_rows[of_rows >= _PAST_FLOAT16**2] = np.inf  # Such a row may hold a value that is not finite.
         _, planes, height = of_rows.shape
-        starts = np.arange(0, height, self.per_sum // (planes * ROW))
-        return totals._replace(squares=np.add.reduceat(of_rows, starts, axis=-1).sum(axis=1))
+        first_rows = np.arange(0, height, self.shared_span // (planes * ROW))
+        return totals._replace(squares=np.add.reduceat(of_rows, first_rows, axis=-1).sum(axis=1))
 
     def _of_run(self, run: Run) -> _Totals:
         """With a sum for each plane and row. All the time of a large comparison is spent in this loop."""
         e, a, rows, flags = buffers_for(self.dtype, run.length)
+        errors, rows_of_errors = a.wide, rows[1]  # They overwrite the values of ACTUAL.
+        is_padded = run.length < len(errors)
+        zero = np.zeros((), errors.dtype)
         _, planes, height, _ = rows.shape
         squares = np.empty((3, planes, run.times, height), rows.dtype)
-        by_block = squares.transpose(2, 0, 1, 3)
-        errors, rows_of_errors = a.wide, rows[1]  # They replace the values of ACTUAL.
-        zero = np.zeros((), errors.dtype)
         extremes, unequal = [], 0
-        fills = (
-            _widening(self.expected.fill_in_turn(run.start, e.stored, run.times), e),
-            _widening(self.actual.fill_in_turn(run.start, a.stored, run.times), a),
-        )
-        for _, _, of_sides, of_errors in zip(*fills, by_block[:, :2], by_block[:, 2], strict=True):
-            np.vecdot(rows, rows, of_sides)
-            np.subtract(a.wide, e.wide, errors)
-            np.vecdot(rows_of_errors, rows_of_errors, of_errors)
-            differing = int(np.count_nonzero(np.not_equal(errors, zero, flags)))
-            unequal += differing
-            real = errors
-            if differing == run.length < len(errors):
-                real = errors[flags]  # Only the padding is 0, and that must not pass for an extreme.
-            extremes += [real.item(real.argmin()), real.item(real.argmax())]  # Quicker than min and max.
+        with side_by_side(e.load_in_turn(self.expected, run), a.load_in_turn(self.actual, run)) as steps:
+            for part, _ in enumerate(steps):
+                np.vecdot(rows, rows, squares[:2, :, part])
+                np.subtract(a.wide, e.wide, errors)
+                np.vecdot(rows_of_errors, rows_of_errors, squares[2, :, part])
+                differing = int(np.count_nonzero(np.not_equal(errors, zero, flags)))
+                unequal += differing
+                real = errors
+                if is_padded and differing == run.length:
+                    real = errors[flags]  # Only the padding is 0, and that must not pass for an extreme.
+                extremes += [real.item(real.argmin()), real.item(real.argmax())]  # Quicker than min and max.
         return _Totals(squares.reshape(3, planes, -1), min(extremes), max(extremes), unequal)
-
-
-def _widening(fills: Iterable[None], side: Side) -> Iterator[None]:
-    for _ in fills:
-        side.widen()
-        yield
 
 
 def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Element | None:
