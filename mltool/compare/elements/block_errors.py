@@ -142,7 +142,7 @@ class Blocked(NamedTuple):
         if not block_sizes.min() > _LEAST_BLOCK_SQUARES or not (block_errors <= share**2 * block_sizes).all():
             return None
         by_row = (each.reshape(-1, length // self.kind.elements) for each in (block_errors, block_sizes))
-        row_errors, row_sizes = (each.sum(axis=-1, dtype=np.float64) for each in by_row)
+        row_errors, row_sizes = (each.sum(axis=-1) for each in by_row)
         if not (row_errors <= self._share_of(length, self.bounds.row) ** 2 * row_sizes).all():
             return None
         return sums.measures()

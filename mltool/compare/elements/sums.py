@@ -7,6 +7,7 @@ there, and declines wherever its sums might be wrong.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -173,17 +174,20 @@ def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Su
     Also gives, for each block of `length` elements, the sums of the squares of the expected values and of the errors.
     No mismatches are counted.
     """
-    of_expected, of_actual, of_errors, extremes = [], [], [], []
     ones = np.ones(length, np.float32)
-    for expected, actual in parts:
-        of_actual.append(_sum_of_squares(actual))
-        of_expected.append(_squares_of_rows(expected, length))
-        gaps = np.subtract(actual, expected, expected)
-        extremes += [gaps.item(gaps.argmin()), gaps.item(gaps.argmax())]
-        of_errors.append(np.square(gaps, gaps).reshape(-1, length) @ ones)  # Quicker, where it may overwrite.
-    sizes, errors = np.hstack(of_expected), np.hstack(of_errors)
-    sums = Sums(_total(sizes), sum(of_actual), _total(errors), min(extremes), max(extremes))
-    return sums, sizes, errors
+
+    def of_part(expected: Array, actual: Array) -> tuple[float, Array, Array, float, float]:
+        of_actual = _sum_of_squares(actual)
+        of_expected = _squares_of_rows(expected, length)
+        errors = np.subtract(actual, expected, expected)
+        lowest, highest = errors.item(errors.argmin()), errors.item(errors.argmax())
+        of_errors = np.square(errors, errors).reshape(-1, length) @ ones  # Quicker, where it may overwrite.
+        return of_actual, of_expected, of_errors, lowest, highest
+
+    # A loop would hold each part while the next is read. This way, the next gets its memory, which is in the cache.
+    of_actual, of_expected, of_errors, lowest, highest = zip(*itertools.starmap(of_part, parts), strict=True)
+    sizes, errors = (np.concatenate(each, dtype=np.float64) for each in (of_expected, of_errors))
+    return Sums(float(sizes.sum()), sum(of_actual), float(errors.sum()), min(lowest), max(highest)), sizes, errors
 
 
 def _sum_of_squares(values: Array) -> float:
