@@ -64,7 +64,8 @@ def _tickets(count: int, cleanup: ExitStack) -> int:
     reading, writing = os.pipe()
     cleanup.callback(os.close, reading)
     with open(writing, "wb", buffering=0) as pipe:
-        os.set_blocking(writing, False)
+        if sys.platform != "win32":
+            os.set_blocking(writing, False)
         pipe.write(b"".join(index.to_bytes(_TICKET_BYTES) for index in range(count)))
     return reading
 
