@@ -95,6 +95,11 @@ class DType(str):
         return self.kind in ("int", "float", "block")
 
     @cached_property
+    def fits_float32(self) -> bool:
+        """Whether it is float32 or a narrower float."""
+        return self.kind == "float" and self.bits <= 32
+
+    @cached_property
     def is_inexact(self) -> bool:
         return self.kind in ("float", "complex", "block")
 

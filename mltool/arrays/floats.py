@@ -12,12 +12,13 @@ _ROW = 8192  # BLAS splits longer products among its own threads, which changes 
 _EXPONENT_BITS = 0x7FF << 52  # Of a float64. Alone they give the power of two at or below its magnitude.
 
 
-def dot(left: Array, right: Array) -> float:
-    if len(left) < _ROW:
+def dot(left: Array, right: Array, row: int = _ROW) -> float:
+    """Each `row` products are added up in the arrays' own type, and those sums in float64."""
+    if len(left) < row:
         return float(np.dot(left, right))
-    whole = len(left) // _ROW * _ROW
-    rows = np.vecdot(left[:whole].reshape(-1, _ROW), right[:whole].reshape(-1, _ROW))
-    return float(rows.sum()) + dot(left[whole:], right[whole:])
+    whole = len(left) // row * row
+    rows = np.vecdot(left[:whole].reshape(-1, row), right[:whole].reshape(-1, row))
+    return float(rows.sum(dtype=np.float64)) + dot(left[whole:], right[whole:], row)
 
 
 def norm(values: Array) -> float:

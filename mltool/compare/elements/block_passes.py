@@ -62,7 +62,7 @@ def _stored_rows(rounding: Rounding, blocks: Blocked) -> tuple[Tensor, Tensor] |
     shape = rounding.expected.shape
     if not expected or not actual or not blocks.has_a_fast_path(shape) or shape[-1] > TILE:
         return None
-    if expected.dtype.kind != "float" or expected.dtype.bits > 32 or expected.repeats_from() is not None:
+    if not expected.dtype.fits_float32 or expected.repeats_from() is not None:
         return None
     return expected, actual
 

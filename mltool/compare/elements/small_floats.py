@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from mltool.arrays.floats import dot
+from mltool.arrays.floats import dot, norm
 from mltool.arrays.streaming import ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.compare.elements.measures import Element, Measures
@@ -18,8 +18,7 @@ MOST = 1 << 15  # Elements. For more, `sums` is quicker.
 
 def are_small_floats(expected: Tensor, actual: Tensor) -> bool:
     """Their type is so narrow that no sum of squares overflows or vanishes in float64."""
-    dtype = expected.dtype
-    return dtype is actual.dtype and dtype.kind == "float" and dtype.bits <= 32 and 0 < expected.elements <= MOST
+    return expected.dtype is actual.dtype and expected.dtype.fits_float32 and 0 < expected.elements <= MOST
 
 
 def measures_at_once(expected: Tensor, actual: Tensor) -> Measures | None:
@@ -40,7 +39,7 @@ def _measures_of(expected: Array, actual: Array) -> Measures | None:
         return Measures()
     e, a = expected.astype(np.float64), actual.astype(np.float64)
     errors = a - e
-    expected_norm, actual_norm, error_norm = (math.sqrt(dot(each, each)) for each in (e, a, errors))
+    expected_norm, actual_norm, error_norm = map(norm, (e, a, errors))
     if not math.isfinite(error_norm):
         return None
     cosine = 0.0

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
+from mltool.arrays.floats import dot
 from mltool.arrays.streaming import CHUNK, ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.compare.elements.buffers import (
@@ -75,7 +76,7 @@ class Sums(NamedTuple):
 
 
 def can_sum(expected: Tensor, actual: Tensor) -> bool:
-    return expected.dtype.kind == "float" and expected.dtype.bits <= 32 and can_hold(expected, actual)
+    return expected.dtype.fits_float32 and can_hold(expected, actual)
 
 
 def measures_by_sums(expected: Tensor, actual: Tensor) -> Measures | None:
@@ -164,7 +165,7 @@ def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Elem
 
 def sums_of(expected: Array, actual: Array, errors: Array) -> Sums:
     """Of flat float32. No mismatches are counted."""
-    of_expected, of_actual, of_errors = map(_sum_of_squares, (expected, actual, errors))
+    of_expected, of_actual, of_errors = (dot(each, each, ROW) for each in (expected, actual, errors))
     return Sums(of_expected, of_actual, of_errors, errors.item(errors.argmin()), errors.item(errors.argmax()))
 
 
@@ -177,8 +178,9 @@ def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Su
     ones = np.ones(length, np.float32)
 
     def of_part(expected: Array, actual: Array) -> tuple[float, Array, Array, float, float]:
-        of_actual = _sum_of_squares(actual)
-        of_expected = _squares_of_rows(expected, length)
+        of_actual = dot(actual, actual, ROW)
+        blocks = expected.reshape(-1, length)
+        of_expected = np.vecdot(blocks, blocks)
         errors = np.subtract(actual, expected, expected)
         lowest, highest = errors.item(errors.argmin()), errors.item(errors.argmax())
         of_errors = np.square(errors, errors).reshape(-1, length) @ ones  # Quicker, where it may overwrite.
@@ -188,21 +190,3 @@ def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Su
     of_actual, of_expected, of_errors, lowest, highest = zip(*itertools.starmap(of_part, parts), strict=True)
     sizes, errors = (np.concatenate(each, dtype=np.float64) for each in (of_expected, of_errors))
     return Sums(float(sizes.sum()), sum(of_actual), float(errors.sum()), min(lowest), max(highest)), sizes, errors
-
-
-def _sum_of_squares(values: Array) -> float:
-    whole = len(values) // ROW * ROW
-    total = _total(_squares_of_rows(values[:whole], ROW))
-    if whole < len(values):
-        total += float(np.vecdot(values[whole:], values[whole:]))
-    return total
-
-
-def _total(squares: Array) -> float:
-    return float(squares.sum(dtype=np.float64))
-
-
-def _squares_of_rows(values: Array, length: int) -> Array:
-    rows = values.reshape(-1, length)
-    squares: Array = np.vecdot(rows, rows)
-    return squares
