@@ -1,8 +1,9 @@
-"""Sums over one chunk that stay finite and come out the same on every run."""
+"""Sums and extremes of one chunk. The sums stay finite and come out the same on every run."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from mltool.arrays.dtypes import DType
 from mltool.support.lazy import Array, np
@@ -30,6 +31,27 @@ def norm(values: Array) -> float:
     if math.isinf(largest):
         return largest
     return largest * math.sqrt(dot(values / largest, values / largest))
+
+
+def extremes_finder(values: Array) -> Callable[[], tuple[float, float]]:
+    """A function that gives the lowest and the highest of these flat floats, as they are then. None may be NaN.
+
+    numpy finds the largest integer sooner than the largest float, and the bits of floats grow with their magnitudes.
+    The largest signed integer is a positive float, if there is one, and the largest unsigned one a negative float.
+    """
+    signed, unsigned = (values.view(f"{kind}{values.itemsize}") for kind in "iu")
+
+    def find() -> tuple[float, float]:
+        lowest, highest = values.item(unsigned.argmax()), values.item(signed.argmax())
+        if lowest == highest:  # All have one sign.
+            return values.item(values.argmin()), values.item(values.argmax())
+        return lowest, highest
+
+    return find
+
+
+def extremes(values: Array) -> tuple[float, float]:
+    return extremes_finder(values)()
 
 
 def spacing(values: Array, dtype: DType) -> Array:

@@ -145,8 +145,7 @@ def test_every_finite_value_is_widened_beside_its_partner(dtype):
     memory = buffers_for(dtype, len(values))
     memory.rows[...] = 7  # What the last block left.
     for room, side in zip((memory.expected, memory.actual), sides, strict=True):
-        room.stored[...] = side.view(room.stored.dtype)
-        room.widen()
+        list(room.load_in_turn(tensor_of("w", side).as_bits(), buffers.Run(0, len(side), 1)))
     wanted = zip(*(side.astype(np.float32).tolist() for side in sides), strict=True)
     found = zip(*memory.rows.reshape(2, -1).tolist(), strict=True)
     assert sorted(filter(any, found)) == sorted(filter(any, wanted))

@@ -30,6 +30,7 @@ _SPAN = 1 << 20  # The elements that one of several threads takes at a time.
 _SPANS_ALONE = 8  # A single thread takes this many as one, since beginning a span costs as much as a part.
 
 Result = TypeVar("Result")
+_Call = Callable[[], object]  # With its arguments bound beforehand, since Python runs with a cold cache between calls.
 
 
 def can_hold(expected: Tensor, actual: Tensor) -> bool:
@@ -122,54 +123,54 @@ def part_length(dtype: DType) -> int:
 
 
 class Side:
-    """The memory for `count` elements of one tensor. Fill `stored` and call `widen`.
+    """The memory for `count` elements of one tensor.
 
-    `wide` then has their values, padded with zeros. Those of 16 bits are in two planes: all at even places, and then
-    all at odd ones. A float16 that is not finite has become a number from 65536 up.
+    After each step of `load_in_turn`, `wide` has their values, padded with zeros. Those of 16 bits are in two planes:
+    all at even places, and then all at odd ones. A float16 that is not finite has become a number from 65536 up.
     """
 
     def __init__(self, wide: Array, spare: Array, dtype: DType, count: int) -> None:
         self.wide = wide
-        self._dtype = dtype
-        self._count = count
         if dtype.bits == 16:
-            # Two of these fill a word. They are read to the second half of `wide`, and widened where they are.
-            self._first_half, self._second_half = wide.view(np.uint32).reshape(2, -1)
-            self._bits = self._second_half.view(dtype.held_as)
-            self._shift, self._mask = np.array(16, np.uint32), np.array(0xFFFF0000, np.uint32)
+            # They are read to the second half of `wide`, and widened where they are.
+            bits = wide.view(dtype.held_as)[len(wide) :]
+            self._widening = _widening_in_place(wide, dtype)
+            if count < len(wide):
+                self._widening.insert(0, partial(bits[count:].fill, 0))
         else:
-            self._bits = spare.view(dtype.held_as)[: len(wide)]
-        self.stored = self._bits[:count]
-        self._is_padded = count < len(wide)
+            bits = spare.view(dtype.held_as)[: len(wide)]
+            self._widening = [_widening_from(bits, wide, dtype)]
+            if count < len(wide):
+                self._widening.append(partial(wide[count:].fill, 0))
+        self._stored = bits[:count]
 
     def load_in_turn(self, bits: Tensor, run: Run) -> Generator[None]:
-        """Each step reads and widens the next part. It does both at once, since both sides may share `stored`."""
-        with closing(bits.fill_in_turn(run.start, self.stored, run.times)) as fills:
+        """Each step reads and widens the next part. It does both at once, since both sides may share `spare`."""
+        with closing(bits.fill_in_turn(run.start, self._stored, run.times)) as fills:
             for _ in fills:
-                self.widen()
+                for call in self._widening:
+                    call()
                 yield
 
-    def widen(self) -> None:
-        if self._dtype.bits != 16:
-            self._widen_from_spare()
-            return
-        if self._is_padded:
-            self._bits[self._count :] = 0
-        # Each element goes to the upper half of a word. For a bfloat16, that is its float32.
-        np.left_shift(self._second_half, self._shift, self._first_half)
-        np.bitwise_and(self._second_half, self._mask, self._second_half)
-        if self._dtype is dtypes.FLOAT16:
-            signed = self.wide.view(np.int32)
-            signed >>= 3  # The exponent of a float32 has this many more bits.
-            finish_float16(signed)
 
-    def _widen_from_spare(self) -> None:
-        if self._dtype.bits == 32:
-            self.wide[...] = self._bits
-        else:
-            values_of_pairs(self._dtype).take(self._bits.view(np.uint16), out=self.wide.view(np.uint64), mode="wrap")
-        if self._is_padded:
-            self.wide[self._count :] = 0
+def _widening_in_place(wide: Array, dtype: DType) -> list[_Call]:
+    """Two elements fill a word. Each goes to the upper half of a word of its own: for a bfloat16, its float32."""
+    first_half, second_half = wide.view(np.uint32).reshape(2, -1)
+    calls: list[_Call] = [
+        partial(np.left_shift, second_half, np.array(16, np.uint32), first_half),
+        partial(np.bitwise_and, second_half, np.array(0xFFFF0000, np.uint32), second_half),
+    ]
+    if dtype is dtypes.FLOAT16:
+        signed = wide.view(np.int32)
+        calls.append(partial(np.right_shift, signed, 3, signed))  # The exponent of a float32 has this many more bits.
+        calls.append(partial(finish_float16, signed))
+    return calls
+
+
+def _widening_from(bits: Array, wide: Array, dtype: DType) -> _Call:
+    if dtype.bits == 32:
+        return partial(np.copyto, wide, bits)
+    return partial(values_of_pairs(dtype).take, bits.view(np.uint16), out=wide.view(np.uint64), mode="wrap")
 
 
 class Buffers(NamedTuple):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from mltool.arrays import dtypes
 from mltool.arrays.dtypes import DType
-from mltool.arrays.floats import dot
+from mltool.arrays.floats import dot, extremes, extremes_finder
 from mltool.arrays.streaming import CHUNK, ElementSpan
 from mltool.arrays.tensor import Tensor
 from mltool.compare.elements.buffers import (
@@ -134,22 +134,25 @@ class _Sides(NamedTuple):
         e, a, rows, flags = buffers_for(self.dtype, run.length)
         errors, rows_of_errors = a.wide, rows[1]  # They overwrite the values of ACTUAL.
         is_padded = run.length < len(errors)
-        zero = np.zeros((), errors.dtype)
+        values, zero = e.wide, np.zeros((), errors.dtype)
+        find_extremes = extremes_finder(errors)
         _, planes, height, _ = rows.shape
-        squares = np.empty((3, planes, run.times, height), rows.dtype)
-        extremes, unequal = [], 0
+        squares = np.empty((run.times, 3, planes, height), rows.dtype)
+        found, unequal = [], 0
         with side_by_side(e.load_in_turn(self.expected, run), a.load_in_turn(self.actual, run)) as steps:
-            for part, _ in enumerate(steps):
-                np.vecdot(rows, rows, squares[:2, :, part])
-                np.subtract(a.wide, e.wide, errors)
-                np.vecdot(rows_of_errors, rows_of_errors, squares[2, :, part])
+            for _, of_sides, of_errors in zip(steps, squares[:, :2], squares[:, 2], strict=True):
+                np.vecdot(rows, rows, of_sides)
+                np.subtract(errors, values, errors)
+                np.vecdot(rows_of_errors, rows_of_errors, of_errors)
                 differing = int(np.count_nonzero(np.not_equal(errors, zero, flags)))
                 unequal += differing
-                real = errors
-                if is_padded and differing == run.length:
-                    real = errors[flags]  # Only the padding is 0, and that must not pass for an extreme.
-                extremes += [real.item(real.argmin()), real.item(real.argmax())]  # Quicker than min and max.
-        return _Totals(squares.reshape(3, planes, -1), min(extremes), max(extremes), unequal)
+                if not differing:
+                    found.append(0.0)
+                elif is_padded and differing == run.length:
+                    found += extremes(errors[flags])  # Only the padding is 0, and that must not pass for an extreme.
+                else:
+                    found += find_extremes()
+        return _Totals(np.moveaxis(squares, 0, 2).reshape(3, planes, -1), min(found), max(found), unequal)
 
 
 def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Element | None:
@@ -166,7 +169,7 @@ def _first_mismatch(span: ElementSpan, expected: Tensor, actual: Tensor) -> Elem
 def sums_of(expected: Array, actual: Array, errors: Array) -> Sums:
     """Of flat float32. No mismatches are counted."""
     of_expected, of_actual, of_errors = (dot(each, each, ROW) for each in (expected, actual, errors))
-    return Sums(of_expected, of_actual, of_errors, errors.item(errors.argmin()), errors.item(errors.argmax()))
+    return Sums(of_expected, of_actual, of_errors, *extremes(errors))
 
 
 def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Sums, Array, Array]:
@@ -182,7 +185,7 @@ def sums_by_block(parts: Iterable[tuple[Array, Array]], length: int) -> tuple[Su
         blocks = expected.reshape(-1, length)
         of_expected = np.vecdot(blocks, blocks)
         errors = np.subtract(actual, expected, expected)
-        lowest, highest = errors.item(errors.argmin()), errors.item(errors.argmax())
+        lowest, highest = extremes(errors)
         of_errors = np.square(errors, errors).reshape(-1, length) @ ones  # Quicker, where it may overwrite.
         return of_actual, of_expected, of_errors, lowest, highest
 
