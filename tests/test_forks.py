@@ -26,11 +26,37 @@ def output_of(program, *arguments):
     return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True, timeout=120).stdout)
 
 
-def test_the_results_are_in_order_and_come_from_other_processes():
-    results = output_of("print(json.dumps(list(in_forks(lambda n: (n * n, os.getpid() - parent), range(7), 3))))")
-    squares, processes = zip(*results, strict=True)
-    assert squares == (0, 1, 4, 9, 16, 25, 36)
-    assert 0 not in processes
+# The parent's first call of `hold_the_parent` and the child's first of `release` wait for each other.
+PARENT_WAITS = """
+        import socket
+        waits = [socket.socketpair()]
+        def release():
+            if waits:
+                own_end = waits.pop()[os.getpid() == parent]
+                own_end.send(b".")
+                own_end.recv(1)
+        def hold_the_parent():
+            if os.getpid() == parent:
+                release()
+"""
+
+
+def test_each_job_comes_with_its_result_and_all_processes_work():
+    program = """
+        reading, writing = os.pipe()
+        def work(job):
+            if job < 2:
+                os.read(reading, 1)  # Until a third process has a job too.
+            if job == 2:
+                os.write(writing, b"..")
+            return job * job, os.getpid() - parent
+        print(json.dumps(sorted(in_forks(work, range(7), 3))))
+    """
+    results = output_of(program)
+    assert [(job, square) for job, (square, _) in results] == [(job, job * job) for job in range(7)]
+    processes = {process for _, (_, process) in results}
+    assert len(processes) == 3
+    assert 0 in processes
 
 
 def test_a_free_process_takes_the_jobs_that_a_busy_one_leaves():
@@ -42,43 +68,87 @@ def test_a_free_process_takes_the_jobs_that_a_busy_one_leaves():
             if job == 6:
                 os.write(writing, b".")
             return os.getpid()
-        print(json.dumps(list(in_forks(work, range(7), 2))))
+        print(json.dumps([process for _, process in sorted(in_forks(work, range(7), 2))]))
     """
     busy, *others = output_of(program)
     assert len(set(others) - {busy}) == 1
     assert busy not in others
 
 
+def test_results_are_collected_between_the_jobs_of_the_parent():
+    """Else a child would stand still once its pipe is full."""
+    program = """
+        taken = []
+        def work(job):
+            hold_the_parent()
+            taken.append(job)
+            if os.getpid() != parent and len(taken) == 2:
+                release()
+                time.sleep(100)
+            return os.getpid() == parent
+        results = in_forks(work, range(9), 2)
+        print(json.dumps([next(results)[1] for _ in range(3)]))
+        results.close()
+    """
+    assert output_of(PARENT_WAITS + program) == [True, False, True]
+
+
 def test_jobs_and_results_past_the_size_of_a_pipe():
     program = """
         def work(job):
-            return job, "." * (200_000 if job < 4 else 0)
-        results = list(in_forks(work, range(30_000), 2))
-        print(json.dumps(results == list(map(work, range(30_000)))))
+            if os.getpid() != parent:
+                release()
+            hold_the_parent()
+            return "." * (200_000 if job < 4 else job % 7)
+        results = sorted(in_forks(work, range(30_000), 2))
+        print(json.dumps(results == [(job, work(job)) for job in range(30_000)]))
     """
-    assert output_of(program) is True
+    assert output_of(PARENT_WAITS + program) is True
 
 
 @pytest.mark.parametrize("mishap", ["os.kill(os.getpid(), signal.SIGKILL)", "raise MemoryError", "sys.exit(3)"])
 def test_what_a_process_does_not_deliver_is_done_by_its_parent(mishap):
     program = f"""
         def work(job):
-            if job == 2 and os.getpid() != parent:
+            if os.getpid() != parent:
+                release()
                 {mishap}
-            return job, os.getpid() == parent
-        print(json.dumps(list(in_forks(work, range(5), 2))))
+            hold_the_parent()
+            return os.getpid() == parent
+        print(json.dumps(sorted(in_forks(work, range(5), 2))))
     """
-    assert output_of(program) == [[0, False], [1, False], [2, True], [3, False], [4, False]]
+    assert output_of(PARENT_WAITS + program) == [[job, True] for job in range(5)]
 
 
 def test_half_a_result_is_not_taken():
     program = """
         import pickle
         dumps = pickle.dumps
-        pickle.dumps = lambda result: dumps(result)[:-3]
-        print(json.dumps(list(in_forks(abs, [-7], 1))))
+        def halved(result):
+            release()
+            return dumps(result)[:-3]
+        pickle.dumps = halved
+        def work(job):
+            hold_the_parent()
+            return os.getpid() == parent
+        print(json.dumps(sorted(in_forks(work, range(2), 2))))
     """
-    assert output_of(program) == [7]
+    assert output_of(PARENT_WAITS + program) == [[0, True], [1, True]]
+
+
+def test_a_child_does_not_outlive_a_parent_that_was_killed():
+    """Its output stays open for as long as it lives, so this would time out."""
+    program = """
+        def work(job):
+            if os.getpid() != parent:
+                release()
+                return "." * 200_000
+            hold_the_parent()
+            print('"gone"', flush=True)
+            os._exit(0)
+        list(in_forks(work, range(2), 2))
+    """
+    assert output_of(PARENT_WAITS + program) == "gone"
 
 
 @pytest.mark.parametrize("call", ["fork", "pipe"])
@@ -89,10 +159,10 @@ def test_a_system_with_no_room_for_a_process(call):
         os.{call} = refuse
         print(json.dumps(list(in_forks(abs, [-1, -2, -3], 2))))
     """
-    assert output_of(program) == [1, 2, 3]
+    assert output_of(program) == [[-1, 1], [-2, 2], [-3, 3]]
 
 
-@pytest.mark.parametrize(("jobs", "forks"), [(0, 0), (3, 3), (100, 64)])
+@pytest.mark.parametrize(("jobs", "forks"), [(0, 0), (1, 0), (3, 2), (100, 63)])
 def test_no_more_processes_are_started_than_can_be_of_use(jobs, forks):
     program = f"""
         started = []
@@ -111,7 +181,7 @@ def test_the_progress_bar_is_at_rest_during_a_fork():
         bar, states = ProgressBar(), []
         os.register_at_fork(before=lambda: states.append(bar.paused().locked()))
         with progress.reported_to(bar):
-            list(in_forks(abs, range(2), 2))
+            list(in_forks(abs, range(3), 3))
         print(json.dumps(states))
     """
     assert output_of(program) == [True, True]
@@ -135,27 +205,38 @@ def test_no_thread_works_on_after_a_pass_has_ended_early(monkeypatch, failing):
     assert len(ended) == 2
 
 
-def test_an_error_is_raised_in_the_parent():
+def test_an_error_that_stopped_a_child_is_raised_in_the_parent():
     program = """
+        def work(job):
+            if os.getpid() == parent and waits:
+                return hold_the_parent()
+            release()
+            raise LookupError
         try:
-            list(in_forks(lambda job: 1 / job, range(2), 2))
-        except ZeroDivisionError:
+            list(in_forks(work, range(2), 2))
+        except LookupError:
             print('"raised"')
     """
-    assert output_of(program) == "raised"
+    assert output_of(PARENT_WAITS + program) == "raised"
 
 
-def test_a_run_that_ends_early_leaves_no_process():
+def test_an_error_ends_the_run_while_a_child_is_busy_and_leaves_no_process():
     program = """
-        results = in_forks(time.sleep, [0, 100], 2)
-        next(results)
-        results.close()
+        def work(job):
+            if os.getpid() != parent:
+                release()
+                time.sleep(1000)
+            hold_the_parent()
+            raise LookupError
         try:
-            os.waitpid(-1, os.WNOHANG)
-        except ChildProcessError:
-            print('"none left"')
+            list(in_forks(work, range(2), 2))
+        except LookupError:
+            try:
+                os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                print('"none left"')
     """
-    assert output_of(program) == "none left"
+    assert output_of(PARENT_WAITS + program) == "none left"
 
 
 def test_what_the_parent_has_buffered_is_written_once():
@@ -163,6 +244,7 @@ def test_what_the_parent_has_buffered_is_written_once():
 
 
 WITH_FORKS = """
+    from mltool.arrays.streaming import thread_count
     from mltool.compare import ahead, diff, verifier
     from mltool.support import forks
     from tests.commands import run
@@ -171,15 +253,15 @@ WITH_FORKS = """
     os.environ["MLTOOL_THREADS"] = "2"
     ahead.LEAST_BYTES = ahead.LEAST_OF_ONE = 0
     diff._CLAIMS_AT_ONCE = 12
-    compare, made_here = verifier.compare, []
-    verifier.compare = lambda *given: made_here.append(1) or compare(*given)
+    compare, threads = verifier.compare, []
+    verifier.compare = lambda *given: threads.append(thread_count()) or compare(*given)
     result = run(*sys.argv[1:])
-    print(json.dumps([result.status, result.out, result.err, len(made_here)]))
+    print(json.dumps([result.status, result.out, result.err, threads.count(2)]))
 """
 
 
-def made_in_the_parent(*arguments):
-    """The number of such comparisons, once the answer is found to be that of a run without forks."""
+def made_by_threads(*arguments):
+    """The number of comparisons that were no job, once the answer is found to be that of a run without forks."""
     *answer, count = output_of(WITH_FORKS, "diff-const", *arguments)
     alone = run("diff-const", *arguments)
     assert answer == [alone.status, alone.out, alone.err]
@@ -194,18 +276,18 @@ def test_a_fine_tune(write, flag):
         write(name, safetensors_file({key: each.astype(ml_dtypes.bfloat16) for key, each in weights.items()}))
         for name, weights in (("a.safetensors", base), ("b.safetensors", tuned))
     ]
-    assert made_in_the_parent(*paths, flag) == 0
+    assert made_by_threads(*paths, flag) == 0
 
 
 def test_a_tensor_that_would_keep_one_process_busy_is_left_to_threads(write):
     path = write("a.safetensors", safetensors_file({"large": normal(900), "a": normal(99), "b": normal(98)}))
-    assert made_in_the_parent(path, path, "--json") == 1
+    assert made_by_threads(path, path, "--json") == 1
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_what_rounding_explains_is_handed_over(order):
     paths = [EXAMPLES / "net.onnx", EXAMPLES / "net_int8.onnx"][::order]
-    made_in_the_parent(*paths, "--allow-converted", "--json")
+    made_by_threads(*paths, "--allow-converted", "--json")
 
 
 def test_a_tensor_that_cannot_be_read_is_reported(write, tmp_path):
@@ -214,7 +296,7 @@ def test_a_tensor_that_cannot_be_read_is_reported(write, tmp_path):
     content = (tmp_path / "a.npz").read_bytes()
     damaged = write("b.npz", content.replace(weights["w4"].tobytes()[-64:], bytes(64)))
     assert "checksum" in run("diff-const", tmp_path / "a.npz", damaged).err
-    assert made_in_the_parent(tmp_path / "a.npz", damaged) == 1
+    assert made_by_threads(tmp_path / "a.npz", damaged) == 1
 
 
 THE_COMMAND = """

@@ -6,6 +6,8 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -24,6 +26,8 @@ _ELEMENTS_PER_BYTE = 64  # An expansion up to this is never refused, however lar
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+
+_is_alone = ContextVar("is_alone", default=False)
 
 
 class ElementSpan(NamedTuple):
@@ -104,7 +108,19 @@ def _finish(helpers: list[Future[None]]) -> list[Future[None]]:
     return started
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For a process that leaves the other cores to other processes."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
+
+
 def thread_count() -> int:
+    if _is_alone.get():
+        return 1
     chosen = os.environ.get("MLTOOL_THREADS")
     if not chosen:
         return min(_usable_cores(), _MOST_THREADS)

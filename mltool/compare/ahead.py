@@ -52,7 +52,7 @@ def compare_ahead(claims: Iterable[Claim], verifier: Verifier, orienter: Oriente
 
     def work(job: _Job) -> _Found | None:
         try:
-            with progress.unreported():
+            with progress.unreported(), streaming.on_one_thread():
                 comparison = verifier.compared(job.arranged, job.target, keep=False)
         except MltoolError:
             return None
@@ -60,7 +60,7 @@ def compare_ahead(claims: Iterable[Claim], verifier: Verifier, orienter: Oriente
         allowances = {name: getattr(comparison.rounding, name) for name in names}
         return _Found(allowances, comparison.measures, comparison.same_scales)
 
-    for job, found in zip(jobs, forks.in_forks(work, jobs, count), strict=True):
+    for job, found in forks.in_forks(work, jobs, count):
         if found:
             rounding = Rounding(*sides_of(job.arranged, job.target), **found.allowances)
             comparison = Comparison(rounding, verifier.tolerance, found.measures, found.same_scales)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, BinaryIO, TypeVar
@@ -36,38 +36,41 @@ def are_allowed() -> bool:
     return _is_allowed
 
 
-def in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> Iterator[Result]:
-    """The results in the order of the jobs. Each of `count` processes takes the next job when it is free.
+def in_forks(work: Callable[[Job], Result], jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Result]]:
+    """Each job with its result, in no set order. Each of `count` processes takes the next job when it is free.
 
-    The results must be picklable. Whatever else `work` changes is lost, and it must write nothing.
+    This process is one of them. The results must be picklable. Whatever else `work` changes may be lost, and it must
+    write nothing.
     """
+    open_jobs = dict(enumerate(jobs))
     with ExitStack() as cleanup:
+        tickets: Iterable[int] = ()
         pipes = []
         # If the system has no room for another pipe or process, there are fewer.
         with progress.listener().paused(), suppress(OSError):
             tickets = _tickets(len(jobs), cleanup)
-            for _ in range(min(count, len(jobs), _MOST)):
+            for _ in range(min(count, len(jobs), _MOST) - 1):
                 pipes.append(_start(partial(_serve, work, jobs, tickets), cleanup))
-        arrivals = _arrivals(pipes)
-        arrived: dict[int, Result] = {}
-        for index, job in enumerate(jobs):
-            while index not in arrived and (arrival := next(arrivals, None)):
-                arrived.update(arrival)
-            if index in arrived:
-                yield arrived.pop(index)
-            else:
-                yield work(job)  # Its process failed or was killed. An error that stopped it is now raised here.
+        for index in tickets:
+            yield open_jobs.pop(index), work(jobs[index])
+            for other, result in _arrivals(pipes, waits=False):
+                yield open_jobs.pop(other), result
+        for other, result in _arrivals(pipes, waits=True):
+            yield open_jobs.pop(other), result
+    # These had no ticket, or their process failed or was killed. An error that stopped it is now raised here.
+    for job in open_jobs.values():
+        yield job, work(job)
 
 
-def _tickets(count: int, cleanup: ExitStack) -> int:
-    """A pipe with the number of each job, or of as many as it holds. Each number is read by only one process."""
+def _tickets(count: int, cleanup: ExitStack) -> Iterator[int]:
+    """The number of each job, or of as many as a pipe holds. Each comes out in only one process."""
     reading, writing = os.pipe()
     cleanup.callback(os.close, reading)
     with open(writing, "wb", buffering=0) as pipe:
         if sys.platform != "win32":
             os.set_blocking(writing, False)
         pipe.write(b"".join(index.to_bytes(_TICKET_BYTES) for index in range(count)))
-    return reading
+    return map(int.from_bytes, iter(partial(os.read, reading, _TICKET_BYTES), b""))
 
 
 def _start(serve: Callable[[BinaryIO], None], cleanup: ExitStack) -> BinaryIO:
@@ -90,35 +93,37 @@ def _start(serve: Callable[[BinaryIO], None], cleanup: ExitStack) -> BinaryIO:
     return pipe
 
 
-def _serve(work: Callable[[Job], Result], jobs: Sequence[Job], tickets: int, pipe: BinaryIO) -> None:
+def _serve(work: Callable[[Job], Result], jobs: Sequence[Job], tickets: Iterable[int], pipe: BinaryIO) -> None:
     import pickle
 
-    os.environ["MLTOOL_THREADS"] = "1"  # The other cores have their own copies.
     with progress.unreported():
-        while ticket := os.read(tickets, _TICKET_BYTES):
-            index = int.from_bytes(ticket)
-            pipe.write(pickle.dumps({index: work(jobs[index])}))
+        for index in tickets:
+            pipe.write(pickle.dumps((index, work(jobs[index]))))
             pipe.flush()
 
 
-def _arrivals(pipes: Sequence[BinaryIO]) -> Iterator[dict[int, Any]]:
-    """Each result under the number of its job, as they come, until all processes have ended."""
+def _arrivals(pipes: list[BinaryIO], *, waits: bool) -> Iterator[tuple[int, Any]]:
+    """The number and the result of each job that has come, or will. A pipe that has ended is taken off the list."""
     import pickle
+
+    while pipes and (ready := _readable(pipes, waits)):
+        for pipe in ready:
+            try:
+                yield pickle.load(pipe)  # Only our own copy writes there.
+            except (EOFError, pickle.UnpicklingError):
+                pipes.remove(pipe)
+
+
+def _readable(pipes: Sequence[BinaryIO], waits: bool) -> list[BinaryIO]:
     import select
 
     if sys.platform == "win32":
-        return
-    open_pipes = {pipe.fileno(): pipe for pipe in pipes}
-    waiting = select.poll()
-    for number in open_pipes:
-        waiting.register(number, select.POLLIN)
-    while open_pipes:
-        for number, _ in waiting.poll():
-            try:
-                yield pickle.load(open_pipes[number])  # Only our own copy writes there.
-            except (EOFError, pickle.UnpicklingError):
-                waiting.unregister(number)
-                del open_pipes[number]
+        return []
+    watched = select.poll()
+    for pipe in pipes:
+        watched.register(pipe, select.POLLIN)
+    events = dict(watched.poll(None if waits else 0))
+    return [pipe for pipe in pipes if pipe.fileno() in events]
 
 
 def _end(child: int) -> None:
