@@ -10,12 +10,10 @@ import click
 
 from mltool.cli import arguments
 from mltool.cli.output import Output
-from mltool.compare.diff import diff_constants
+from mltool.compare.diff import Outcome, diff_constants
 from mltool.compare.options import Options
 from mltool.compare.results import Pair
 from mltool.model.model import Model
-from mltool.reports.diff_verdict import verdict
-from mltool.reports.diffs import diff_report
 
 _KEYS = (
     *("expected", "actual", "status", "ok", "transforms", "paired_by", "reason", "elements", "mismatches", "first"),
@@ -98,16 +96,27 @@ def command(
         outcome = diff_constants(left, right, options, adapter, with_all_lines=show_all or bool(by))
         if as_json:
             output.json(map(_row, outcome.diff.pairs))
+            _report_trouble(outcome, output)
         else:
-            output.show(
-                diff_report(outcome, show_all=show_all, plot=plot, by_layer=bool(by), for_screen=output.is_terminal)
-            )
-        for warning in outcome.diff.warnings:
-            output.warn(warning)
-        output.errors(outcome.errors)
-        if not as_json and not outcome.errors:
-            output.show([verdict(outcome)])
+            _show(outcome, output, plot=plot, by_layer=bool(by))
     return output.status(outcome.ok)
+
+
+def _show(outcome: Outcome, output: Output, *, plot: bool, by_layer: bool) -> None:
+    from mltool.reports.diff_verdict import verdict
+    from mltool.reports.diffs import diff_report
+
+    report = diff_report(outcome, show_all=output.show_all, plot=plot, by_layer=by_layer, for_screen=output.is_terminal)
+    output.show(report)
+    _report_trouble(outcome, output)
+    if not outcome.errors:
+        output.show([verdict(outcome)])
+
+
+def _report_trouble(outcome: Outcome, output: Output) -> None:
+    for warning in outcome.diff.warnings:
+        output.warn(warning)
+    output.errors(outcome.errors)
 
 
 def _open_adapter(options: Options, output: Output) -> AbstractContextManager[Model | None]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mltool.compare.claims import Claim, Form
 from mltool.errors import ModelError
@@ -14,8 +15,10 @@ from mltool.model.semantics import Scope
 from mltool.weights.evaluation import Place
 from mltool.weights.inventory import Inventory, Weight
 from mltool.weights.names import without_suffix
-from mltool.weights.norms import Epsilons, NamedNorms, possible_epsilons
 from mltool.weights.uses import WeightUse
+
+if TYPE_CHECKING:
+    from mltool.weights.norms import Epsilons, NamedNorms
 
 
 class Plan:
@@ -52,6 +55,8 @@ class Plan:
 
     @cached_property
     def named_norms(self) -> NamedNorms:
+        from mltool.weights.norms import NamedNorms
+
         return NamedNorms(self.expected)
 
     def epsilons_of(self, norm: Scope) -> tuple[float, ...]:
@@ -62,6 +67,8 @@ class Plan:
 
     @cached_property
     def _possible_epsilons(self) -> tuple[float, ...]:
+        from mltool.weights.norms import possible_epsilons
+
         return possible_epsilons(self.expected)
 
     def add(self, claim: Claim) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from mltool.compare.options import Options
 from mltool.compare.placement.by_name import place_by_name
@@ -11,7 +12,9 @@ from mltool.compare.planner import Planner
 from mltool.compare.verifier import Verifier
 from mltool.support import progress
 from mltool.weights.inventory import Inventory
-from mltool.weights.norms import Epsilons
+
+if TYPE_CHECKING:
+    from mltool.weights.norms import Epsilons
 
 
 def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner:
@@ -36,6 +39,7 @@ def planned(expected: Inventory, actual: Inventory, options: Options) -> Planner
     if len(candidates) < 2:
         return planner
     from mltool.compare.epsilons import chosen_epsilons
+    from mltool.weights.norms import Epsilons
 
     with progress.unreported():
         planners = {epsilon: with_epsilons(Epsilons(epsilon)) for epsilon in candidates}

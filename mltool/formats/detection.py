@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from importlib import import_module
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from mltool.errors import ModelError
@@ -27,15 +27,14 @@ class Part(NamedTuple):
     entry: str  # A function from its origin to the name of the file to start from, or None.
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     """A row of the table. Functions that live in a format's package are given as `module:name`."""
 
     reader: str  # From an origin to a model.
     recognises: Callable[[Sample], object]
     messages: tuple[str, ...] = ()  # The protobuf messages that are this format in memory.
     # Messages that are only a part of it, each with the numbers of the fields that hold it, from the inside out.
-    inner_messages: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    inner_messages: Mapping[str, tuple[int, ...]] = MappingProxyType({})
     entry_names: tuple[str, ...] = ()  # A folder with a file of such a name is this model, whatever else it holds.
     entry_rank: int = 1  # Where the names of two formats are in one folder, the lower rank wins.
     entry_endings: tuple[str, ...] = ()  # Such a file leads a model, and those that begin as it does belong to it.

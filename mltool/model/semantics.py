@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from mltool.model.graph import Constant, Graph, Node, Value
@@ -38,8 +38,7 @@ class Passthrough(NamedTuple):
 TO_INTEGERS = Passthrough(rounds=True)
 
 
-@dataclass(frozen=True)
-class Linear:
+class Linear(NamedTuple):
     """A matrix product, a convolution, a look-up or a recurrent layer."""
 
     kernels: Mapping[int, str]  # The layout of each input that may be a kernel.
@@ -54,7 +53,7 @@ class Linear:
     joins: tuple[str, ...] = ()  # The roles of the kernels that it holds side by side.
     activated: bool = False  # It applies an activation of its own, so nothing after it can be folded in.
     # Where one node is several layers, as Keras's attention is: the layer of each kernel and bias, by position.
-    sublayers: Mapping[int, Linear] = field(default_factory=dict)
+    sublayers: Mapping[int, Linear] = MappingProxyType({})
     name: str = ""  # Of such a sublayer, within its node.
 
 
@@ -74,11 +73,10 @@ class BatchNorm(NamedTuple):
     data: int = 0
 
 
-@dataclass(frozen=True)
-class Plain:
+class Plain(NamedTuple):
     """Any other op that is known to hold no kernel: an activation, a norm, a join."""
 
-    parts: Mapping[int, Part] = field(default_factory=dict)
+    parts: Mapping[int, Part] = MappingProxyType({})
     biases: tuple[int, ...] = ()  # Inputs that are the bias of the product before it.
     tables: tuple[int, ...] = ()  # Inputs whose rows it picks.
     settings: tuple[int, ...] = ()  # Inputs that are sizes, or of which it reads only the shape.

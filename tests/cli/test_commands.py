@@ -196,6 +196,10 @@ def test_the_progress_bar_shows_bytes(monkeypatch, capsys):
         (["match", "Relu", NET], {"numpy", "rich", "re2", "ml_dtypes"}),
         (["show", EXAMPLES / "net.onnx", "/head/Softmax"], {"numpy", "rich", "onnx"}),
         (["inspect-tensor", EXAMPLES / "net.safetensors"], {"google.protobuf", "rich", "ml_dtypes"}),
+        (
+            ["diff-const", EXAMPLES / "net.safetensors", EXAMPLES / "net.safetensors", "--json"],
+            {"google.protobuf", "rich", "mltool.weights.norms", "mltool.reports.diffs"},
+        ),
     ],
 )
 def test_a_run_imports_only_what_it_needs(arguments, unneeded):

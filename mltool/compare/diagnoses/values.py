@@ -17,7 +17,6 @@ from mltool.compare.elements.rounding import LEAST_MASK, quantization_of
 from mltool.formulas.arithmetic import Clipped, combine
 from mltool.formulas.expr import Stored, dtype_of
 from mltool.support.lazy import np
-from mltool.tensors.statistics import extremes
 
 _SHARP = 1e-4  # The differences agree to the digits that are printed.
 _FAR_LARGER = 4
@@ -164,5 +163,5 @@ def is_too_coarse(case: Case) -> Fault | None:
     with_any_step = replace(comparison.rounding, has_imposed_step=True, arithmetic_only=False)
     if not compare(with_any_step, comparison.tolerance).passes:
         return Fault(None, "it is more than half a step off")
-    step = extremes(quantization.scale).absmax or 0.0
+    step = range_of(Stored(quantization.scale)).largest
     return Fault("coarse", f"its step of {step:.3g} is far coarser than its values need")

@@ -17,7 +17,6 @@ from mltool.compare.placement.patches import Patches
 from mltool.compare.plan import Plan
 from mltool.formulas.expr import Expr, Stored, dtype_of
 from mltool.support.lazy import Array, np
-from mltool.tensors.statistics import extremes
 from mltool.weights.inventory import Weight
 
 _MOST_WITHOUT_RANGES = 2  # With more candidates than this, their minima and maxima are read to rule some out.
@@ -88,7 +87,7 @@ def _with_slack(expr: Expr, value: float, terms: float, step: float) -> tuple[fl
 def _ends(expr: Expr) -> Corners:
     """The minimum and the maximum survive any layout too, but take a pass over the tensor."""
     scales = [leaf.quantization.scale for leaf in expr.leaves() if leaf.quantization]
-    step = max((extremes(scale).absmax or 0.0 for scale in scales), default=0.0)
+    step = max((range_of(Stored(scale)).largest for scale in scales), default=0.0)
     found = range_of(expr)
     if scales and (dtype_of(expr).kind != "int" or not isinstance(expr, Stored)):
         step = found.largest

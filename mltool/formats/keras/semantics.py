@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from mltool.formats.keras.config import Layer
 from mltool.formats.keras.config_numbers import symbol_of
@@ -205,7 +204,7 @@ def _linear(layer: Layer, roles: Sequence[str], kind: LinearKind, layouts: Mappi
     biases = tuple(position for position, role in enumerate(roles) if role.rpartition("/")[2] == "bias")
     channels_last = layer.config.get("data_format") != "channels_first"
     whole = Linear(kernels, biases, kind, channels_last=channels_last, activated=_has_activation(layer))
-    return replace(whole, sublayers=_sublayers(whole, roles))
+    return whole._replace(sublayers=_sublayers(whole, roles))
 
 
 def _sublayers(whole: Linear, roles: Sequence[str]) -> dict[int, Linear]:
@@ -218,8 +217,7 @@ def _sublayers(whole: Linear, roles: Sequence[str]) -> dict[int, Linear]:
     data = _data_positions(roles)
     sublayers = {}
     for name, own in positions.items():
-        sublayer = replace(
-            whole,
+        sublayer = whole._replace(
             kernels={at: whole.kernels[at] for at in own if at in whole.kernels},
             biases=tuple(at for at in own if at in whole.biases),
             data=data.get(name, len(roles)),  # What the op computes for itself is none of its inputs.

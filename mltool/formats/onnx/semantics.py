@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from mltool.formats.onnx.graphs import OnnxGraph
 from mltool.formats.onnx.schemas import plain_op
@@ -89,7 +88,7 @@ class OnnxSemantics(Semantics):
         match plain_op(node):
             case "Gemm" | "FusedGemm" | "FusedMatMul":
                 linear = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"), (2,))
-                return replace(linear, alpha=_multiplier(node, "alpha"), beta=_multiplier(node, "beta"))
+                return linear._replace(alpha=_multiplier(node, "alpha"), beta=_multiplier(node, "beta"))
             case "QGemm":
                 linear = matrix_product(node.attributes.get("transA"), node.attributes.get("transB"))
                 return Linear({0: linear.kernels[0], 3: linear.kernels[1]}, (6,))
