@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import mltool
-from mltool.files import standard_input
+from mltool.files import local, standard_input
 from mltool.files.descriptors import Descriptor
 from mltool.formulas.language import Formula
 from mltool.support.literal_warnings import literal_warnings_ignored
@@ -58,8 +58,19 @@ def test_a_model_that_is_dropped_gives_back_its_descriptors(shards):
 def test_many_models_share_one_allowance_of_descriptors(shards):
     before = open_descriptors()
     models = [mltool.load(shards) for _ in range(5)]
-    assert [model.constant("w99").numpy().tolist() for model in models] == [[99]] * 5
+    for number in (70, 80, 99):
+        assert [model.constant(f"w{number}").numpy().tolist() for model in models] == [[number]] * 5
     assert open_descriptors() - before <= 64 + 5
+
+
+def test_a_file_past_the_allowance_is_opened_once_for_many_reads_and_closed_with_its_model(shards, monkeypatch):
+    before = open_descriptors()
+    with mltool.load(shards) as model:
+        opened, open_file = [], local._open
+        monkeypatch.setattr(local, "_open", lambda path, label: opened.append(label) or open_file(path, label))
+        assert [model.constant(name).numpy().tolist() for name in ("w80", "w81") * 3] == [[80], [81]] * 3
+        assert len(opened) == 2
+    assert open_descriptors() == before
 
 
 def test_closing_a_model_does_not_spoil_a_read_that_is_under_way(write, monkeypatch):

@@ -8,6 +8,7 @@ import stat
 import sys
 import time
 import weakref
+from collections import deque
 from collections.abc import Iterator
 
 from mltool.errors import ModelError
@@ -16,11 +17,13 @@ from mltool.files.file_names import is_file_name
 from mltool.files.folders import Folder, outside_the_folder
 from mltool.files.sources import DirectSource
 
-_KEPT_OPEN = 64  # In the whole process, besides the first file of each model.
+_KEPT_OPEN = 60  # In the whole process, besides the first file of each model.
+_MOST_REOPENED = 4  # Of the other files, so many stay open after a read: the next is likely to be in the same one.
 _MOST_LISTED = 2000  # A subfolder may hold a whole data set.
 _WORTH_AN_OPEN = 1 << 18  # Bytes. A smaller read is quicker to wait for its turn.
 
 _kept_open: weakref.WeakSet[Descriptor] = weakref.WeakSet()
+_reopened: deque[weakref.ref[File]] = deque()
 
 
 class RegularFile(DirectSource):
@@ -71,18 +74,30 @@ class File(RegularFile):
         descriptor = _open(self.path, label)
         super().__init__(descriptor, label)
         self._descriptor: Descriptor | None = descriptor
+        self._is_closed = False
 
     def close(self) -> None:
+        self._is_closed = True
         self._descriptor = None
 
     def close_if_many_are_open(self) -> None:
         if self._descriptor is None or len(_kept_open) >= _KEPT_OPEN:
-            self.close()
+            self._descriptor = None
         else:
             _kept_open.add(self._descriptor)
 
+    def _reopen(self) -> Descriptor | None:
+        """None once it is closed for good. Otherwise it takes the place of the file that was reopened longest ago."""
+        if self._is_closed:
+            return None
+        descriptor = self._descriptor = _open(self.path, self.label)
+        _reopened.append(weakref.ref(self))
+        if len(_reopened) > _MOST_REOPENED and (oldest := _reopened.popleft()()):
+            oldest._descriptor = None
+        return descriptor
+
     def read_into(self, offset: int, target: memoryview) -> None:
-        kept = self._descriptor
+        kept = self._descriptor or self._reopen()
         if kept and (len(target) < _WORTH_AN_OPEN or not kept.is_busy):
             self._fill(kept, offset, target)
             return
@@ -94,7 +109,7 @@ class File(RegularFile):
 
     def fill_in_turn(self, offset: int, target: memoryview, times: int) -> Iterator[None]:
         """Between the steps of numpy, each line of Python runs with a cold cache. So this does little but read."""
-        kept = self._descriptor
+        kept = self._descriptor or self._reopen()
         if kept and Descriptor.serves_all_at_once:
             descriptor = kept
         else:
