@@ -15,7 +15,7 @@ _EXPONENT_BITS = 0x7FF << 52  # Of a float64. Alone they give the power of two a
 
 def dot(left: Array, right: Array, row: int = _ROW) -> float:
     """Each `row` products are added up in the arrays' own type, and those sums in float64."""
-    if len(left) < row:
+    if len(left) <= row:
         return float(np.dot(left, right))
     whole = len(left) // row * row
     rows = np.vecdot(left[:whole].reshape(-1, row), right[:whole].reshape(-1, row))

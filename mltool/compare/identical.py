@@ -8,6 +8,7 @@ holds NaN, is left to be judged. If there is none, no plan is made at all.
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from mltool.support import progress
 from mltool.support.lazy import np
 
 FEWEST_CONSTANTS = 1000  # With fewer, the planner is fast enough.
+_SAMPLE = 31  # Pairs. If all of so many differ, the model was trained as a whole, and the planner must read it anyway.
 _SMALL_BYTES = 1 << 18  # A tensor up to this size is read whole. About as many bytes are searched for NaN at once.
 
 
@@ -42,8 +44,11 @@ class Copied:
 def compare_as_copies(expected: Model, actual: Model) -> Copied:
     if not _have_one_design(expected, actual):
         return Copied()
+    before, after = expected.graphs[0], actual.graphs[0]
     try:
-        return _compare_all(expected.graphs[0], actual.graphs[0])
+        if not _share_a_constant(before, after):
+            return Copied()
+        return _compare_all(before, after)
     except (_OtherDesign, ModelError):  # The planner reports what cannot be read.
         return Copied()
 
@@ -68,6 +73,13 @@ def _has_only_plain_constants(graph: Graph) -> bool:
     return not (graph.aliases or graph.literal_rows or graph.quantized_layers or graph.cache_scales)
 
 
+def _share_a_constant(before: Graph, after: Graph) -> bool:
+    """As a sample tells."""
+    step = max(1, before.columns.kinds.count("constant") // _SAMPLE)
+    with progress.unreported():
+        return any(itertools.starmap(_are_identical, _namesakes(before, after, step)))
+
+
 def _compare_all(before: Graph, after: Graph) -> Copied:
     copied = Copied()
     small = _SmallTensors()
@@ -87,11 +99,11 @@ def _compare_all(before: Graph, after: Graph) -> Copied:
     return copied
 
 
-def _namesakes(before: Graph, after: Graph) -> Iterator[tuple[Tensor, Tensor]]:
+def _namesakes(before: Graph, after: Graph, step: int = 1) -> Iterator[tuple[Tensor, Tensor]]:
     waiting = {name: row for row, name in after.constant_names()}
     if not len(waiting) == after.columns.kinds.count("constant") == before.columns.kinds.count("constant"):
         raise _OtherDesign
-    for row, name in before.constant_names():
+    for row, name in itertools.islice(before.constant_names(), 0, None, step):
         other_row = waiting.pop(name, None)
         if other_row is None:
             raise _OtherDesign

@@ -111,3 +111,10 @@ def test_the_planner_compares_nothing_twice(monkeypatch):
     assert (mltool.diff(weights, weights).ok, compared) == (True, [])
     assert not mltool.diff(weights, weights | {"last": LARGE + 2}).ok
     assert compared == ["last"]
+
+
+def test_a_model_that_was_trained_as_a_whole_is_left_to_the_planner(monkeypatch):
+    monkeypatch.setattr(identical, "_compare_all", None)
+    weights = {f"w{number}": np.float32([number]) for number in range(1000)}
+    pairs = mltool.diff(weights, {name: each + 2 for name, each in weights.items()}).pairs
+    assert [pair.max_abs for pair in pairs] == [2] * 1000

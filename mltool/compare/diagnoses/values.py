@@ -11,12 +11,12 @@ from mltool.compare.audits.objections import Fault
 from mltool.compare.diagnoses.case import Case
 from mltool.compare.elements.comparison import Comparison, compare, gaps_in
 from mltool.compare.elements.equality import are_identical
-from mltool.compare.elements.pieces import Piece, piece_at
+from mltool.compare.elements.pieces import Piece, flat_tensor, piece_at
 from mltool.compare.elements.ranges import every_piece, range_of
 from mltool.compare.elements.rounding import LEAST_MASK, quantization_of
 from mltool.formulas.arithmetic import Clipped, combine
-from mltool.formulas.expr import Stored, dtype_of
-from mltool.support.lazy import np
+from mltool.formulas.expr import Expr, Stored, dtype_of
+from mltool.support.lazy import Array, np
 
 _SHARP = 1e-4  # The differences agree to the digits that are printed.
 _FAR_LARGER = 4
@@ -100,9 +100,7 @@ def was_clipped(case: Case) -> Fault | None:
         return None
     if comparison.measures.mismatches == comparison.expected.elements:
         return None
-    *leading, length = comparison.actual.shape
-    first_row = (*[range(1)] * len(leading), range(min(length, _SAMPLE)))
-    sample = piece_at([comparison.actual], first_row).sides[0].values
+    sample = _first_values(comparison.actual)
     if sample.min() < actual < sample.max():
         return None  # It is at neither end, which spares a pass.
     low, high = range_of(comparison.actual)
@@ -116,6 +114,14 @@ def was_clipped(case: Case) -> Fault | None:
     if is_largest:
         return Fault("clipped", f"it was clipped to the largest {dtype}")
     return Fault("clipped", f"it was clipped at {actual:.6g}")
+
+
+def _first_values(expr: Expr) -> Array:
+    if tensor := flat_tensor(expr):
+        return tensor.read_widened(0, min(tensor.elements, _SAMPLE))  # Quicker than a box.
+    *leading, length = expr.shape
+    first_row = (*[range(1)] * len(leading), range(min(length, _SAMPLE)))
+    return piece_at([expr], first_row).sides[0].values
 
 
 def _is_saturated(piece: Piece, comparison: Comparison) -> bool:
