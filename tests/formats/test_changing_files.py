@@ -98,7 +98,7 @@ def test_a_pass_that_ends_early_closes_its_files(write, monkeypatch):
         model.close()
     opened, errors, open_file = [], [], local._open
     monkeypatch.setattr(local, "_open", lambda *given: opened.append(open_file(*given)) or opened[-1])
-    monkeypatch.setattr(equality._Unequal, "__init__", lambda error: errors.append(error))  # As a future holds it.
+    monkeypatch.setattr(equality.Refuted, "__init__", lambda error: errors.append(error))  # As a future holds it.
     assert mltool.diff(*models).pairs[0].mismatches == 1
     assert errors
     assert not any(descriptor.close.alive for descriptor in opened)

@@ -26,7 +26,7 @@ def measures_if_nearest(piece: Piece, dtype: DType) -> Measures | None:
     allowed *= np.float32(info.eps / 2)
     np.maximum(allowed, np.float32(info.smallest_subnormal / 2), out=allowed)
     errors = actual - expected  # Exact, for numbers that are this close.
-    sums = sums_of(expected, actual, errors)
+    sums = sums_of(expected, actual, errors)  # First, so that the test may overwrite them. It seldom fails.
     if not (np.abs(errors, out=errors) <= allowed).all():
         return None
     return sums.measures()

@@ -8,15 +8,11 @@ from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import holds_nan
 from mltool.compare.elements import buffers
 from mltool.compare.elements.pieces import Piece, flat_tensor
-from mltool.compare.elements.ranges import every_piece
+from mltool.compare.elements.ranges import Refuted, every_piece
 from mltool.formulas.expr import Expr, Stored
 from mltool.support.lazy import Array
 
 _GLANCE = 64
-
-
-class _Unequal(Exception):
-    """Ends a pass on all threads."""
 
 
 def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
@@ -58,10 +54,10 @@ def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
             fills = left_bits.fill_in_turn(start, first, times), right_bits.fill_in_turn(start, second, times)
             with buffers.side_by_side(*fills) as steps:
                 if not all(_are_equal(first, second, dtype) for _ in steps):
-                    raise _Unequal
+                    raise Refuted
 
     try:
         buffers.for_each_span(left, right, require_equal, buffers.quickest_span(left, right))
-    except _Unequal:
+    except Refuted:
         return False
     return True

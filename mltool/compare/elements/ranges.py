@@ -48,8 +48,8 @@ def _ends(piece: Piece) -> tuple[float, float]:
     return float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))
 
 
-class _Found(Exception):
-    """Ends a pass on all threads."""
+class Refuted(Exception):
+    """A test does not hold throughout. That ends its pass on all threads."""
 
 
 def every_piece(sides: list[Expr], test: Callable[[Piece], object], *, as_stored: bool = False) -> bool:
@@ -57,12 +57,12 @@ def every_piece(sides: list[Expr], test: Callable[[Piece], object], *, as_stored
 
     def require(piece: Piece) -> None:
         if not test(piece):
-            raise _Found
+            raise Refuted
 
     try:
         for _ in visit(sides, require, as_stored=as_stored):
             pass
-    except _Found:
+    except Refuted:
         return False
     return True
 
