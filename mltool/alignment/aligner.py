@@ -27,10 +27,12 @@ def align(expected: Model, actual: Model) -> Pairing:
         lambda vertex: vertex.after,
     ]
     for key in keys:
+        if pairing.is_complete:
+            break
         for one, other in unique_pairs(left.vertices, right.vertices, key):
             if one not in pairing.partners and other not in pairing.partners:
                 pairing.pair(one, other)
-    if len(pairing.partners) < len(left.vertices) + len(right.vertices):
+    if not pairing.is_complete:
         _grow(pairing)
     if any(one.before != other.before or pairing.cost(one) for one, other in pairing.pairs()):
         repair(pairing)
@@ -55,12 +57,18 @@ def _pair_ends(pairing: Pairing, left: Sequence[Vertex], right: Sequence[Vertex]
             pairing.pair(one, other)
 
 
+def _at_the_border(pairing: Pairing) -> list[tuple[Vertex, Vertex]]:
+    """The pairs next to an unpaired vertex. Nothing can grow from the others."""
+    border = {each for vertex in pairing.unpaired(pairing.expected) for each in vertex.neighbours()}
+    return [(one, other) for one, other in pairing.pairs() if one in border]
+
+
 def _grow(pairing: Pairing) -> None:
     def unpaired() -> tuple[list[Vertex], list[Vertex]]:
         return pairing.unpaired(pairing.expected), pairing.unpaired(pairing.actual)
 
     grower = Grower(pairing)
-    grower.grow_from(list(pairing.pairs()))
+    grower.grow_from(_at_the_border(pairing))
     # Twins that nothing tells apart, from the last: its producers then follow by their positions.
     twins = grouped(*unpaired(), lambda vertex: (vertex.before, vertex.after))
     for ones, others in sorted(twins, key=lambda group: -group[0][-1].number):
@@ -68,7 +76,7 @@ def _grow(pairing: Pairing) -> None:
         free_ones = (vertex for vertex in ones if vertex not in pairing.partners)
         free_others = (vertex for vertex in others if vertex not in pairing.partners)
         grower.seed(zip(free_ones, free_others, strict=False))
-    left, right = ([vertex for vertex in side if any(vertex.constants())] for side in unpaired())
+    left, right = ([vertex for vertex in side if vertex.constants()] for side in unpaired())
     grower.seed(unique_pairs(left, right, key=lambda vertex: vertex.weighted))
     grower.seed(unique_pairs(*unpaired(), key=lambda vertex: (vertex.name, vertex.shaped)))
     grower.cross_gaps()

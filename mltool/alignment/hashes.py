@@ -19,12 +19,12 @@ def add_hashes(pairing: Pairing) -> None:
     anchors = {vertex: at for at, pair in enumerate(pairing.pairs()) for vertex in pair}
     for side in (pairing.expected, pairing.actual):
         for vertex in side.vertices:
-            settings = frozenset((name, comparable(value)) for name, value in vertex.settings.items())
-            vertex.label = labels.setdefault((vertex.op, settings), len(labels))
-            constants = list(vertex.constants())
-            shaped = hash((vertex.label, *((key, each.shape) for key, each in constants)))
-            values = ((key, pairing.fingerprints[each]) for key, each in constants)
-            weighted = hash((vertex.label, anchors.get(vertex, -1), *values))
+            vertex.label = labels.setdefault(_op_and_settings(vertex), len(labels))
+            shaped = hash((vertex.label,))
+            weighted = hash((vertex.label, anchors.get(vertex, -1)))
+            for key, constant in vertex.constants():
+                shaped = hash((shaped, key, constant.shape))
+                weighted = hash((weighted, key, pairing.fingerprints[constant]))
             vertex.shaped = shared.setdefault(shaped, shaped)
             vertex.weighted = vertex.before = vertex.after = shared.setdefault(weighted, weighted)
         first_cyclic = len(side.vertices) - side.cyclic
@@ -36,12 +36,18 @@ def add_hashes(pairing: Pairing) -> None:
             vertex.after = _after(vertex)
 
 
+def _op_and_settings(vertex: Vertex) -> Hashable:
+    if not vertex.settings:
+        return vertex.op
+    return vertex.op, frozenset((name, comparable(value)) for name, value in vertex.settings.items())
+
+
 def _before(vertex: Vertex) -> int:
-    return hash((vertex.weighted, *sorted(hash((key, slot, each.before)) for key, each, slot in vertex.edges())))
+    return hash((vertex.weighted, *sorted([hash((key, slot, each.before)) for key, each, slot in vertex.edges()])))
 
 
 def _after(vertex: Vertex) -> int:
-    return hash((vertex.weighted, *sorted(hash((key, slot, each.after)) for each, key, slot in vertex.users)))
+    return hash((vertex.weighted, *sorted([hash((key, slot, each.after)) for each, key, slot in vertex.users])))
 
 
 def _settle_cycles(vertices: Sequence[Vertex]) -> None:

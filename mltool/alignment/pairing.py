@@ -25,6 +25,10 @@ class Pairing:
         self.fingerprints = fingerprints
         self.partners: dict[Vertex, Vertex] = {}  # Of both sides.
 
+    @property
+    def is_complete(self) -> bool:
+        return len(self.partners) == len(self.expected.vertices) + len(self.actual.vertices)
+
     def pair(self, one: Vertex, other: Vertex) -> None:
         self.partners[one] = other
         self.partners[other] = one

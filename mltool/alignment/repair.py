@@ -31,8 +31,7 @@ def repair(pairing: Pairing) -> None:
 
 
 def _neighbours(vertex: Vertex) -> list[Vertex]:
-    around = itertools.chain((each for _, each, _ in vertex.edges()), (each for each, _, _ in vertex.users))
-    return list(itertools.islice(around, _MOST_NEIGHBOURS))
+    return list(itertools.islice(vertex.neighbours(), _MOST_NEIGHBOURS))
 
 
 def _alternatives(pairing: Pairing) -> Iterator[tuple[Vertex, Vertex]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -63,8 +63,13 @@ class Vertex:
         for key, producer in self.unordered:
             yield key, producer, 0
 
-    def constants(self) -> Iterator[tuple[Key, Constant]]:
-        return ((key, source) for key, source in self.inputs.items() if isinstance(source, Constant))
+    def neighbours(self) -> Iterator[Vertex]:
+        """Its producers, then its users."""
+        yield from (producer for _, producer, _ in self.edges())
+        yield from (user for user, _, _ in self.users)
+
+    def constants(self) -> list[tuple[Key, Constant]]:
+        return [(key, source) for key, source in self.inputs.items() if isinstance(source, Constant)]
 
 
 class Skeleton:
@@ -122,9 +127,12 @@ class Skeleton:
         return self._of_node[node]
 
     def _source(self, value: Value) -> Wire | Constant:
-        if value.node.constant and value.node not in self._of_node and not value.slot:
-            return value.node.constant
-        return Wire(self._vertex(value.node), value.slot or 0)
+        node, slot = value
+        if vertex := self._of_node.get(node):
+            return Wire(vertex, slot or 0)
+        if not slot and (constant := node.constant):
+            return constant
+        return Wire(self._vertex(node), slot or 0)
 
     def _connect(self, vertex: Vertex) -> None:
         node = vertex.node
@@ -140,19 +148,18 @@ class Skeleton:
         inputs: dict[Key, Wire | Constant] = {at: self._source(value) for at, value in enumerate(values) if value}
         if node.constant:
             inputs["value"] = node.constant
-        held = node.subgraphs
-        for attribute, graphs in held.items():
+        settings = self.identity.settings(node)
+        for attribute, graphs in node.subgraphs.items():
             for index, graph in enumerate(graphs):
                 # The main graph is no vertex. A node that calls it keeps the attribute.
                 if graph in self._of_graph:
                     key = f"{attribute}[{index}]" if index else attribute
                     inputs[key] = Wire(self._of_graph[graph], 0)
-        vertex.inputs = compact(inputs)
-        vertex.unordered = tuple((CONTROL, self._vertex(each)) for each in dict.fromkeys(node.control_inputs))
-        settings = self.identity.settings(node)
-        for attribute, graphs in held.items():
             if graphs and all(graph in self._of_graph for graph in graphs):
                 settings.pop(attribute, None)
+        vertex.inputs = compact(inputs)
+        if controls := node.control_inputs:
+            vertex.unordered = tuple((CONTROL, self._vertex(each)) for each in dict.fromkeys(controls))
         vertex.settings = settings or _NO_SETTINGS
 
     def _add_outputs(self) -> None:
@@ -200,8 +207,8 @@ def _add_users(vertices: list[Vertex]) -> None:
 
 def _in_flow_order(vertices: list[Vertex]) -> tuple[list[Vertex], int]:
     """A topological sort. The vertices that a cycle holds up come last, and their number is given too."""
-    waiting = {vertex: sum(1 for _ in vertex.edges()) for vertex in vertices}
-    ready = [vertex for vertex in reversed(vertices) if not waiting[vertex]]
+    waiting = Counter(user for vertex in vertices for user, _, _ in vertex.users)
+    ready = [vertex for vertex in reversed(vertices) if vertex not in waiting]
     ordered = []
     while ready:
         ordered.append(ready.pop())

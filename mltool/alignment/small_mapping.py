@@ -30,9 +30,20 @@ class _SmallMapping(Mapping[Key, Item]):
     def __len__(self) -> int:
         return len(self._items)
 
+    # `Mapping` has the rest too, but takes several times as long.
+
+    def get(self, key: Key, default: Any = None) -> Any:
+        place = self._places.get(key)
+        if place is None:
+            return default
+        return self._items[place]
+
+    def keys(self) -> Any:
+        return self._places.keys()
+
     def items(self) -> Any:
-        """They can be gone through only once, but far faster than `Mapping`'s own."""
-        return zip(self._places, self._items, strict=True)
+        """They can be gone through only once."""
+        return zip(self._places, self._items, strict=False)
 
 
 @lru_cache(maxsize=256)

@@ -219,7 +219,7 @@ class OnnxGraph(Graph):
         return [self._value(name) if name else None for name in self.message_of(node).input[:]]
 
     def slots_of(self, node: Node) -> Iterable[Slot]:
-        return [slot for slot, name in enumerate(self._output_names(node)) if name]
+        return [slot for slot, name in enumerate(self._output_names(node)[:]) if name]
 
     def declared_outputs(self) -> Iterable[Value]:
         return map(self._value, self._names(self._message.output))
@@ -229,12 +229,16 @@ class OnnxGraph(Graph):
         return [name for name, count in names.items() if count > 1]
 
     def attributes_of(self, node: Node) -> Mapping[str, Attribute]:
-        return self._decoded(self.message_of(node).attribute)
+        if attributes := self.message_of(node).attribute:
+            return self._decoded(attributes)
+        return {}
 
     def _decoded(self, attributes: Iterable[Message]) -> dict[str, Attribute]:
         return {message.name: attribute_value(self._context.reader, message) for message in attributes}
 
     def _function_of(self, node: Node) -> OnnxGraph | None:
+        if not self._context.functions:
+            return None
         message = self.message_of(node)
         return self._context.functions.get((own_domain(message.domain), message.op_type, message.overload))
 
@@ -251,7 +255,7 @@ class OnnxGraph(Graph):
         if function := self._function_of(node):
             return self._decoded(function._message.attribute_proto)
         schema = self._schema_of(node)
-        if schema is None:
+        if schema is None or not schema.attributes:
             return {}
         stated = {name: value for name, value in schema.attributes.items() if value is not None}
         return stated | dict(prose_defaults(node, schema))
