@@ -17,6 +17,8 @@ _ONNX_TYPES = {
     "int32": 6,
     "int64": 7,
     "float16": 10,
+    "bool": 9,
+    "bfloat16": 16,
     "float8_e4m3fn": 17,
 }
 _SAFETENSORS_TYPES = {

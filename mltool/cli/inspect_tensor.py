@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
-from operator import attrgetter
 
 import click
 from click.core import ParameterSource
@@ -34,7 +33,6 @@ from mltool.tensors.slicing import parse_index
 _FEW_REQUESTS = 4
 _SMALL_MODEL = MIB
 _WIDEST_CODE = 16  # Bits.
-_statistics_of = attrgetter(*reports.STATISTICS)
 
 
 @click.command("inspect-tensor")
@@ -118,9 +116,11 @@ def command(
             groups = _folded(tensors)
             firsts = inspections.of([group.members[0] for group in groups])
             output.show([reports.folded_listing(groups, firsts), reports.totals(tensors)])
-        else:
-            listing = reports.listing(inspections.of(tensors), len(tensors), with_statistics=stats)
+        elif stats:
+            listing = reports.statistics_listing(inspections.of(tensors), len(tensors), for_screen=output.is_terminal)
             output.show([listing, reports.totals(tensors)])
+        else:
+            output.show([reports.listing(inspections.of(tensors), len(tensors)), reports.totals(tensors)])
         output.errors(inspections.errors)
         return True
 
@@ -237,7 +237,7 @@ def _row(model: Model, inspection: Inspection, with_statistics: bool, max_values
     if inspection.quantization:
         row["quantization"] = scales_json(inspection.quantization, max_values)
     if inspection.statistics and with_statistics:
-        row["stats"] = dict(zip(reports.STATISTICS, _statistics_of(inspection.statistics), strict=True))
+        row["stats"] = dict(zip(reports.STATISTICS, reports.statistics_in_order(inspection.statistics), strict=True))
     elif with_statistics:
         row["stats"] = None
     return row

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from mltool.reports.blocks import Block, Cell, Line, Tree
+from mltool.reports.blocks import Block, Cell, Line, Span, Tree
 from mltool.support.wording import printable
 
 
@@ -24,15 +24,13 @@ def piped_lines(block: Block) -> Iterator[str]:
 
 
 def _texts(cells: Sequence[Cell]) -> list[str]:
-    texts = [_for_a_pipe(cell) for cell in cells]
+    texts = [cell if isinstance(cell, str) else _for_a_pipe(cell) for cell in cells]
     if "".join(texts).isprintable():  # One test for the whole line.
         return texts
     return list(map(printable, texts))
 
 
-def _for_a_pipe(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return cell
-    if cell.piped is None:
-        return cell.text
-    return cell.piped
+def _for_a_pipe(span: Span) -> str:
+    if span.piped is None:
+        return span.text
+    return span.piped

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from mltool.arrays.boxes import Shape
 from mltool.arrays.dtypes import DType
@@ -18,22 +19,23 @@ from mltool.tensors.inspection import Inspection
 
 MOST_ROWS = 25
 _MOST_IN_DETAIL = 10
-_FACTS = (
-    Column("name", "name"),
-    Column("dtype"),
-    Column("shape"),
-    Column("elements", "number"),
-    Column("bytes", "number"),
-)
+_KIND = (Column("name", "name"), Column("dtype"), Column("shape"))
+_FACTS = (*_KIND, Column("elements", "number"), Column("bytes", "number"))
 STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
+statistics_in_order = attrgetter(*STATISTICS)
 
 
-def listing(inspections: Iterable[Inspection], count: int, *, with_statistics: bool) -> Table:
-    if with_statistics:
-        columns = (*_FACTS, *(Column(name, "number") for name in STATISTICS))
-        return Table(columns, map(_statistics_row, inspections), count, MOST_ROWS)
+def listing(inspections: Iterable[Inspection], count: int) -> Table:
     rows = (Row([*_facts(each), Span(each.debug_string, "faint")]) for each in inspections)
     return Table((*_FACTS, Column("values", "values")), rows, count, MOST_ROWS)
+
+
+def statistics_listing(inspections: Iterable[Inspection], count: int, *, for_screen: bool) -> Table:
+    """A screen has no room for both the sizes and the statistics."""
+    measures = [Column(name, "number") for name in STATISTICS]
+    if for_screen:
+        return Table((*_KIND, *measures), map(_statistics_row, inspections), count, MOST_ROWS)
+    return Table((*_FACTS, *measures), map(_piped_statistics_row, inspections))
 
 
 def folded_listing(groups: Sequence[Folded[Constant]], firsts: Iterable[Inspection]) -> Table:
@@ -84,23 +86,26 @@ def _facts(inspection: Inspection) -> list[Cell]:
 def _statistics_row(inspection: Inspection) -> Row:
     shown = inspection.shown
     found = inspection.statistics
-    cells = [_listed_name(inspection.constant), *_for_statistics(shown.dtype, shown.shape, shown.dense_bytes)]
+    cells: list[Cell] = [_listed_name(inspection.constant), Span(shown.dtype, "accent"), shape_text(shown.shape)]
     if found is None:
         return Row([*cells, *[number_cell(None)] * len(STATISTICS)])
     cells += [number_cell(value, digits=3) for value in (found.min, found.max, found.mean, found.std)]
-    return Row([*cells, *_counts(found.nan, found.inf, found.zeros)])
+    return Row([*cells, _fault_count(found.nan), _fault_count(found.inf), number_cell(found.zeros, digits=3)])
+
+
+def _piped_statistics_row(inspection: Inspection) -> Row:
+    """A pipe gets every row, so nothing is styled or rounded for a screen first."""
+    shown = inspection.shown
+    measures: Sequence[float | None] = [None] * len(STATISTICS)
+    if inspection.statistics:
+        measures = statistics_in_order(inspection.statistics)
+    texts = ["-" if measure is None else repr(measure) for measure in measures]
+    return Row([inspection.constant.name, *_piped_facts(shown.dtype, shown.shape, shown.dense_bytes), *texts])
 
 
 @lru_cache(maxsize=1024)  # A model has many tensors of few kinds.
-def _for_statistics(dtype: str, shape: Shape, size: int) -> tuple[Cell, ...]:
-    """A screen has no room for both the sizes and the statistics."""
-    sizes = (Span("", piped=str(each)) for each in (element_count(shape), size))
-    return Span(dtype, "accent"), shape_text(shape), *sizes
-
-
-@lru_cache(maxsize=1024)
-def _counts(nan: int, inf: int, zeros: int) -> tuple[Cell, ...]:
-    return _fault_count(nan), _fault_count(inf), number_cell(zeros, digits=3)
+def _piped_facts(dtype: str, shape: Shape, size: int) -> tuple[str, ...]:
+    return dtype, shape_text(shape), str(element_count(shape)), str(size)
 
 
 def _fault_count(count: int) -> Span:

@@ -9,7 +9,7 @@ import pytest
 import mltool
 from mltool.cli import progress_bar
 from tests.commands import EXAMPLES, ROOT, on_terminal, run
-from tests.files import const, graph, normal, safetensors_file
+from tests.files import const, graph, normal, onnx_model, safetensors_file
 from tests.platforms import IS_WINDOWS
 
 NET, EDITED = EXAMPLES / "net.pb", EXAMPLES / "net_edited.pb"
@@ -138,6 +138,20 @@ def test_a_terminal_gets_whole_names_and_no_flood(many, columns):
     lines = on_terminal("inspect-tensor", many, "--stats", columns=columns).out.splitlines()
     assert "encoder.layers.24.self_attention.output_projection.weight" in "\n".join(lines)
     assert lines[-2] == "... 2,975 more (--all)"
+
+
+def test_a_pipe_gets_the_sizes_and_every_digit_of_the_statistics(write):
+    arrays = {
+        "a\tb": np.float64([[0, 0.24691356], [np.nan, np.inf]]),
+        "void": np.float32([np.nan]),
+        "on": np.bool_([1]),
+    }
+    lines = run("inspect-tensor", write("m.onnx", onnx_model([], arrays)), "--stats").out.splitlines()
+    assert [line.split("\t") for line in lines] == [
+        ["a\\tb", "float64", "[2, 2]", "4", "32", "0.0", "0.24691356", "0.12345678", "0.12345678", "1", "1", "1"],
+        ["void", "float32", "[1]", "1", "4", "-", "-", "-", "-", "1", "0", "0"],
+        ["on", "bool", "[1]", "1", "1", "-", "-", "-", "-", "-", "-", "-"],
+    ]
 
 
 def test_a_pipe_gets_one_whole_result_a_line(many):
