@@ -107,7 +107,9 @@ def _namesakes(before: Graph, after: Graph, step: int = 1) -> Iterator[tuple[Ten
         other_row = waiting.pop(name, None)
         if other_row is None:
             raise _OtherDesign
-        left, right = before.tensor_at(row), after.tensor_at(other_row)
+        left = right = before.tensor_at(row)
+        if not before.has_the_constant_of(row, after, other_row):
+            right = after.tensor_at(other_row)
         if left.name != name or left.dtype is not right.dtype or left.shape != right.shape:
             raise _OtherDesign
         if can_be_quantized(left.dtype) and (_is_quantized(before, row) or _is_quantized(after, other_row)):
@@ -149,8 +151,9 @@ class _SmallTensors:
         self._held_bytes = 0
 
     def compare(self, left: Tensor, right: Tensor) -> None:
-        data = left.storage.plain_bytes()
-        other_data = right.storage.plain_bytes()
+        data = other_data = left.storage.plain_bytes()
+        if right is not left:
+            other_data = right.storage.plain_bytes()
         if data is None or other_data is None or not left.dtype.is_real:
             with progress.unreported():
                 if not _are_identical(left, right):

@@ -371,6 +371,10 @@ class Graph(ABC):
         """Whether it is quick to see that only the constants can differ."""
         return False
 
+    def has_the_constant_of(self, row: int, other: Graph, other_row: int) -> bool:
+        """Whether it is quick to see that the two constants have one name, dtype and shape, and the same bytes."""
+        return False
+
     # What follows from the above. A format overrides one of these where its files say otherwise, or say it faster.
 
     def name_at(self, row: int) -> str:

@@ -6,9 +6,10 @@ import pytest
 
 import mltool
 from mltool.compare import identical, verifier
+from mltool.formats.onnx.tensors import TensorReader
 from tests.commands import EXAMPLES, FIXTURES, run
 from tests.compare.scenarios import changed, drawn, exchanged, net, without
-from tests.files import normal, safetensors_file
+from tests.files import normal, onnx_model, safetensors_file
 from tests.quantized_files import Layer, saved
 
 LARGE = normal(300, 300)
@@ -83,6 +84,35 @@ def test_the_answer_is_the_planners(write, assert_same_answers, case):
 )
 def test_a_model_and_itself(assert_same_answers, path):
     assert_same_answers(path, path)
+
+
+@pytest.mark.parametrize("case", [case for case, sides in PAIRS.items() if isinstance(sides[0], dict)])
+def test_the_answer_is_the_planners_in_onnx(write, assert_same_answers, case):
+    assert_same_answers(*map(write, ("a", "b"), (onnx_model([], side) for side in PAIRS[case])))
+
+
+def test_equal_onnx_files_with_other_data_files(tmp_path, assert_same_answers):
+    where = {"data_location": 1, "external_data": [{"key": b"location", "value": b"w.data"}]}
+    external = {"name": "w", "dims": [1], "data_type": 1, "raw_data": bytes(4), **where}  # Its raw_data is not read.
+    for side, value in (("a", 1), ("b", 2)):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "m.onnx").write_bytes(onnx_model([], {"same": normal(2), "w": external}))
+        (tmp_path / side / "w.data").write_bytes(np.float32(value).tobytes())
+    paths = tmp_path / "a/m.onnx", tmp_path / "b/m.onnx"
+    assert_same_answers(*paths)
+    assert run("diff-const", *paths, "--json").rows[0]["max_abs"] == 1
+
+
+def test_an_initializer_that_both_files_spell_alike_is_read_once(write, monkeypatch):
+    def dense(reader, message, name):
+        read.append(name)
+        return real_dense(reader, message, name)
+
+    read, real_dense = [], TensorReader.dense
+    monkeypatch.setattr(TensorReader, "dense", dense)
+    content = onnx_model([], {f"w{number}": normal(2, seed=number) for number in range(1000)})
+    assert mltool.diff(write("a", content), write("b", content)).ok
+    assert read.count("w1") == 1
 
 
 def test_a_truncated_copy(write, assert_same_answers):

@@ -18,7 +18,7 @@ from mltool.formats.onnx.attributes import attribute_value, constant_in, graphs_
 from mltool.formats.onnx.prose_defaults import prose_defaults
 from mltool.formats.onnx.quantization import find_quantization
 from mltool.formats.onnx.schemas import Schema, schema_of, spelt_out
-from mltool.formats.onnx.tensors import TYPES, TensorReader
+from mltool.formats.onnx.tensors import TYPES, TensorReader, holds_its_bytes
 from mltool.formats.protobuf.schema import Message
 from mltool.model.attributes import Attribute, undecoded
 from mltool.model.declarations import Declaration, Roles, Size, Slot
@@ -103,6 +103,7 @@ class OnnxGraph(Graph):
             self._add_domains_and_subgraphs()
 
     def _declare_values(self) -> None:
+        self._initializers: Sequence[Message] = ()
         stored = []
         if not self._is_function:
             self._initializers = self._message.initializer
@@ -124,6 +125,8 @@ class OnnxGraph(Graph):
         # protobuf makes a new string on each access. Interning keeps one for each op.
         ops: list[str | None] = list(map(sys.intern, map(operator.attrgetter("op_type"), self._stored)))
         self.columns.extend(Columns([""] * len(ops), ops, ["op"] * len(ops)))
+        if "Constant" not in ops:
+            return
         for row in self.rows_with_op(["Constant"]):
             if _holds_its_value(self._stored[row - self._first_stored]):
                 self.columns.kinds[row] = "constant"
@@ -167,6 +170,18 @@ class OnnxGraph(Graph):
         if not isinstance(other, OnnxGraph) or self._context.opsets != other._context.opsets:
             return False
         return len(self._stored) == len(other._stored) and all(map(operator.eq, self._stored, other._stored))
+
+    def has_the_constant_of(self, row: int, other: Graph, other_row: int) -> bool:
+        if not isinstance(other, OnnxGraph):
+            return False
+        message = self._dense_initializer_at(row)
+        return message is not None and holds_its_bytes(message) and message == other._dense_initializer_at(other_row)
+
+    def _dense_initializer_at(self, row: int) -> Message | None:
+        index = row - self._first_initializer
+        if 0 <= index < len(self._initializers):
+            return self._initializers[index]
+        return None
 
     def _add_subgraphs(self, holder: Node, attribute: Message) -> None:
         for message in graphs_in(attribute):

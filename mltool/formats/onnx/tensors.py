@@ -75,6 +75,11 @@ def integer_attribute(name: str, number: int) -> TypeCode | int:
     return number
 
 
+def holds_its_bytes(tensor: Message) -> bool:
+    """They are in the message itself: not in another file, nor spelt as a list, nor so many that they were cut out."""
+    return bool(tensor.raw_data) and tensor.data_location != EXTERNAL
+
+
 class TensorReader(NamedTuple):
     """Makes tensors of the messages of one file, whose external data is in `folder`."""
 
