@@ -26,9 +26,11 @@ from mltool.model.graph import Graph
 from mltool.model.model import Model
 from mltool.support import progress
 from mltool.support.lazy import np
+from mltool.tensors.digest import as_bytes
 
 FEWEST_CONSTANTS = 1000  # With fewer, the planner is fast enough.
-_SAMPLE = 31  # Pairs. If all of so many differ, the model was trained as a whole, and the planner must read it anyway.
+_SAMPLE = 31  # About this many pairs are glanced at.
+_GLANCE = 64  # Elements.
 _SMALL_BYTES = 1 << 18  # A tensor up to this size is read whole. About as many bytes are searched for NaN at once.
 
 
@@ -46,7 +48,7 @@ def compare_as_copies(expected: Model, actual: Model) -> Copied:
         return Copied()
     before, after = expected.graphs[0], actual.graphs[0]
     try:
-        if not _share_a_constant(before, after):
+        if _looks_trained(before, after):
             return Copied()
         return _compare_all(before, after)
     except (_OtherDesign, ModelError):  # The planner reports what cannot be read.
@@ -73,11 +75,14 @@ def _has_only_plain_constants(graph: Graph) -> bool:
     return not (graph.aliases or graph.literal_rows or graph.quantized_layers or graph.cache_scales)
 
 
-def _share_a_constant(before: Graph, after: Graph) -> bool:
-    """As a sample tells."""
+def _looks_trained(before: Graph, after: Graph) -> bool:
+    """Every pair of a sample differs, so the planner must read nearly all anyway. A wrong answer only costs time."""
     step = max(1, before.columns.kinds.count("constant") // _SAMPLE)
-    with progress.unreported():
-        return any(itertools.starmap(_are_identical, _namesakes(before, after, step)))
+    return all(_first_bytes(left) != _first_bytes(right) for left, right in _namesakes(before, after, step))
+
+
+def _first_bytes(tensor: Tensor) -> bytes:
+    return as_bytes(tensor.as_bits().read(0, min(_GLANCE, tensor.elements)))
 
 
 def _compare_all(before: Graph, after: Graph) -> Copied:
@@ -100,6 +105,7 @@ def _compare_all(before: Graph, after: Graph) -> Copied:
 
 
 def _namesakes(before: Graph, after: Graph, step: int = 1) -> Iterator[tuple[Tensor, Tensor]]:
+    """Where both files are known to hold the same bytes, one tensor stands for both sides."""
     waiting = {name: row for row, name in after.constant_names()}
     if not len(waiting) == after.columns.kinds.count("constant") == before.columns.kinds.count("constant"):
         raise _OtherDesign

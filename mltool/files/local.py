@@ -129,7 +129,7 @@ class File(RegularFile):
 
 
 class LocalFolder(Folder):
-    """A folder on disk. Only its first few files stay open: a model may have a file for each tensor."""
+    """A folder on disk. Only its first and latest files stay open: a model may have a file for each tensor."""
 
     def __init__(self, path: str) -> None:
         self._path = _absolute(path)  # With links unresolved, since model caches are made of links.

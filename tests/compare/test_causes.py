@@ -89,3 +89,8 @@ def test_a_weight_that_should_have_been_computed_with_is_unconverted():
     text = "MatMul x val_1 @/fc/MatMul; Add _ other"
     assert line(expected, net(text, SOURCE | {"val_1": W})).cause == "unconverted"
     assert line(expected, net(text, SOURCE | {"val_1": changed(W, AT, 9)})).cause is None
+
+
+def test_the_coarsest_channel_gives_the_step():
+    scales = np.linspace(0.5, 1, 20, dtype=np.float32)
+    assert "its step of 1 " in line({"w": W}, quantized(np.rint(W / scales), scales)).reason

@@ -143,6 +143,21 @@ def test_the_planner_compares_nothing_twice(monkeypatch):
     assert compared == ["last"]
 
 
+def test_a_model_that_was_trained_in_part_is_settled_in_bulk_and_read_once(monkeypatch):
+    def are_identical(left, right):
+        read.append(left.name)
+        return real_are_identical(left, right)
+
+    read, real_are_identical = [], identical._are_identical
+    monkeypatch.setattr(identical, "_are_identical", are_identical)
+    trained = {f"t{number}": np.float32([number]) for number in range(500)}
+    frozen = {f"f{number}": np.float32([number]) for number in range(500)}
+    for before in ({"large": LARGE} | trained | frozen, trained | frozen | {"large": LARGE}):
+        read.clear()
+        pairs = mltool.diff(before, before | {name: each + 2 for name, each in trained.items()}).pairs
+        assert (sum(pair.ok for pair in pairs), read.count("large")) == (501, 1)
+
+
 def test_a_model_that_was_trained_as_a_whole_is_left_to_the_planner(monkeypatch):
     monkeypatch.setattr(identical, "_compare_all", None)
     weights = {f"w{number}": np.float32([number]) for number in range(1000)}

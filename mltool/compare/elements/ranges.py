@@ -21,7 +21,7 @@ class Range(NamedTuple):
 
     @property
     def largest(self) -> float:
-        return max(-self.low, self.high)
+        return max(abs(self.low), abs(self.high))
 
 
 _known: WeakKeyDictionary[Expr, Range] = WeakKeyDictionary()  # A formula never changes.

@@ -178,8 +178,9 @@ class OnnxGraph(Graph):
         return message is not None and holds_its_bytes(message) and message == other._dense_initializer_at(other_row)
 
     def _dense_initializer_at(self, row: int) -> Message | None:
+        """None for the row of any other constant."""
         index = row - self._first_initializer
-        if 0 <= index < len(self._initializers):
+        if index < len(self._initializers):
             return self._initializers[index]
         return None
 
