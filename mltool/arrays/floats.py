@@ -36,9 +36,9 @@ def norm(values: Array) -> float:
 def extremes_finder(values: Array) -> Callable[[], tuple[float, float]]:
     """A function that gives the lowest and the highest of these flat floats, as they are then.
 
-    With a NaN among them the answer means nothing, so a caller must learn of that from a sum.
     numpy finds the largest integer sooner than the largest float, and the bits of floats grow with their magnitudes.
     The largest signed integer is a positive float, if there is one, and the largest unsigned one a negative float.
+    With a NaN among them the answer means nothing, so a caller must learn of that from a sum.
     """
     signed, unsigned = (values.view(f"{kind}{values.itemsize}") for kind in "iu")
 

@@ -193,7 +193,7 @@ def test_an_equal_part_after_a_shifted_one_counts_as_a_shift_of_0():
     values = np.round(BASE[: 1 << 20] * 8).astype(ml_dtypes.bfloat16)
     length = buffers.part_length(dtypes.BFLOAT16)
     second_part = np.s_[length : 2 * length]
-    actual = changed(values + 1, second_part, values[second_part])
+    actual = changed(values + np.ones_like(values), second_part, values[second_part])
     assert sums.measures_by_sums(tensor_of("w", values), tensor_of("w", actual)).shifts == (0, 1)
 
 
