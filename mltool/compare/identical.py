@@ -26,7 +26,6 @@ from mltool.model.graph import Graph
 from mltool.model.model import Model
 from mltool.support import progress
 from mltool.support.lazy import np
-from mltool.tensors.digest import as_bytes
 
 FEWEST_CONSTANTS = 1000  # With fewer, the planner is fast enough.
 _SAMPLE = 31  # About this many pairs are glanced at.
@@ -78,11 +77,11 @@ def _has_only_plain_constants(graph: Graph) -> bool:
 def _looks_trained(before: Graph, after: Graph) -> bool:
     """Every pair of a sample differs, so the planner must read nearly all anyway. A wrong answer only costs time."""
     step = max(1, before.columns.kinds.count("constant") // _SAMPLE)
-    return all(_first_bytes(left) != _first_bytes(right) for left, right in _namesakes(before, after, step))
+    return all(_first_few(left) != _first_few(right) for left, right in _namesakes(before, after, step))
 
 
-def _first_bytes(tensor: Tensor) -> bytes:
-    return as_bytes(tensor.as_bits().read(0, min(_GLANCE, tensor.elements)))
+def _first_few(tensor: Tensor) -> object:
+    return tensor.as_bits().read(0, min(_GLANCE, tensor.elements)).tolist()
 
 
 def _compare_all(before: Graph, after: Graph) -> Copied:

@@ -212,7 +212,7 @@ def test_the_progress_bar_shows_bytes(monkeypatch, capsys):
         (["inspect-tensor", EXAMPLES / "net.safetensors"], {"google.protobuf", "rich", "ml_dtypes"}),
         (
             ["diff-const", EXAMPLES / "net.safetensors", EXAMPLES / "net.safetensors", "--json"],
-            {"google.protobuf", "rich", "mltool.weights.norms", "mltool.reports.diffs"},
+            {"google.protobuf", "rich", "hashlib", "mltool.weights.norms", "mltool.reports.diffs"},
         ),
     ],
 )
