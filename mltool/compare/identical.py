@@ -18,7 +18,7 @@ from mltool.arrays.quantization import can_be_quantized
 from mltool.arrays.tensor import Tensor
 from mltool.arrays.widening import holds_nan
 from mltool.compare.coverage import counts_as_parameters
-from mltool.compare.elements.equality import are_identical
+from mltool.compare.elements.equality import are_identical, begin_alike
 from mltool.compare.results import Pair
 from mltool.errors import ModelError
 from mltool.formulas.expr import Stored
@@ -29,7 +29,6 @@ from mltool.support.lazy import np
 
 FEWEST_CONSTANTS = 1000  # With fewer, the planner is fast enough.
 _SAMPLE = 31  # About this many pairs are glanced at.
-_GLANCE = 64  # Elements.
 _SMALL_BYTES = 1 << 18  # A tensor up to this size is read whole. About as many bytes are searched for NaN at once.
 
 
@@ -77,11 +76,7 @@ def _has_only_plain_constants(graph: Graph) -> bool:
 def _looks_trained(before: Graph, after: Graph) -> bool:
     """Every pair of a sample differs, so the planner must read nearly all anyway. A wrong answer only costs time."""
     step = max(1, before.columns.kinds.count("constant") // _SAMPLE)
-    return all(_first_few(left) != _first_few(right) for left, right in _namesakes(before, after, step))
-
-
-def _first_few(tensor: Tensor) -> object:
-    return tensor.as_bits().read(0, min(_GLANCE, tensor.elements)).tolist()
+    return not any(itertools.starmap(begin_alike, _namesakes(before, after, step)))
 
 
 def _compare_all(before: Graph, after: Graph) -> Copied:

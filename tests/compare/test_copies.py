@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import mltool
+from mltool.arrays.tensor import tensor_of
 from mltool.compare import identical, verifier
+from mltool.compare.elements.equality import begin_alike
 from mltool.formats.onnx.tensors import TensorReader
 from tests.commands import EXAMPLES, FIXTURES, run
 from tests.compare.scenarios import changed, drawn, exchanged, net, without
@@ -156,6 +158,12 @@ def test_a_model_that_was_trained_in_part_is_settled_in_bulk_and_read_once(monke
         read.clear()
         pairs = mltool.diff(before, before | {name: each + 2 for name, each in trained.items()}).pairs
         assert (sum(pair.ok for pair in pairs), read.count("large")) == (501, 1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_glance_at_a_signalling_nan_gives_no_warning():
+    tensor = tensor_of("w", np.uint32([0x7F800001] * 2).view(np.complex64))
+    assert not begin_alike(tensor, tensor)
 
 
 def test_a_model_that_was_trained_as_a_whole_is_left_to_the_planner(monkeypatch):

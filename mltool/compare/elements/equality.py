@@ -20,7 +20,7 @@ def are_identical(expected: Expr, actual: Expr, nan_equal: bool) -> bool:
     if left and right and left.storage.encoded and right.storage.encoded and nan_equal:
         return are_identical(Stored(left.encoded_bytes()), Stored(right.encoded_bytes()), True)
     if left and right and buffers.can_hold(left, right):
-        return _begin_alike(left, right) and _are_equal_in_buffers(left, right)
+        return begin_alike(left, right) and _are_equal_in_buffers(left, right)
 
     def is_equal(piece: Piece) -> object:
         first, second = (side.values for side in piece.sides)
@@ -38,9 +38,11 @@ def _are_equal(first: Array, second: Array, dtype: DType) -> bool:
     return bool((first.view(unsigned) == second.view(unsigned)).all()) and not holds_nan(second, dtype)
 
 
-def _begin_alike(left: Tensor, right: Tensor) -> bool:
-    """Training changes the first few numbers too. A look at those spares each thread a whole block."""
-    return bool((left.read_widened(0, _GLANCE) == right.read_widened(0, _GLANCE)).all())
+def begin_alike(left: Tensor, right: Tensor) -> bool:
+    """Training changes the first few numbers too. A look at those spares reading a whole block."""
+    count = min(_GLANCE, left.elements)
+    # As lists, since numpy warns when it compares a complex signalling NaN.
+    return bool(left.read_widened(0, count).tolist() == right.read_widened(0, count).tolist())
 
 
 def _are_equal_in_buffers(left: Tensor, right: Tensor) -> bool:
