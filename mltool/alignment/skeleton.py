@@ -128,9 +128,7 @@ class Skeleton:
 
     def _source(self, value: Value) -> Wire | Constant:
         node, slot = value
-        if vertex := self._of_node.get(node):
-            return Wire(vertex, slot or 0)
-        if not slot and (constant := node.constant):
+        if not slot and node not in self._of_node and (constant := node.constant):
             return constant
         return Wire(self._vertex(node), slot or 0)
 

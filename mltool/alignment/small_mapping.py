@@ -43,7 +43,7 @@ class _SmallMapping(Mapping[Key, Item]):
 
     def items(self) -> Any:
         """They can be gone through only once."""
-        return zip(self._places, self._items, strict=False)
+        return zip(self._places, self._items, strict=True)
 
 
 @lru_cache(maxsize=256)
